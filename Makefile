@@ -26,8 +26,8 @@ bench: .venv/.dev
 
 fuzz: .venv/.dev
 	$(INSTALL) atheris
-	$(BIN)/python tests/fuzz.py read_binary -max_total_time=60
-	$(BIN)/python tests/fuzz.py read_buffer -max_total_time=60
+	cd tests && ../$(BIN)/python -m support.fuzz read_binary -max_total_time=60
+	cd tests && ../$(BIN)/python -m support.fuzz read_buffer -max_total_time=60
 
 installs:
 	.ci/installs $(or $(PYTHONS),$(PYTHON))

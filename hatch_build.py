@@ -4,12 +4,8 @@
 """
 
 import hashlib
-import importlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -25,40 +21,24 @@ BUILT_INS = {
 }
 
 
-@contextmanager
-def _bare_packages() -> Iterator[None]:
-    """Make haymow's modules importable without the `__init__` files that need its dependencies."""
-    modules, path = dict(sys.modules), list(sys.path)
-    sys.path.insert(0, str(ROOT / "src"))
-    for name in ("haymow", "haymow.host"):
-        sys.modules[name] = package = ModuleType(name)
-        package.__path__ = [str(ROOT.joinpath("src", *name.split(".")))]
-    try:
-        yield
-    finally:
-        sys.path[:] = path
-        for name in [name for name in sys.modules if name.lstrip("_").startswith("haymow")]:
-            del sys.modules[name]
-        sys.modules.update(modules)
-
-
 def build_stale() -> list[Path]:
     """Return the files that the package needs."""
+    sys.path.insert(0, str(ROOT / "src"))
+    from haymow._atomic import write_atomically
+    from haymow.authoring import Project
+
     files = []
-    with _bare_packages():
-        projects = importlib.import_module("haymow.authoring._project")
-        write = importlib.import_module("haymow.authoring._files").write_atomically
-        for name, (folder, interface) in BUILT_INS.items():
-            component, digest = OUTPUT / f"{name}.wasm", OUTPUT / f"{name}.sha256"
-            project = projects.Project.at(ROOT / "components" / folder, interface=interface)
-            if not project.is_built(component):
-                print(f"Building {component.name}", file=sys.stderr)
-                binary = project.compile()
-                digest.unlink(missing_ok=True)  # The host trusts it, so it must never be stale.
-                write(component, binary)
-            if not digest.exists():
-                write(digest, hashlib.sha256(component.read_bytes()).hexdigest().encode())
-            files += [component, digest]
+    for name, (folder, interface) in BUILT_INS.items():
+        component, digest = OUTPUT / f"{name}.wasm", OUTPUT / f"{name}.sha256"
+        project = Project.at(ROOT / "components" / folder, interface=interface)
+        if not project.is_built(component):
+            print(f"Building {component.name}", file=sys.stderr)
+            binary = project.compile()
+            digest.unlink(missing_ok=True)  # The host trusts it, so it must never be stale.
+            write_atomically(component, binary)
+        if not digest.exists():
+            write_atomically(digest, hashlib.sha256(component.read_bytes()).hexdigest().encode())
+        files += [component, digest]
     return files
 
 

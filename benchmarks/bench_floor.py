@@ -17,7 +17,7 @@ TURNS = 20
 
 
 def idle_guest() -> haymow.Component:
-    guests = runpy.run_path(str(Path(__file__).parent.parent / "tests" / "guests.py"))
+    guests = runpy.run_path(str(Path(__file__).parent.parent / "tests/support/guests.py"))
     return haymow.load(guests["keeper"]())
 
 

@@ -37,6 +37,4 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("haymow_component"):
-        from haymow.conformance._pytest import Plugin
-
-        config.pluginmanager.register(Plugin(config), "haymow-conformance")
+        config.pluginmanager.import_plugin("haymow.conformance._pytest")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pages import BLOCK
+from support.pages import BLOCK
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +25,7 @@ def has_code(page):
 def test_every_block_runs(page, tmp_path):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     result = subprocess.run(
-        [sys.executable, ROOT / "tests/pages.py", page],
+        [sys.executable, ROOT / "tests/support/pages.py", page],
         cwd=tmp_path,
         env={**os.environ, "PATH": path, "HAYRIDE_DIR": str(tmp_path / ".hayride")},
         stdin=subprocess.DEVNULL,

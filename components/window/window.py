@@ -30,7 +30,7 @@ MAX_STEP = 64
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class TrackedCall:
     id: str
     name: str
     group: "Group"
@@ -45,7 +45,7 @@ class Group:
     messages: dict[int, Message]
     tokens: int
     pinned: bool
-    calls: list[Call] = field(default_factory=list)
+    calls: list[TrackedCall] = field(default_factory=list)
 
 
 by_start = attrgetter("start")
@@ -60,8 +60,8 @@ class Window(Context):
         self.evictable: list[Group] = []
         self.set_aside: dict[Group, None] = {}  # an ordered set
         self.latest_user = -1
-        self.calls_by_id: dict[str, Call] = {}
-        self.round: dict[Call, None] = {}  # the unanswered calls of the model's latest step
+        self.calls_by_id: dict[str, TrackedCall] = {}
+        self.round: dict[TrackedCall, None] = {}  # the unanswered calls of the model's latest step
         self.previous: tuple[Message, Group] | None = None
 
     def push(self, message: Message) -> None:
@@ -117,7 +117,7 @@ class Window(Context):
                 if not in_round:
                     self.round.clear()
                     in_round = True
-                call = Call(part.id, part.name, group)
+                call = TrackedCall(part.id, part.name, group)
                 group.calls.append(call)
                 self.round[call] = None
                 if call.id:
@@ -132,7 +132,7 @@ class Window(Context):
             return self.merge(group, self.previous[1])
         return group
 
-    def answer(self, result: ToolResult) -> Call | None:
+    def answer(self, result: ToolResult) -> TrackedCall | None:
         """Find a result's call by id. Hayride's own agents send none: theirs come in order."""
         call = self.calls_by_id.get(result.call_id)
         if call is None:

@@ -32,7 +32,7 @@ class ErrorResource {
 }
 
 // The bindings of componentize-js 0.23 run in a realm of their own. An object made there leads to it.
-function mendBindings(theirs) {
+function patchBindings(theirs) {
   const builtIn = (name) => theirs.constructor.constructor(`return ${name}`)();
   // They check a resource named `error` against their own Error.
   Object.setPrototypeOf(ErrorResource.prototype, builtIn("Error").prototype);
@@ -84,10 +84,10 @@ export function exportContext(Policy) {
   }
 
   // A proxy's list of arguments is made in the caller's realm.
-  let mended = false;
+  let patched = false;
   function construct(target, theirArguments) {
-    if (!mended) mendBindings(theirArguments);
-    mended = true;
+    if (!patched) patchBindings(theirArguments);
+    patched = true;
     return new target();
   }
 

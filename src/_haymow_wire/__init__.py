@@ -1,13 +1,15 @@
-"""The lossless mapping between a message and the WIT value of each interface version.
+"""What the host and the guest SDK share, so that it has one implementation. Standard library only.
 
-The host and the guest SDK share it, so the envelope (docs/envelope.md) has one implementation.
+`values` has the rules of the message model, and `build` what a build tells the SDK. The rest is the
+lossless mapping between a message and each version's WIT value, with the envelope.
 
-A *plain* message is a dict shaped like `haymow.Message.model_dump()`; a key that holds its default
-may be absent. A *raw* message is the WIT value as nested tuples: a record is its fields in order,
-a variant is `(case, payload)`, an enum is its name, a list is a tuple, and `list<u8>` is bytes.
+`Fields` is a message or a part as a dict, shaped like `haymow.Message.model_dump()`; a key that
+holds its default may be absent. A `WitValue`, called `raw` for short, is nested tuples: a record is
+its fields in order, a variant is `(case, payload)`, an enum is its name, a list is a tuple, and
+`list<u8>` is bytes.
 """
 
 from _haymow_wire.message import VERSIONS, has_final, lift, lower
-from _haymow_wire.notes import Plain, Raw
+from _haymow_wire.notes import Fields, WitValue
 
-__all__ = ["VERSIONS", "Plain", "Raw", "has_final", "lift", "lower"]
+__all__ = ["VERSIONS", "Fields", "WitValue", "has_final", "lift", "lower"]

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from _haymow_wire.jsontext import dumps
 from _haymow_wire.notes import Note, checksum
-from _haymow_wire.oddities import Pairs
+from _haymow_wire.unmapped import Pairs
 
 WHOLE_KEY = "$haymow:arguments"
 

@@ -1,30 +1,30 @@
 """A message's content at 0.0.60, which has strings but no bytes. The envelope is a text."""
 
-import base64
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from _haymow_wire import arguments, carriers, oddities
+from _haymow_wire import arguments, simple_parts, unmapped
 from _haymow_wire.jsontext import dumps, loads
-from _haymow_wire.notes import Codec, Entry, Note, Plain, Raw, lift_all, lower_all, stated
+from _haymow_wire.notes import Codec, Entry, Fields, Note, WitValue, lift_all, lower_all, stated
+from _haymow_wire.values import binary, to_base64
 
 ENVELOPE_TYPE = "application/vnd.haymow.envelope+json"
 PACKED_START = '{"content":'
 _TEXT, _JSON = "text", "application/json"
 
 
-def seal(text: str) -> Raw:
+def seal(text: str) -> WitValue:
     return "text", (text, ENVELOPE_TYPE)
 
 
-def unseal(raw: Raw) -> str | None:
+def unseal(raw: WitValue) -> str | None:
     return raw[1][0] if raw[0] == "text" and raw[1][1] == ENVELOPE_TYPE else None
 
 
-def lower(parts: Sequence[Plain]) -> tuple[tuple[Raw, ...], Note]:
+def lower(parts: Sequence[Fields]) -> tuple[tuple[WitValue, ...], Note]:
     """Each tool is a part of its own here. `opens` marks the first of a `Tools` where needed."""
-    flat: list[Plain] = []
+    flat: list[Fields] = []
     for part in parts:
         if part["type"] != "tools" or not part["tools"]:
             flat.append(part)
@@ -36,8 +36,8 @@ def lower(parts: Sequence[Plain]) -> tuple[tuple[Raw, ...], Note]:
     return lower_all(flat, _CODEC)
 
 
-def lift(raws: Sequence[Raw], entries: Sequence[Entry]) -> list[Plain]:
-    parts: list[Plain] = []
+def lift(raws: Sequence[WitValue], entries: Sequence[Entry]) -> list[Fields]:
+    parts: list[Fields] = []
     for part in lift_all(raws, entries, _CODEC):
         if part["type"] != "tool":
             parts.append(part)
@@ -50,105 +50,107 @@ def lift(raws: Sequence[Raw], entries: Sequence[Entry]) -> list[Plain]:
     return parts
 
 
-def _lower_part(part: Plain) -> tuple[Raw, Note]:
+def _lower_part(part: Fields) -> tuple[WitValue, Note]:
     match part["type"]:
         case "tools":
-            return carriers.NONE, {"as": "tools"}
+            return simple_parts.NONE, {"as": "tools"}
         case "tool":
             return _lower_tool(part)
         case "tool_call":
             pairs, layout = arguments.split(part.get("arguments", "{}"))
-            content_type = oddities.kept_text(part, "content-type", _JSON)
+            content_type = unmapped.kept_text(part, "content-type", _JSON)
             return ("tool-input", (content_type, part.get("id", ""), part["name"], pairs)), layout
         case "tool_result":
             return _lower_result(part)
-    (case, payload), note = carriers.lower(part)
+    (case, payload), note = simple_parts.lower(part)
     if case == "none":
-        return carriers.NONE, note
+        return simple_parts.NONE, note
     if case == "blob":
-        content_type = f"{part.get('mime_type') or carriers.OCTETS};base64"
-        return ("text", (_to_base64(payload), content_type)), {"as": "blob", **note, "base64": True}
-    content_type = oddities.kept_text(part, "content-type", _TEXT)
+        content_type = f"{part.get('mime_type') or simple_parts.OCTETS};base64"
+        return ("text", (to_base64(payload), content_type)), {"as": "blob", **note, "base64": True}
+    content_type = unmapped.kept_text(part, "content-type", _TEXT)
     return ("text", (payload, _TEXT if content_type == ENVELOPE_TYPE else content_type)), note
 
 
-def _lift_part(raw: Raw, note: Note) -> Plain:
+def _lift_part(raw: WitValue, note: Note) -> Fields:
     case, payload = raw
     match case:
         case "none":
             is_tools = note.get("as") == "tools"
-            return {"type": "tools", "tools": []} if is_tools else carriers.lift(raw, note)
+            return {"type": "tools", "tools": []} if is_tools else simple_parts.lift(raw, note)
         case "tool-schema":
             return _lift_tool(payload)
         case "tool-input":
             content_type, call_id, name, pairs = payload
             call = {"type": "tool_call", "id": call_id, "name": name}
             call["arguments"] = arguments.join(pairs, note)
-            return oddities.keep(call, "content-type", content_type, _JSON)
+            return unmapped.keep(call, "content-type", content_type, _JSON)
         case "tool-output":
             return _lift_result(payload, note)
     text, content_type = payload
     if note.get("base64"):
         with suppress(ValueError):
-            return carriers.lift(("blob", _from_base64(text)), note)
+            return simple_parts.lift(("blob", binary(text)), note)
         note = {}  # The component put words in the blob's place.
-    return oddities.keep(carriers.lift(("text", text), note), "content-type", content_type, _TEXT)
+    return unmapped.keep(
+        simple_parts.lift(("text", text), note), "content-type", content_type, _TEXT
+    )
 
 
-def _lower_tool(tool: Plain) -> tuple[Raw, Note]:
+def _lower_tool(tool: Fields) -> tuple[WitValue, Note]:
     schema = dumps(tool.get("input_schema", {}))
-    as_written = oddities.kept_text(tool, "params-schema", schema)
+    as_written = unmapped.kept_text(tool, "params-schema", schema)
     if as_written != schema and dumps(_lift_schema(as_written)) == schema:
         schema = as_written
-    raw = (oddities.kept_text(tool, "id", ""), tool["name"], tool.get("description", ""), schema)
+    raw = (unmapped.kept_text(tool, "id", ""), tool["name"], tool.get("description", ""), schema)
     return ("tool-schema", raw), stated(tool, "title", "output_schema", "annotations", "opens")
 
 
-def _lift_tool(raw: Raw) -> Plain:
+def _lift_tool(raw: WitValue) -> Fields:
     tool_id, name, description, text = raw
     schema = _lift_schema(text)
     tool = {"type": "tool", "name": name, "description": description, "input_schema": schema}
-    oddities.keep(tool, "id", tool_id, "")
-    return oddities.keep(tool, "params-schema", text, dumps(schema))
+    unmapped.keep(tool, "id", tool_id, "")
+    return unmapped.keep(tool, "params-schema", text, dumps(schema))
 
 
-def _lift_schema(text: str) -> Plain:
+def _lift_schema(text: str) -> Fields:
     with suppress(ValueError):
         if isinstance(schema := loads(text, depth=0), dict):
             return schema
     return {}
 
 
-def _lower_result(result: Plain) -> tuple[Raw, Note]:
+def _lower_result(result: Fields) -> tuple[WitValue, Note]:
     """A result has one string here, so any but a single text is packed into JSON."""
-    content, note = lower_all(result.get("content", ()), carriers.CODEC)
+    content, note = lower_all(result.get("content", ()), simple_parts.CODEC)
     note.update(stated(result, "is_error"))
     structured = result.get("structured")
     if structured is None and [case for case, _ in content] == ["text"]:
         output = content[0][1]
     else:
-        items = [{"base64": _to_base64(it)} if case == "blob" else it for case, it in content]
+        items = [{"base64": to_base64(it)} if case == "blob" else it for case, it in content]
         output, note["packed"] = dumps({"content": items, "structured": structured}), True
-    content_type = oddities.kept_text(result, "content-type", _TEXT)
+    content_type = unmapped.kept_text(result, "content-type", _TEXT)
     raw = (content_type, result.get("call_id", ""), result.get("name", ""), output)
     return ("tool-output", raw), note
 
 
-def _lift_result(raw: Raw, note: Note) -> Plain:
+def _lift_result(raw: WitValue, note: Note) -> Fields:
     content_type, call_id, name, output = raw
     result = {"type": "tool_result", "call_id": call_id, "name": name}
-    content: list[Raw] = [("text", output)]
+    content: list[WitValue] = [("text", output)]
     entries = note.get("parts", ())
     if note.get("packed"):
         try:
             content, result["structured"] = _unpack(output)
         except (ValueError, TypeError, KeyError):  # The component cut or replaced the output.
             entries = ()
-    result["content"] = lift_all(content, entries, carriers.CODEC)
-    return oddities.keep(result, "content-type", content_type, _TEXT)
+    result["content"] = lift_all(content, entries, simple_parts.CODEC)
+    return unmapped.keep(result, "content-type", content_type, _TEXT)
 
 
-def _unpack(output: str) -> tuple[list[Raw], Plain | None]:
+def _unpack(output: str) -> tuple[list[WitValue], Fields | None]:
     if not output.startswith(PACKED_START):
         raise ValueError("not a packed result")
     packed = loads(output, depth=-1)
@@ -156,25 +158,17 @@ def _unpack(output: str) -> tuple[list[Raw], Plain | None]:
     return [_unpack_item(item) for item in packed["content"]], structured
 
 
-def _unpack_item(item: Any) -> Raw:
+def _unpack_item(item: Any) -> WitValue:
     if item is None:
-        return carriers.NONE
-    return ("text", item) if isinstance(item, str) else ("blob", _from_base64(item["base64"]))
+        return simple_parts.NONE
+    return ("text", item) if isinstance(item, str) else ("blob", binary(item["base64"]))
 
 
-def _to_base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
-def _from_base64(text: str) -> bytes:
-    return base64.b64decode(text, validate=True)
-
-
-def _kind(raw: Raw) -> str:
+def _kind(raw: WitValue) -> str:
     case, payload = raw
     if case in ("none", "text"):
-        return carriers.case_of(raw)
-    return carriers.named(case, payload[1 if case == "tool-schema" else 2])
+        return simple_parts.case_of(raw)
+    return simple_parts.named(case, payload[1 if case == "tool-schema" else 2])
 
 
 _CODEC = Codec(_lower_part, _lift_part, _kind)

@@ -2,33 +2,33 @@
 
 from collections.abc import Sequence
 
-from _haymow_wire import arguments, carriers, mcp_results, mcp_tools
-from _haymow_wire.notes import Codec, Entry, Note, Plain, Raw, lift_all, lower_all, stated
+from _haymow_wire import arguments, mcp_results, mcp_tools, simple_parts
+from _haymow_wire.notes import Codec, Entry, Fields, Note, WitValue, lift_all, lower_all, stated
 
 # A user's blob that starts with this travels with it doubled, so it is never taken for an envelope.
 MAGIC = b"\x00haymow\x00"
 
 
-def seal(text: str) -> Raw:
+def seal(text: str) -> WitValue:
     return "blob", MAGIC + text.encode()
 
 
-def unseal(raw: Raw) -> str | None:
+def unseal(raw: WitValue) -> str | None:
     case, data = raw
     if case == "blob" and data.startswith(MAGIC) and not data.startswith(MAGIC, len(MAGIC)):
         return str(data[len(MAGIC) :], "utf-8", "replace")
     return None
 
 
-def lower(parts: Sequence[Plain]) -> tuple[tuple[Raw, ...], Note]:
+def lower(parts: Sequence[Fields]) -> tuple[tuple[WitValue, ...], Note]:
     return lower_all(parts, _CODEC)
 
 
-def lift(raws: Sequence[Raw], entries: Sequence[Entry]) -> list[Plain]:
+def lift(raws: Sequence[WitValue], entries: Sequence[Entry]) -> list[Fields]:
     return lift_all(raws, entries, _CODEC)
 
 
-def _lower_part(part: Plain) -> tuple[Raw, Note]:
+def _lower_part(part: Fields) -> tuple[WitValue, Note]:
     match part["type"]:
         case "tools":
             tools, note = lower_all(part["tools"], mcp_tools.CODEC)
@@ -39,13 +39,13 @@ def _lower_part(part: Plain) -> tuple[Raw, Note]:
         case "tool_result":
             result, note = mcp_results.lower(part)
             return ("tool-output", result), note
-    (case, payload), note = carriers.lower(part)
+    (case, payload), note = simple_parts.lower(part)
     if case == "blob" and payload.startswith(MAGIC):
         payload = MAGIC + payload
     return (case, payload), note
 
 
-def _lift_part(raw: Raw, note: Note) -> Plain:
+def _lift_part(raw: WitValue, note: Note) -> Fields:
     case, payload = raw
     match case:
         case "tools":
@@ -58,11 +58,15 @@ def _lift_part(raw: Raw, note: Note) -> Plain:
             return mcp_results.lift(payload, note)
         case "blob":
             payload = payload.removeprefix(MAGIC)
-    return carriers.lift((case, payload), note)
+    return simple_parts.lift((case, payload), note)
 
 
-def _kind(raw: Raw) -> str:
-    return carriers.named(raw[0], raw[1][0]) if raw[0] == "tool-input" else carriers.case_of(raw)
+def _kind(raw: WitValue) -> str:
+    return (
+        simple_parts.named(raw[0], raw[1][0])
+        if raw[0] == "tool-input"
+        else simple_parts.case_of(raw)
+    )
 
 
 _CODEC = Codec(_lower_part, _lift_part, _kind)

@@ -2,22 +2,22 @@
 
 from typing import Any
 
-from _haymow_wire import oddities
-from _haymow_wire.carriers import named
+from _haymow_wire import unmapped
 from _haymow_wire.jsontext import dumps, loads
-from _haymow_wire.notes import Codec, Note, Plain, Raw
-from _haymow_wire.oddities import Pairs
+from _haymow_wire.notes import Codec, Fields, Note, WitValue
+from _haymow_wire.simple_parts import named
+from _haymow_wire.unmapped import Pairs
 
 _SCHEMAS = {"input_schema": "input-properties", "output_schema": "output-properties"}
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 
 
-def _lower(tool: Plain) -> tuple[Raw, Note]:
+def _lower(tool: Fields) -> tuple[WitValue, Note]:
     note: Note = {}
     schemas = []
-    for field, oddity in _SCHEMAS.items():
-        raw, layout = _lower_schema(tool.get(field, {}), oddities.kept_pairs(tool, oddity))
+    for field, wit_name in _SCHEMAS.items():
+        raw, layout = _lower_schema(tool.get(field, {}), unmapped.kept_pairs(tool, wit_name))
         schemas.append(raw)
         if layout:
             note[field] = layout
@@ -31,22 +31,22 @@ def _lower(tool: Plain) -> tuple[Raw, Note]:
     return (*head, *schemas, annotations), note
 
 
-def _lift(raw: Raw, note: Note) -> Plain:
+def _lift(raw: WitValue, note: Note) -> Fields:
     name, title, description, *schemas, annotations = raw
     tool = {"name": name, "title": title, "description": description}
     tool["annotations"] = {**note.get("annotations", {}), **_lift_annotations(annotations)}
-    for (field, oddity), schema in zip(_SCHEMAS.items(), schemas, strict=True):
+    for (field, wit_name), schema in zip(_SCHEMAS.items(), schemas, strict=True):
         properties = _lift_properties(schema[1])
         tool[field] = _lift_schema(schema, properties, note.get(field, {}))
-        oddities.keep(tool, oddity, schema[1], _lower_properties(properties))
+        unmapped.keep(tool, wit_name, schema[1], _lower_properties(properties))
     return tool
 
 
-def _lift_annotations(raw: Raw) -> Plain:
+def _lift_annotations(raw: WitValue) -> Fields:
     return {key: value for key, value in zip(("title", *_HINTS), raw, strict=True) if value}
 
 
-def _lower_schema(schema: Plain, as_written: Pairs) -> tuple[Raw, Note]:
+def _lower_schema(schema: Fields, as_written: Pairs) -> tuple[WitValue, Note]:
     kind, properties, required = (schema.get(key) for key in ("type", "properties", "required"))
     if not isinstance(properties, dict):
         properties = {}
@@ -65,7 +65,7 @@ def _lower_schema(schema: Plain, as_written: Pairs) -> tuple[Raw, Note]:
     return raw, layout
 
 
-def _lift_schema(raw: Raw, properties: Plain, layout: Note) -> Plain:
+def _lift_schema(raw: WitValue, properties: Fields, layout: Note) -> Fields:
     carried = {"type": raw[0], "properties": properties, "required": list(raw[2])}
     schema = {key: value for key, value in carried.items() if value}
     for key, value in layout.get("rest", {}).items():
@@ -73,11 +73,11 @@ def _lift_schema(raw: Raw, properties: Plain, layout: Note) -> Plain:
     return {**{key: None for key in layout.get("order", ()) if key in schema}, **schema}
 
 
-def _lower_properties(properties: Plain) -> Pairs:
+def _lower_properties(properties: Fields) -> Pairs:
     return tuple((name, dumps(schema)) for name, schema in properties.items())
 
 
-def _lift_properties(pairs: Pairs) -> Plain:
+def _lift_properties(pairs: Pairs) -> Fields:
     return {name: _lift_property(text) for name, text in pairs}
 
 

@@ -3,23 +3,27 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from _haymow_wire import content_60, content_61
 from _haymow_wire.jsontext import dumps
-from _haymow_wire.notes import Entry, Plain, Raw
+from _haymow_wire.notes import Entry, Fields, WitValue
+from _haymow_wire.values import is_final_by_default
 
 VERSIONS = ("0.0.60", "0.0.61", "0.0.62", "0.0.63", "0.0.64", "0.0.65")
 
 _FORMAT = 1
-# All that the wrong shape of JSON can raise. An envelope has been in a component's hands.
+# What an envelope of the wrong shape can raise. A component may have changed it in any way.
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
+@cache
 def has_final(version: str) -> bool:
-    return version >= "0.0.63"
+    """Whether this version's message has the field `final`."""
+    return tuple(map(int, version.split("."))) >= (0, 0, 63)
 
 
-def lower(message: Plain, version: str) -> Raw:
+def lower(message: Fields, version: str) -> WitValue:
     role, parts = str(message["role"]), message["content"]
     if version == "0.0.60":
         (content, envelope), seal = content_60.lower(parts), content_60.seal
@@ -39,7 +43,7 @@ def lower(message: Plain, version: str) -> Raw:
     return (role, content, final) if has_final(version) else (role, content)
 
 
-def lift(raw: Raw, version: str, *, envelopes: bool = True) -> Plain:
+def lift(raw: WitValue, version: str, *, envelopes: bool = True) -> Fields:
     """Any raw message lifts. A damaged envelope is dropped, as all are without `envelopes`."""
     unseal = content_60.unseal if version == "0.0.60" else content_61.unseal
     content, sealed = [], []
@@ -54,9 +58,9 @@ def lift(raw: Raw, version: str, *, envelopes: bool = True) -> Plain:
     return _assemble(raw, version, content, {}, ())
 
 
-def _open(sealed: list[str]) -> tuple[Plain, list[Entry]]:
+def _open(sealed: list[str]) -> tuple[Fields, list[Entry]]:
     """A component that joins messages leaves several envelopes in one."""
-    fields: Plain = {}
+    fields: Fields = {}
     entries: list[Entry] = []
     for text in sealed:
         envelope = json.loads(text)
@@ -72,15 +76,12 @@ def _open(sealed: list[str]) -> tuple[Plain, list[Entry]]:
 
 
 def _assemble(
-    raw: Raw, version: str, content: list[Raw], fields: Plain, entries: Sequence[Entry]
-) -> Plain:
+    raw: WitValue, version: str, content: list[WitValue], fields: Fields, entries: Sequence[Entry]
+) -> Fields:
     parts = (content_60.lift if version == "0.0.60" else content_61.lift)(content, entries)
     final = raw[2] if has_final(version) else fields.get("final", _is_answer(raw[0], parts))
     return {**fields, "role": raw[0], "content": parts, "final": final}
 
 
-def _is_answer(role: str, parts: Sequence[Plain]) -> bool:
-    if role != "assistant":
-        return False
-    kinds = {part["type"] for part in parts}
-    return "text" in kinds and "tool_call" not in kinds
+def _is_answer(role: str, parts: Sequence[Fields]) -> bool:
+    return is_final_by_default(role, [part["type"] for part in parts])

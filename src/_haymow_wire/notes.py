@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-Plain = dict[str, Any]
-Raw = tuple[Any, ...]
+Fields = dict[str, Any]
+WitValue = tuple[Any, ...]
 Note = dict[str, Any]
 Entry = list[Any]  # [kind, checksum] or [kind, checksum, note]
 
@@ -14,9 +14,9 @@ Entry = list[Any]  # [kind, checksum] or [kind, checksum, note]
 class Codec(NamedTuple):
     """How one kind of list maps, item by item."""
 
-    lower: Callable[[Plain], tuple[Raw, Note]]
-    lift: Callable[[Raw, Note], Plain]
-    kind: Callable[[Raw], str]
+    lower: Callable[[Fields], tuple[WitValue, Note]]
+    lift: Callable[[WitValue, Note], Fields]
+    kind: Callable[[WitValue], str]
 
 
 def checksum(value: Any, running: int = 0) -> int:
@@ -33,13 +33,13 @@ def checksum(value: Any, running: int = 0) -> int:
     return running
 
 
-def stated(part: Plain, *names: str) -> Note:
+def stated(part: Fields, *names: str) -> Note:
     """The note that carries those of the named fields that are not empty."""
     fields = {name: part[name] for name in names if part.get(name)}
     return {"fields": fields} if fields else {}
 
 
-def lower_all(parts: Sequence[Plain], codec: Codec) -> tuple[tuple[Raw, ...], Note]:
+def lower_all(parts: Sequence[Fields], codec: Codec) -> tuple[tuple[WitValue, ...], Note]:
     """Lower a list. The note is empty unless some item needs one."""
     raws, notes = [], []
     for part in parts:
@@ -62,7 +62,7 @@ def lower_all(parts: Sequence[Plain], codec: Codec) -> tuple[tuple[Raw, ...], No
     return tuple(raws), {"parts": entries}
 
 
-def lift_all(raws: Sequence[Raw], entries: Sequence[Entry], codec: Codec) -> list[Plain]:
+def lift_all(raws: Sequence[WitValue], entries: Sequence[Entry], codec: Codec) -> list[Fields]:
     if not entries:
         return [codec.lift(raw, {}) for raw in raws]
     parts = []
@@ -78,10 +78,10 @@ def lift_all(raws: Sequence[Raw], entries: Sequence[Entry], codec: Codec) -> lis
     return parts
 
 
-_Print = tuple[str, int]
+_Fingerprint = tuple[str, int]
 
 
-def _pair(found: list[_Print], sent: list[_Print]) -> Sequence[int | None]:
+def _pair(found: list[_Fingerprint], sent: list[_Fingerprint]) -> Sequence[int | None]:
     """For each part that came back, the index of the part that it was sent as, if that is sure."""
     if found == sent or _edited_in_place(found, sent):
         return range(len(found))
@@ -95,7 +95,7 @@ def _pair(found: list[_Print], sent: list[_Print]) -> Sequence[int | None]:
     return paired
 
 
-def _edited_in_place(found: list[_Print], sent: list[_Print]) -> bool:
+def _edited_in_place(found: list[_Fingerprint], sent: list[_Fingerprint]) -> bool:
     if [kind for kind, _ in found] != [kind for kind, _ in sent]:
         return False
     changed = [(now, then) for now, then in zip(found, sent, strict=True) if now != then]
@@ -103,10 +103,10 @@ def _edited_in_place(found: list[_Print], sent: list[_Print]) -> bool:
 
 
 def _pair_groups(
-    found: list[_Print],
-    sent: list[_Print],
+    found: list[_Fingerprint],
+    sent: list[_Fingerprint],
     paired: list[int | None],
-    key: Callable[[_Print], object],
+    key: Callable[[_Fingerprint], object],
     largest: int,
 ) -> None:
     groups: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))

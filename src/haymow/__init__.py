@@ -3,50 +3,55 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from haymow._loading import load
-from haymow.errors import (
-    ClosedError,
-    ConflictError,
-    ContextError,
-    ErrorCode,
-    HaymowError,
-    LimitError,
-    LoadError,
-    MessageError,
-    MessageNotFoundError,
-    PushError,
-    StoreError,
-    ThreadNotFoundError,
-    TrapError,
-    UnexpectedMessageTypeError,
-)
-from haymow.host import Component, Context, Limits, Mount
-from haymow.messages import (
-    Blob,
-    Link,
-    Message,
-    Opaque,
-    Part,
-    Reasoning,
-    Resource,
-    Role,
-    Text,
-    Tool,
-    ToolCall,
-    ToolResult,
-    Tools,
-)
-
 if TYPE_CHECKING:
+    from haymow._loading import load
+    from haymow.errors import (
+        ClosedError,
+        ConflictError,
+        ContextError,
+        ErrorCode,
+        HaymowError,
+        LimitError,
+        LoadError,
+        MessageError,
+        MessageNotFoundError,
+        PushError,
+        StoreError,
+        ThreadNotFoundError,
+        TrapError,
+        UnexpectedMessageTypeError,
+    )
+    from haymow.host import Component, Context, Limits, Mount
+    from haymow.messages import (
+        Blob,
+        Link,
+        Message,
+        Opaque,
+        Part,
+        Reasoning,
+        Resource,
+        Role,
+        Text,
+        Tool,
+        ToolCall,
+        ToolResult,
+        Tools,
+    )
     from haymow.threads import CallbackStore, Store, Thread, ThreadInfo, Threads
 else:
+    _PACKAGES = ("adapters", "conformance", "formats", "threads", "turns", "workspaces")
+    # Where the names of `__all__` come from, lowest layer first.
+    _LAYERS = ("errors", "messages", "host", "_loading", "threads")
 
     def __getattr__(name):
-        # A program waits for sqlite3, hypothesis and the rest only if it uses them.
-        if name in ("adapters", "conformance", "formats", "threads", "turns", "workspaces"):
+        # Nothing is imported until it is used. So a program waits only for what it needs, and the
+        # build hook can import `haymow.authoring` where wasmtime and pydantic are not installed.
+        if name in _PACKAGES or name in _LAYERS:
             return importlib.import_module(f"haymow.{name}")
-        if name in __all__:
-            return getattr(importlib.import_module("haymow.threads"), name)
+        for layer in _LAYERS if name in __all__ else ():
+            module = importlib.import_module(f"haymow.{layer}")
+            if name in module.__all__:
+                return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'haymow' has no attribute {name!r}")
 
     def __dir__():

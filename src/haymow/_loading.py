@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from haymow._terminal import printable
 from haymow.errors import LoadError
-from haymow.host import Component, Limits
-from haymow.host._grants import Mounts, grant
-from haymow.host._program import program_for
+from haymow.host import Component, Limits, Mounts, Stage, grant, program_for, stage_of
+
+__all__ = ["BUILT_INS", "Binary", "Source", "check_digest", "load", "read"]
 
 Source = str | os.PathLike[str] | bytes
 
@@ -58,7 +58,7 @@ def load(
     program = program_for(binary.data, binary.sha256, binary.name)
     if inner is not None and not isinstance(inner, Component):
         inner = load(inner, limits=limits)
-    return Component(program, binary.name, grants, inner)
+    return Component(Stage(program, binary.name, grants, stage_of(inner) if inner else None))
 
 
 def check_digest(binary: Binary, expected: str) -> None:
@@ -89,13 +89,13 @@ def _locate(source: str | os.PathLike[str]) -> Path:
         raise LoadError("The component's name is empty. Give a .wasm file, or a built-in.")
     path = Path(os.path.expanduser(text))
     if os.path.isdir(path):
-        from haymow.authoring._project import build_folder
+        from haymow.authoring import build_folder
 
         return build_folder(path)
     if isinstance(source, str) and _REGISTERED.fullmatch(text) and not os.path.exists(path):
-        from haymow.authoring._registry import find
+        from haymow.authoring import find_registered
 
-        return find(text)
+        return find_registered(text)
     return path
 
 
@@ -114,7 +114,7 @@ def _read_file(path: Path, name: str) -> bytes:
 
 
 def _read_built_in(name: str) -> Binary:
-    """With a warm cache only a few pages of it are needed, so it is neither read nor hashed."""
+    """Map the file, and take its digest from beside it: with a warm cache little of it is read."""
     try:
         sha256 = (_BUILT_IN_FOLDER / f"{name}.sha256").read_text("ascii").strip()
         with (_BUILT_IN_FOLDER / f"{name}.wasm").open("rb") as file:

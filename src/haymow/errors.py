@@ -20,8 +20,8 @@ __all__ = [
     "UnexpectedMessageTypeError",
 ]
 
-# Each class takes its text as the one positional argument and gives the rest defaults. That is
-# what lets pickle rebuild it.
+# Pickle rebuilds an exception from its positional arguments, so each class takes only its text
+# that way, and gives its other arguments defaults.
 
 
 class ErrorCode(StrEnum):
@@ -39,8 +39,6 @@ class HaymowError(Exception):
 
 class LoadError(HaymowError):
     """A component cannot be found, built, or run here."""
-
-    _about: Literal["types", "imports"] | None = None  # What in a valid binary does not fit.
 
 
 class MessageError(HaymowError, ValueError):
@@ -82,8 +80,6 @@ class MessageNotFoundError(ContextError):
 class TrapError(HaymowError):
     """The component crashed, and its context is closed. `stderr` is the end of what it printed."""
 
-    _accepted = 0  # At least this many messages of a batch went in before the crash.
-
     def __init__(self, message: str, *, stderr: str = "") -> None:
         super().__init__(message)
         self.stderr = stderr
@@ -91,8 +87,6 @@ class TrapError(HaymowError):
 
 class LimitError(TrapError):
     """The component ran out of time or memory, and its context is closed."""
-
-    _is_the_hosts = False  # True if this process ran out, through no fault of the component.
 
     def __init__(
         self, message: str, *, limit: Literal["timeout", "memory"] = "timeout", stderr: str = ""

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import _haymow_wire as wire
-from _haymow_wire import Plain
+from _haymow_wire import Fields
 
 
 class Case:
@@ -25,8 +25,8 @@ class Case:
 
 
 class _Converter(NamedTuple):
-    to_raw: Callable[[Any], Any]
-    from_raw: Callable[[Any], Any]
+    to_wit: Callable[[Any], Any]
+    from_wit: Callable[[Any], Any]
 
 
 def _same(value: Any) -> Any:
@@ -58,18 +58,18 @@ class Bindings:
             return value.role.name, part.value, value.final
         return None
 
-    def lift(self, value: Any, *, envelopes: bool = True) -> Plain:
-        return wire.lift(self._message.to_raw(value), self._version, envelopes=envelopes)
+    def lift(self, value: Any, *, envelopes: bool = True) -> Fields:
+        return wire.lift(self._message.to_wit(value), self._version, envelopes=envelopes)
 
-    def lower(self, message: Plain) -> Any:
-        return self._message.from_raw(wire.lower(message, self._version))
+    def lower(self, message: Fields) -> Any:
+        return self._message.from_wit(wire.lower(message, self._version))
 
     def _converter(self, hint: Any) -> _Converter:
         origin, arguments = typing.get_origin(hint), typing.get_args(hint)
         if origin is list:
-            to_raw, from_raw = self._converter(arguments[0])
+            to_wit, from_wit = self._converter(arguments[0])
             return _Converter(
-                lambda items: tuple(map(to_raw, items)), lambda items: list(map(from_raw, items))
+                lambda items: tuple(map(to_wit, items)), lambda items: list(map(from_wit, items))
             )
         if origin is typing.Union:
             return self._variant(arguments)
@@ -91,8 +91,8 @@ class Bindings:
         make = self._slotted(kind)
         fields = [(name, self._converter(h)) for name, h in typing.get_type_hints(kind).items()]
         return _Converter(
-            lambda record: tuple([f.to_raw(getattr(record, name)) for name, f in fields]),
-            lambda raw: make(*[f.from_raw(it) for (_, f), it in zip(fields, raw, strict=True)]),
+            lambda record: tuple([f.to_wit(getattr(record, name)) for name, f in fields]),
+            lambda raw: make(*[f.from_wit(it) for (_, f), it in zip(fields, raw, strict=True)]),
         )
 
     def _variant(self, kinds: Iterable[type]) -> _Converter:
@@ -104,15 +104,15 @@ class Bindings:
             make, payload = self._slotted(kind), None if hint is None else self._converter(hint)
             by_class[make], by_name[name] = (name, payload), (make, payload)
 
-        def to_raw(value: Any) -> Any:
+        def to_wit(value: Any) -> Any:
             name, payload = by_class[type(value)]
-            return name, payload and payload.to_raw(value.value)
+            return name, payload and payload.to_wit(value.value)
 
-        def from_raw(raw: Any) -> Any:
+        def from_wit(raw: Any) -> Any:
             make, payload = by_name[raw[0]]
-            return make(payload.from_raw(raw[1])) if payload else make()
+            return make(payload.from_wit(raw[1])) if payload else make()
 
-        return _Converter(to_raw, from_raw)
+        return _Converter(to_wit, from_wit)
 
     def _enum(self, kind: Any) -> _Converter:
         cases = [Case(member.name.lower().replace("_", "-"), member.value) for member in kind]

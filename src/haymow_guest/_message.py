@@ -1,25 +1,25 @@
 """A message, which is only decoded if a policy looks inside and only encoded if it is new."""
 
-import base64
 import json
 from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self, TypedDict, Unpack
 
-from _haymow_wire import Plain
+from _haymow_wire import Fields
+from _haymow_wire.values import is_final_by_default, to_base64
+from haymow_guest._json import read_fields
 from haymow_guest._parts import (
     Part,
-    Text,
     ToolCall,
     ToolResult,
     as_parts,
-    from_plain,
+    from_fields,
     join_text,
-    to_plain,
+    to_fields,
     unchecked_text,
 )
 from haymow_guest._rewrite import Rewriter, without_logprobs
-from haymow_guest._values import EMPTY, Json, as_object, as_text
+from haymow_guest._values import EMPTY, Json, as_bool, as_object, as_text
 
 
 class Role(StrEnum):
@@ -36,8 +36,8 @@ class Codec(Protocol):
     """Converts to and from the value that crosses the component's boundary."""
 
     def bare_text(self, value: Any) -> tuple[str, str, bool] | None: ...
-    def lift(self, value: Any, *, envelopes: bool = True) -> Plain: ...
-    def lower(self, message: Plain) -> Any: ...
+    def lift(self, value: Any, *, envelopes: bool = True) -> Fields: ...
+    def lower(self, message: Fields) -> Any: ...
 
 
 class _Options(TypedDict, total=False):
@@ -87,11 +87,10 @@ class Message:
             raise TypeError(f"labels is a collection: write [{labels!r}]")
         parts = as_parts(content)
         if final is None:
-            kinds = set(map(type, parts))
-            final = role == "assistant" and Text in kinds and ToolCall not in kinds
+            final = is_final_by_default(role, [part.type for part in parts])
         _assign(self, "role", _ROLES[role])
         _assign(self, "content", parts)
-        _assign(self, "final", bool(final))
+        _assign(self, "final", as_bool(final))
         _assign(self, "labels", tuple(sorted(set(map(as_text, labels)))) if labels else ())
         _assign(self, "principal", None if principal is None else as_text(principal))
         _assign(self, "extra", as_object(extra))
@@ -143,24 +142,23 @@ class Message:
 
     def to_json(self) -> str:
         """The whole message as JSON text, which the host's `Message` reads too."""
-        return json.dumps(self._plain(), ensure_ascii=False, separators=(",", ":"), default=_base64)
+        return json.dumps(
+            self._plain(), ensure_ascii=False, separators=(",", ":"), default=to_base64
+        )
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """The reverse of `to_json`."""
-        plain = json.loads(text)
-        if not isinstance(plain["content"], str):
-            plain["content"] = map(from_plain, _with_bytes(plain["content"]))
-        return cls(**plain)
+        """The reverse of `to_json`. It reads whatever the host's `Message` does."""
+        return cls(**read_fields(json.loads(text)))
 
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}
 
-    def _plain(self) -> Plain:
+    def _plain(self) -> Fields:
         stated = {name: value for name, value in self._fields().items() if value or name == "final"}
         if self.principal == "":
             stated["principal"] = ""
-        return stated | {"content": [to_plain(part) for part in self.content]}
+        return stated | {"content": [to_fields(part) for part in self.content]}
 
     def _decode(self) -> None:
         if bare := self._codec.bare_text(self._value):
@@ -176,7 +174,7 @@ class Message:
 
     def _lift(self, *, envelopes: bool) -> None:
         plain = self._codec.lift(self._value, envelopes=envelopes)
-        plain["content"] = map(from_plain, plain["content"])
+        plain["content"] = map(from_fields, plain["content"])
         Message.__init__(self, **plain)
 
     if not TYPE_CHECKING:  # Type checkers go on reporting misspelled attributes.
@@ -211,15 +209,3 @@ class Message:
 
 
 _SETTERS = [vars(Message)[name].__set__ for name in _FIELDS]
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
-def _with_bytes(parts: list[Plain]) -> list[Plain]:
-    for part in parts:
-        if part.get("data") is not None:
-            part["data"] = base64.b64decode(part["data"], validate=True)
-        _with_bytes(part.get("content", []))
-    return parts

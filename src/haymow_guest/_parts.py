@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from _haymow_wire import Plain
-from haymow_guest._values import EMPTY, Json, as_bytes, as_object, as_text
+from _haymow_wire import Fields
+from _haymow_wire.values import argument_text
+from haymow_guest._values import EMPTY, Json, as_bool, as_bytes, as_object, as_text
 
 _T = TypeVar("_T")
 
@@ -221,7 +222,7 @@ def as_parts(content: Any, allowed: Any = Part) -> tuple[Any, ...]:
 def _as_arguments(value: object) -> str:
     if isinstance(value, str):
         return as_text(value)
-    return json.dumps(as_object(value), ensure_ascii=False, separators=(",", ":"))
+    return argument_text(as_object(value))
 
 
 def _optional(check: Callable[[object], _T]) -> Callable[[object], _T | None]:
@@ -231,7 +232,7 @@ def _optional(check: Callable[[object], _T]) -> Callable[[object], _T | None]:
 _CHECK_OF: dict[object, Callable[[Any], object]] = {
     str: as_text,
     bytes: as_bytes,
-    bool: bool,
+    bool: as_bool,
     Json: as_object,
     str | None: _optional(as_text),
     bytes | None: _optional(as_bytes),
@@ -239,31 +240,31 @@ _CHECK_OF: dict[object, Callable[[Any], object]] = {
     tuple[Tool, ...]: lambda tools: as_parts(tools, Tool),
     tuple[ResultPart, ...]: lambda content: as_parts(content, ResultPart),
 }
-_BY_TYPE: dict[str, type[Part]] = {
+PART_TYPES: dict[str, type[Part]] = {
     kind.type: kind
     for kind in (Text, Reasoning, Blob, Link, Resource, Opaque, Tools, ToolCall, ToolResult)
 }
 _CHECKS: dict[type, dict[str, Callable[[Any], object]]] = {
     kind: {field.name: _CHECK_OF[field.type] for field in fields(kind)}
-    for kind in (*_BY_TYPE.values(), Tool)
+    for kind in (*PART_TYPES.values(), Tool)
 }
 _CHECKS[ToolCall]["arguments"] = _as_arguments
 
 
-def to_plain(part: Part | Tool) -> Plain:
-    plain: Plain = {} if isinstance(part, Tool) else {"type": part.type}
+def to_fields(part: Part | Tool) -> Fields:
+    plain: Fields = {} if isinstance(part, Tool) else {"type": part.type}
     for field in fields(part):
         value = getattr(part, field.name)
         if value != field.default:
-            plain[field.name] = list(map(to_plain, value)) if isinstance(value, tuple) else value
+            plain[field.name] = list(map(to_fields, value)) if isinstance(value, tuple) else value
     return plain
 
 
-def from_plain(plain: Plain) -> Part:
+def from_fields(plain: Fields) -> Part:
     values = dict(plain)
-    kind = _BY_TYPE[values.pop("type")]
+    kind = PART_TYPES[values.pop("type")]
     if "content" in values:
-        values["content"] = map(from_plain, values["content"])
+        values["content"] = map(from_fields, values["content"])
     elif "tools" in values:
         values["tools"] = [Tool(**tool) for tool in values["tools"]]
     return kind(**values)

@@ -25,8 +25,9 @@ def _not_a_message(found: object, rule: str) -> TypeError:
 
 
 class _Resource:
-    # componentize-py gives each exported object a finalizer that drops its handle. Here the object
-    # dies because the handle was dropped (see haymow/authoring/_mends.py), so that would trap.
+    # componentize-py sets `finalizer` on each exported object, to drop its handle when it dies.
+    # With haymow's patch to the runtime it dies only after that handle is dropped, and a second
+    # drop would trap. So the finalizer is detached as it is set.
     def _disarm(self, finalizer: "weakref.finalize[Any, Any]") -> None:
         finalizer.detach()
 

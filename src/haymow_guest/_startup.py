@@ -15,16 +15,13 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NoReturn
 
+from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
 from haymow_guest import _settings
 from haymow_guest._bindings import Bindings
 from haymow_guest._context import Context, Filter
 from haymow_guest._json_depth import limit_json_depth
 from haymow_guest._message import Message
 from haymow_guest._runtime import ExportedContext, ImportedContext
-
-REPORT = "haymow-build-report: "
-# Where componentize-py shows the folders of the Python path, in the order that the build gives.
-OWN, DEPENDENCIES = "/1/", "/2/"
 
 # No file can be imported once the component is built, and the standard library loads these late.
 _LOADED_LATE = (

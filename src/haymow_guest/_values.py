@@ -1,54 +1,19 @@
-"""The values that a message may hold: text that UTF-8 can encode, and read-only JSON."""
+"""Checks of a message's fields. The rules are the host's: see `_haymow_wire.values`."""
 
-import math
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any
+
+from _haymow_wire import values
 
 Json = Mapping[str, Any]
 
-
-# A message is converted once, so a later change to its JSON would be lost in silence.
-def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
-    raise TypeError("a message is frozen: use replace() or rewrite() to get a changed copy")
-
-
-class _Object(dict[str, Any]):
-    __slots__ = ()
-    __setitem__ = __delitem__ = __ior__ = _refuse
-    clear = pop = popitem = setdefault = update = _refuse
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-
-class _Array(list[Any]):
-    __slots__ = ()
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-
-EMPTY: Json = _Object()
+EMPTY: Json = values.EMPTY
 
 
 def as_text(value: object) -> str:
-    """Replace each lone surrogate with U+FFFD, as the host does."""
     if not isinstance(value, str):
         raise TypeError(f"expected a string, not {type(value).__name__}")
-    if not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-    return value
+    return value if value.isascii() else values.clean_text(value)
 
 
 def as_bytes(value: object) -> bytes:
@@ -57,23 +22,16 @@ def as_bytes(value: object) -> bytes:
     return bytes(value)
 
 
+def as_bool(value: object) -> bool:
+    """A word is read as the host reads it. Any other object, such as a match, counts as in `if`."""
+    try:
+        return values.boolean(value) if isinstance(value, str) else bool(value)
+    except ValueError as error:
+        raise TypeError(str(error)) from None
+
+
 def as_object(value: object) -> Json:
-    if isinstance(value, _Object):
-        return value
-    if not isinstance(value, dict | Mapping):
-        raise TypeError(f"expected a JSON object, not {type(value).__name__}")
-    return _Object({as_text(key): _as_json(item) for key, item in value.items()})
-
-
-def _as_json(value: object) -> Any:
-    if isinstance(value, str):
-        return as_text(value)
-    if value is None or isinstance(value, int):
-        return value
-    if isinstance(value, float) and math.isfinite(value):
-        return value
-    if isinstance(value, list | tuple):
-        return _Array(map(_as_json, value))
-    if isinstance(value, dict | Mapping):
-        return as_object(value)
-    raise TypeError(f"{value!r} is not JSON")
+    try:
+        return values.json_object(value)
+    except ValueError as error:
+        raise TypeError(str(error)) from None

@@ -1,7 +1,7 @@
 import pytest
 
 import haymow
-from built import built
+from support.built import built
 
 
 @pytest.fixture(autouse=True)

@@ -15,10 +15,10 @@ from autogen_core.models import (
 )
 
 import haymow
-from adapters.frameworks import ADDRESS, Call, ScriptedClient, look_up
-from formats.corpus import PNG
 from haymow import Message
 from haymow.adapters.autogen import HaymowContext
+from support.corpus import PNG
+from support.frameworks import ADDRESS, Call, ScriptedClient, look_up
 
 
 def results(*ids, **fields):

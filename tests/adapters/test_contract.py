@@ -6,13 +6,13 @@ import threading
 
 import pytest
 
-import guests
 import haymow
-from adapters.frameworks import ADDRESS, FRAMEWORKS, Call, as_look_up, assert_paired
 from haymow import Message, Threads, ToolCall, ToolResult
+from support import guests
+from support.frameworks import ADDRESS, FRAMEWORKS, Call, as_look_up, assert_paired
 
 exact = pytest.mark.filterwarnings("error::haymow.formats.FormatWarning")
-mends = pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
+allows_repairs = pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
 
 TURNS = [
     ("Find Ada.", [[Call("c1"), Call("c2", "Bob")], [Call("c3")], "Shall I write?"]),
@@ -102,7 +102,7 @@ def test_what_another_writer_adds_during_a_run_reaches_its_next_request(framewor
     assert len(thread.history()) == 4
 
 
-@mends
+@allows_repairs
 def test_a_call_that_died_without_a_result_gets_an_error_result(framework, threads, thread):
     calls = [ToolCall(id=id, name="look_up") for id in ("c1", "c2")]
     answered = Message.tool(ToolResult(call_id="c1", content="found"))
@@ -114,7 +114,7 @@ def test_a_call_that_died_without_a_result_gets_an_error_result(framework, threa
     assert [message.text for message in thread.history()[3:]] == ["Well?", "Sorry."]
 
 
-@mends
+@allows_repairs
 def test_what_is_on_disk_while_a_tool_runs_is_enough_to_go_on(make, threads, thread):
     on_disk = []
 
@@ -130,7 +130,7 @@ def test_what_is_on_disk_while_a_tool_runs_is_enough_to_go_on(make, threads, thr
     assert outline == ["user", *([] if lost else ["call c1", "result c1"]), "user"]
 
 
-@mends
+@allows_repairs
 def test_a_cancelled_run_leaves_a_thread_that_the_next_turn_can_use(framework, threads):
     async def main():
         started = asyncio.Event()
@@ -175,7 +175,7 @@ def test_a_refused_prompt_raises_and_reaches_neither_the_model_nor_the_thread(fr
         assert threads.open("t").history() == []
 
 
-@mends
+@allows_repairs
 @pytest.mark.parametrize("writer", ["openai-agents", "langchain", "pydantic-ai", "autogen"])
 def test_a_thread_that_one_framework_wrote_goes_on_in_another(framework, writer, threads):
     turn(FRAMEWORKS[writer](), threads, *TURNS[0])

@@ -16,11 +16,11 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
 import haymow
-from adapters.frameworks import ADDRESS, Call, langchain_model
-from formats.corpus import PNG, PNG_URL
 from haymow import Message, ToolCall
-from haymow.adapters._langchain_messages import decode, encode
+from haymow._frameworks.langchain import decode, encode
 from haymow.adapters.langchain import HaymowMiddleware
+from support.corpus import PNG, PNG_URL
+from support.frameworks import ADDRESS, Call, langchain_model
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 

@@ -22,10 +22,10 @@ from agents.run_config import ModelInputData
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 import haymow
-from adapters.frameworks import ADDRESS, Call, look_up, openai_model
-from formats.corpus import CASES
 from haymow import Message, Threads, ToolCall
 from haymow.adapters.openai_agents import HaymowSession
+from support.corpus import CASES
+from support.frameworks import ADDRESS, Call, look_up, openai_model
 
 ITEMS = {name: data for name, (format, data) in CASES.items() if format == "openai_responses"}
 both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])

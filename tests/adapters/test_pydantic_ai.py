@@ -3,14 +3,21 @@ import dataclasses
 import json
 
 import pytest
-from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, RunContext, Tool, UserError
-from pydantic_ai import messages as ai
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    ModelRetry,
+    RunContext,
+    Tool,
+    UserError,
+    messages as ai,
+)
 from pydantic_ai.capabilities import AbstractCapability, CompactionResult, ProcessHistory
 
-import guests
 import haymow
-from adapters.frameworks import ADDRESS, Call, look_up, pydantic_ai_model
 from haymow.adapters.pydantic_ai import HaymowHistory
+from support import guests
+from support.frameworks import ADDRESS, Call, look_up, pydantic_ai_model
 
 
 def run(agent, *args, **options):

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 import haymow
-from built import ROOT, built
 from haymow.authoring._manifest import read_manifest
 from haymow.authoring._project import Project
 from haymow.authoring._python import PythonBuild
+from support.built import ROOT, built
 
 
 def edit(path, old, new):

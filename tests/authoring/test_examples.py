@@ -5,15 +5,14 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import haymow
-import strategies
-from built import built
 from haymow import Message, ToolCall
 from haymow.formats import openai_responses
-from haymow.host._inspect import examine
+from haymow.host._runtime._inspection import examine
+from support import strategies
+from support.built import built
 
 pytestmark = pytest.mark.slow
 

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from built import ROOT
-from haymow.authoring._files import read_tree
 from haymow.authoring._manifest import read_manifest
 from haymow.authoring._project import declared_profile
+from haymow.authoring._trees import read_tree
+from support.built import ROOT
 
 
 def test_a_new_projects_tests_pass_with_no_build(project):

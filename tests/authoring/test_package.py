@@ -9,9 +9,9 @@ import zipfile
 
 import pytest
 
-from built import ROOT
 from haymow._loading import BUILT_INS
-from haymow.host._survey import survey
+from haymow._wasm._survey import survey
+from support.built import ROOT
 
 pytestmark = pytest.mark.slow
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-import guests
 import haymow
-from haymow.authoring._registry import find
+from haymow.authoring._registry import find_registered
+from support import guests
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_a_name_alone_means_its_highest_version(command, morphs):
     for path in [*(f"{version}/barn.wasm" for version in versions), "2.0.0/silo.wasm"]:
         (morphs / "farm" / path).parent.mkdir(parents=True)
         (morphs / "farm" / path).touch()
-    assert find("farm:barn") == morphs / "farm/0.10.0/barn.wasm"
+    assert find_registered("farm:barn") == morphs / "farm/0.10.0/barn.wasm"
     listed = [line.split()[0] for line in command("list").stdout.splitlines()]
     assert listed == [*(f"farm:barn@{version}" for version in versions), "farm:silo@2.0.0"]
     with pytest.raises(haymow.LoadError, match=r"not registered.*It has: 2\.0\.0"):
@@ -42,9 +42,9 @@ def test_a_different_file_is_replaced_only_by_force(command, morphs):
     assert register("a.wasm").exit_code == register("a.wasm").exit_code == 0
     refused = register("b.wasm")
     assert (refused.exit_code, "--force" in refused.stderr) == (2, True)
-    assert find("farm:barn").read_bytes() == guests.moody()
+    assert find_registered("farm:barn").read_bytes() == guests.moody()
     assert register("b.wasm", "--force").exit_code == 0
-    assert find("farm:barn").read_bytes() != guests.moody()
+    assert find_registered("farm:barn").read_bytes() != guests.moody()
 
 
 @pytest.mark.parametrize(

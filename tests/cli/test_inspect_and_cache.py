@@ -9,9 +9,9 @@ import time
 import pytest
 from click.testing import CliRunner
 
-import guests
-from built import built
 from haymow.cli._group import cli
+from support import guests
+from support.built import built
 
 HI = '{"role": "user", "content": "~Hi"}'
 
@@ -82,7 +82,7 @@ def test_the_flags_reach_the_component_or_get_a_sentence(saved, flags, status, c
 @pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "status"), [("", 1), (":rw", 0)])
 def test_a_guest_gets_its_mount_and_prints_to_stderr_only(tmp_path, suffix, status):
-    command = [sys.executable, "-m", "haymow", "run", built("tests/host/misdeeds")]
+    command = [sys.executable, "-m", "haymow", "run", built("tests/support/components/misdeeds")]
     command += ["--mount", f"/d={tmp_path}{suffix}"]
     command += ["--env", "PUSH=print('hay' * 2); open('/d/f', 'w').close()"]
     result = subprocess.run(command, input=HI, capture_output=True, text=True)

@@ -8,16 +8,15 @@ import sys
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-import guests
-from built import built
-from formats.corpus import CASES, FORMATS, answer, assistant, chat_call, chat_result, text, user
 from haymow import Message
-from haymow.cli._changes import changes
 from haymow.cli._conversation import print_conversation
+from haymow.cli._diff import changes
 from haymow.cli._group import cli
+from support import guests
+from support.built import built
+from support.corpus import CASES, FORMATS, answer, assistant, chat_call, chat_result, text, user
 
 CHAT = [
     {"role": "system", "content": "Be brief."},

@@ -4,10 +4,10 @@ import pytest
 
 import haymow
 from _haymow_wire import VERSIONS
-from conformance.broken import FAULTS, PICKY, SUBTLE, last
-from guests import LOOP, TRAP, keeper, when
 from haymow import conformance
 from haymow.conformance._checks import stateful
+from support.broken import FAULTS, PICKY, SUBTLE, last
+from support.guests import LOOP, TRAP, keeper, when
 
 SLOW = ("history.long", "memory", "cost", "random")
 QUICK = [c.id for c in conformance.CHECKS if not c.id.startswith((*SLOW, "errors", "tools"))]

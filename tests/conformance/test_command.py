@@ -9,10 +9,10 @@ import pytest
 from click.testing import CliRunner
 from wasmtime import wat2wasm
 
-from conformance.broken import CUT_AT_NUL, last
-from guests import keeper
 from haymow.cli._group import cli
 from haymow.conformance import CHECKS
+from support.broken import CUT_AT_NUL, last
+from support.guests import keeper
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 import haymow
-from built import ROOT, built
 from haymow import conformance
 from haymow.authoring._project import Project
+from support.built import ROOT, built
 
 pytestmark = pytest.mark.slow
 

@@ -1,7 +1,7 @@
 """docs/contract.md says what the checks check."""
 
-from built import ROOT
 from haymow.conformance import CHECKS
+from support.built import ROOT
 
 
 def test_the_page_lists_exactly_the_checks():

@@ -8,10 +8,10 @@ from importlib.metadata import entry_points
 
 import pytest
 
-from built import ROOT
-from conformance.broken import CUT_AT_NUL, last
-from guests import keeper
 from haymow.conformance import CHECKS
+from support.broken import CUT_AT_NUL, last
+from support.built import ROOT
+from support.guests import keeper
 
 pytestmark = pytest.mark.slow
 

@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 import pytest
 
 import haymow
-from conformance.broken import CUT_AT_NUL, PICKY, ROLE, equal, if_, last, printing
-from guests import LOOP, REFUSE, TRAP, keeper, when
 from haymow import conformance
 from haymow.conformance import _trial
-from haymow.host._instance import Instance
+from haymow.host._runtime._instance import ComponentInstance
+from support.broken import CUT_AT_NUL, PICKY, ROLE, equal, if_, last, printing
+from support.guests import LOOP, REFUSE, TRAP, keeper, when
 
 HOSTILE = "\x1b[2J\0]]></failure>&[red]\uffff\U0001f33e".encode() + b"\xff"
 
@@ -113,14 +113,14 @@ def test_a_message_that_the_limits_keep_out_is_not_the_components_fault():
 
 
 def test_a_check_that_would_take_too_long_is_given_up(monkeypatch):
-    monkeypatch.setattr(_trial, "_PATIENCE", 0)
-    monkeypatch.setattr(_trial, "_LEAST_PATIENCE", -1)
+    monkeypatch.setattr(_trial, "_TIMEOUTS_PER_CHECK", 0)
+    monkeypatch.setattr(_trial, "_LEAST_SECONDS", -1)
     report = conformance.run(keeper(), only=["history.long", "random.calls"])
     assert {(r.outcome, "too slow" in r.message) for r in report.results} == {("unprovoked", True)}
 
 
 def test_a_fault_of_the_suite_is_told_apart(monkeypatch):
-    monkeypatch.setattr(Instance, "read", lambda *_: 1 / 0)
+    monkeypatch.setattr(ComponentInstance, "read", lambda *_: 1 / 0)
     report = conformance.run(keeper(), only=["history.new", "random.calls"])
     assert [result.outcome for result in report.results] == ["error"] * 2
     assert "ZeroDivisionError" in report["random.calls"].stderr

@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import find, settings
 
+from haymow._wasm.wit import BYTES, STRING, Bool, List, Record, Variant, reachable
 from haymow.conformance._samples import Samples
 from haymow.conformance._values import values_of
-from haymow.host._types import BYTES, STRING, Bool, List, Record, Variant, reachable
 
 
 def features(type_, value):

@@ -4,11 +4,8 @@ import json
 import warnings
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from formats.corpus import CASES, FORMATS, PNG, PNG_URL, PROVIDERS, chat_call, user
-from formats.providers import check_request
 from haymow import (
     Blob,
     Link,
@@ -24,6 +21,8 @@ from haymow import (
     Tools,
 )
 from haymow.formats import FormatWarning, anthropic, hayride, openai_chat, openai_responses
+from support.corpus import CASES, FORMATS, PNG, PNG_URL, PROVIDERS, chat_call, user
+from support.providers import check_request
 
 pytestmark = pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
 every_provider = pytest.mark.parametrize("target", PROVIDERS)

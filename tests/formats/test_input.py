@@ -11,7 +11,9 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from formats.corpus import (
+from haymow import Message, MessageError, formats
+from haymow.formats import anthropic, openai_chat, openai_responses
+from support.corpus import (
     CASES,
     FORMATS,
     answer,
@@ -23,8 +25,6 @@ from formats.corpus import (
     tool_use,
     user,
 )
-from haymow import Message, MessageError, formats
-from haymow.formats import anthropic, openai_chat, openai_responses
 
 
 class Weather(BaseModel):

@@ -7,8 +7,11 @@ import re
 import pytest
 
 import haymow
-from built import built
-from formats.corpus import (
+from haymow import Message, Reasoning, Text
+from haymow.formats import FormatWarning, anthropic, openai_chat, openai_responses
+from haymow.messages._model import compact
+from support.built import built
+from support.corpus import (
     CASES,
     CITATION,
     CITED,
@@ -29,10 +32,7 @@ from formats.corpus import (
     tool_use,
     user,
 )
-from formats.providers import check_request
-from haymow import Message, Reasoning, Text
-from haymow.formats import FormatWarning, anthropic, openai_chat, openai_responses
-from haymow.messages._model import compact
+from support.providers import check_request
 
 pytestmark = pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
 

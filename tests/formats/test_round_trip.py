@@ -4,13 +4,12 @@ import copy
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import haymow
-from formats.corpus import CASES, FORMATS, PNG, PROVIDERS, assistant, chat_call, chat_result, user
 from haymow import Blob, Message, MessageError, ToolCall, ToolResult
 from haymow.formats import openai_chat, openai_responses
+from support.corpus import CASES, FORMATS, PNG, PROVIDERS, assistant, chat_call, chat_result, user
 
 pytestmark = pytest.mark.filterwarnings("error::haymow.formats.FormatWarning")
 every_case = pytest.mark.parametrize(("format", "data"), CASES.values(), ids=CASES)

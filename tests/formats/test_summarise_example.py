@@ -10,8 +10,8 @@ import pytest
 from openai import OpenAI
 
 import haymow
-from formats.providers import check_request
 from haymow import Message
+from support.providers import check_request
 
 pytestmark = pytest.mark.slow
 EXAMPLE = Path(__file__).parents[2] / "examples" / "summarise.py"

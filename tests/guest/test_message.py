@@ -10,8 +10,8 @@ from hypothesis import given
 
 import haymow
 import haymow_guest as guest
-import strategies
 from haymow_guest import Blob, Link, Message, Rejected, Text, ToolCall, ToolResult
+from support import strategies
 
 
 @pytest.mark.parametrize("name", [kind.__name__ for kind in (*haymow.Part.__args__, haymow.Tool)])

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 
 import haymow
-import strategies
 from haymow.formats import anthropic, openai_chat, openai_responses
 from haymow_guest import (
     Blob,
@@ -21,6 +20,7 @@ from haymow_guest import (
     ToolResult,
     Tools,
 )
+from support import strategies
 
 ADA = "ada@example.com"
 

@@ -3,21 +3,21 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import haymow
-import strategies
-from built import built
 from haymow import Message
-from haymow.host._conversion import to_raw
+from haymow.host._buffers._messages import to_wit
+from haymow.host._component import stage_of
+from support import strategies
+from support.built import built
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def probe():
-    return haymow.load(built("tests/guest/probe"))
+    return haymow.load(built("tests/support/components/probe"))
 
 
 def order(code):
@@ -42,7 +42,7 @@ def test_a_message_that_a_policy_rebuilds_comes_back_equal(probe, messages):
 def test_the_reference_component_keeps_every_wit_value_exactly(name, data):
     component = haymow.load(name)
     raws = data.draw(st.lists(strategies.raw_messages(component.version), max_size=3))
-    instance = component._instantiate()
+    instance = stage_of(component).instantiate()
     handle = instance.new()
     instance.push(handle, raws)
     assert instance.read(handle) == raws
@@ -50,8 +50,8 @@ def test_the_reference_component_keeps_every_wit_value_exactly(name, data):
 
 
 def test_a_damaged_envelope_costs_only_what_it_held(probe):
-    role, (text, (_, (_, content_type))) = to_raw(Message.user("Hi", labels=["a"]), "0.0.60")
-    instance = probe._instantiate()
+    role, (text, (_, (_, content_type))) = to_wit(Message.user("Hi", labels=["a"]), "0.0.60")
+    instance = stage_of(probe).instantiate()
     handle = instance.new()
     envelope = "text", ('{"v":1,"labels":[3],"extra":4}', content_type)
     instance.push(handle, [(role, (text, envelope))])
@@ -77,7 +77,9 @@ def test_a_read_can_be_rejected_too(probe):
 
 
 def test_a_bad_setting_is_the_answer_to_every_call():
-    with haymow.load(built("tests/guest/probe"), env={"LIMIT": "-1"}).context() as context:
+    with haymow.load(
+        built("tests/support/components/probe"), env={"LIMIT": "-1"}
+    ).context() as context:
         for call in (context.messages, lambda: context.push(Message.user("Hi"))):
             with pytest.raises(haymow.ContextError, match="LIMIT='-1' must be at least 0"):
                 call()
@@ -102,10 +104,10 @@ def test_a_bug_traps_with_a_traceback(probe, code, complaint):
 
 
 def test_a_policy_is_destroyed_when_its_context_is_dropped(probe):
-    instance = probe._instantiate()
+    instance = stage_of(probe).instantiate()
     handle = instance.new()
     code = "type(self).__del__ = lambda self: print('farewell', flush=True)"
-    instance.push(handle, [to_raw(order(code), "0.0.60")])
+    instance.push(handle, [to_wit(order(code), "0.0.60")])
     assert "farewell" not in instance.output
     instance.drop(handle)
     assert "farewell" in instance.output

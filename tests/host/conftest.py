@@ -7,21 +7,23 @@ from pathlib import Path
 import pytest
 
 import haymow
-from built import built
+from haymow.host._component import stage_of
 from haymow.host._grants import grant
-from haymow.host._program import Program
+from haymow.host._runtime._program import Program
+from haymow.host._runtime._stage import Stage
+from support.built import built
 
 TESTS = Path(__file__).parent.parent
 
 
 def _load_plainly(binary, limits=None):
     program = Program(binary, hashlib.sha256(binary).hexdigest(), "plain", bridge=False)
-    return haymow.Component(program, "plain", grant(None, None, limits), None)
+    return haymow.Component(Stage(program, "plain", grant(None, None, limits)))
 
 
 def _load_bridged(binary, limits=None):
     component = haymow.load(binary, limits=limits)
-    assert component._program.is_bridged
+    assert stage_of(component).program.is_bridged
     return component
 
 
@@ -38,7 +40,7 @@ def load(request):
 
 @pytest.fixture(scope="session")
 def misdeeds():
-    path = built("tests/host/misdeeds")
+    path = built("tests/support/components/misdeeds")
     haymow.load(path)  # Compiled here, so that no test's clock sees it.
     return path
 
@@ -48,7 +50,8 @@ def python():
     """Runs a script in a new process, in which `haymow` and `guests` are imported."""
 
     def run(script, *arguments, **options):
-        opening = f"import sys; sys.path.insert(0, {str(TESTS)!r}); import guests, haymow\n"
+        opening = f"import sys; sys.path.insert(0, {str(TESTS)!r})\n"
+        opening += "import haymow\nfrom support import guests\n"
         command = [sys.executable, "-c", opening + textwrap.dedent(script), *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import guests
-from haymow.host import _cache, _program
+from haymow.host import _cache
+from haymow.host._runtime._program import Program
+from support import guests
 
 BINARY = guests.keeper()
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
@@ -25,7 +26,7 @@ def compiles(monkeypatch):
 
     def load(binary=BINARY):
         stored.clear()
-        program = _program.Program(binary, hashlib.sha256(binary).hexdigest(), "x", bridge=True)
+        program = Program(binary, hashlib.sha256(binary).hexdigest(), "x", bridge=True)
         assert program.is_bridged
         return bool(stored)
 

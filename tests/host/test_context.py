@@ -3,14 +3,13 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-import guests
 import haymow
 from _haymow_wire import VERSIONS
 from haymow import Blob, ClosedError, ContextError, Message, MessageError, TrapError
-from strategies import messages
+from support import guests
+from support.strategies import messages
 
 HI = Message.user("Hi")
 

@@ -3,9 +3,9 @@ import hashlib
 import pytest
 from wasmtime import wat2wasm
 
-import guests
 import haymow
 from haymow import Limits, LoadError
+from support import guests
 
 GOOD = guests.keeper()
 

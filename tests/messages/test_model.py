@@ -20,7 +20,7 @@ from haymow import (
 )
 from haymow.messages._message import text_message
 from haymow.messages._model import compact
-from strategies import messages
+from support.strategies import messages
 
 
 @given(messages)

@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 from haymow.threads import Threads
-from threads.postgres import Server, find_programs
+from support.postgres import Server, find_programs
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
-import guests
 from haymow import Message, Threads
 from haymow.cli._group import cli
-from haymow.threads._sql import SqlStore
+from haymow.threads._stores._sql import SqlStore
+from support import guests
 
 CHAT = [
     {"role": "user", "content": "Is the hay dry?"},

@@ -26,6 +26,7 @@ from haymow import (
     Tools,
 )
 from haymow.threads import Threads
+from haymow.threads._thread import read_state, write_state
 
 DUMPS = Path(__file__).parent / "version-1"
 
@@ -83,7 +84,7 @@ def test_a_dump_of_version_1_opens_and_can_be_written_to(location):
         assert thread.history() == thread.messages() == DUMPED
         assert thread.labels() == ["outside", "popped"]
         assert thread.metadata == {"title": "Hay"}
-        assert thread._read_state() == (4, {"tasks": ["bale"]})
+        assert read_state(thread) == (4, {"tasks": ["bale"]})
         assert thread.push(Message.user("And now?"), if_revision=3) == 4
         # The dump had a thread of this name, which was deleted at revision 1.
         assert threads.open("deleted", create=True).revision == 2
@@ -137,7 +138,7 @@ def test_a_newer_thread_is_refused_untouched(path):
         for attempt in (
             thread.messages,
             thread.clear,
-            lambda: thread._write_state(0, if_version=4),
+            lambda: write_state(thread, 0, if_version=4),
         ):
             with pytest.raises(StoreError, match="version 2 of the stored format"):
                 attempt()
@@ -177,10 +178,10 @@ def test_a_missing_message_is_named(location, thread):
 
 
 def test_a_thread_with_a_damaged_header_or_state_is_named_and_can_be_deleted(location, thread):
-    thread._write_state(1, if_version=0)
+    write_state(thread, 1, if_version=0)
     run_sql(location, "UPDATE haymow_states SET state = '{'")
     with pytest.raises(StoreError, match="The state of thread 'a'"):
-        thread._read_state()
+        read_state(thread)
     with Threads(location) as threads:
         for damage in ("replace(header, '[]', '[1]')", "'{\"format\":1}'", "'[]'", "'{'"):
             run_sql(location, f"UPDATE haymow_threads SET header = {damage}")
@@ -209,7 +210,7 @@ def test_a_thread_with_a_damaged_header_or_state_is_named_and_can_be_deleted(loc
 def test_damage_in_any_other_column_is_a_store_error_too(path, threads, damage):
     thread = threads.open("a", create=True, metadata={"title": "Hay"})
     thread.extend([Message.user("a"), Message.user("b")])
-    thread._write_state(1, if_version=0)
+    write_state(thread, 1, if_version=0)
     threads.open("b", create=True)
     run_sql(str(path), damage)
     with pytest.raises(StoreError, match="is damaged"):  # noqa: PT012
@@ -226,9 +227,9 @@ def test_the_deepest_and_largest_json_that_is_accepted_can_be_read_again(threads
     message = Message.tool(ToolResult(content=Text(text="", extra={"a": value})))
     thread = threads.create(metadata={"a": value})
     thread.push(message)
-    thread._write_state([value], if_version=0)
+    write_state(thread, [value], if_version=0)
     assert (thread.history(), thread.metadata) == ([message], {"a": value})
-    assert thread._read_state()[1] == [value]
+    assert read_state(thread)[1] == [value]
 
 
 @pytest.mark.parametrize("content", [b"x", b"my notes\n" * 500, None])
@@ -275,7 +276,7 @@ def test_a_deleted_thread_leaves_nothing_in_the_file(path):
     with Threads(path) as threads:
         thread = threads.open("needle", scope="needle", create=True, metadata={"a": "needle"})
         thread.push(Message.user("needle " * 5000))
-        thread._write_state("needle", if_version=0)
+        write_state(thread, "needle", if_version=0)
     with Threads(path) as threads:
         threads.delete("needle", scope="needle")
     assert b"needle" not in path.read_bytes()

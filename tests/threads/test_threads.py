@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-import guests
 import haymow
 from haymow import (
     ClosedError,
@@ -26,7 +25,9 @@ from haymow import (
     Threads,
     TrapError,
 )
-from threads.stores import DictStore
+from haymow.threads._thread import read_since, write_state
+from support import guests
+from support.stores import DictStore
 
 
 def said(*texts):
@@ -365,13 +366,13 @@ def test_an_empty_write_changes_nothing(thread):
 
 
 def test_a_reader_can_ask_only_for_what_is_new(thread):
-    tail = thread._since(None)
+    tail = read_since(thread, None)
     assert (tail.start, tail.messages) == (0, said("one", "two"))
-    assert thread._since(tail.mark) == (2, [], tail.revision, tail.mark)
+    assert read_since(thread, tail.mark) == (2, [], tail.revision, tail.mark)
     revision = thread.extend(said("three"))
-    assert thread._since(tail.mark)[:3] == (2, said("three"), revision)
+    assert read_since(thread, tail.mark)[:3] == (2, said("three"), revision)
     thread.replace(said(*"abc"))
-    assert thread._since(tail.mark)[:2] == (0, said(*"abc"))
+    assert read_since(thread, tail.mark)[:2] == (0, said(*"abc"))
 
 
 def test_what_a_caller_does_to_a_result_stays_with_the_caller(threads, moody):
@@ -409,7 +410,7 @@ def test_closed_threads_say_so(threads, thread):
         (lambda _, thread: thread.clear(if_revision="1"), TypeError, "integer"),
         (lambda _, thread: thread.clear(if_revision=False), TypeError, "integer"),
         (lambda _, thread: thread.replace(Message.user("a")), MessageError, "list of messages"),
-        (lambda _, thread: thread._write_state({1}, if_version=0), ValueError, "not JSON"),
+        (lambda _, thread: write_state(thread, {1}, if_version=0), ValueError, "not JSON"),
         (lambda *_: Threads(object()), TypeError, "lacks create, read"),
         (lambda *_: Threads(":memory:", max_open=-1), ValueError, "max_open"),
         (lambda *_: Threads(""), StoreError, "names no store"),

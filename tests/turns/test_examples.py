@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 from pydantic_ai import ModelHTTPError
 
-from built import ROOT
 from haymow.turns import Agent
-from turns.scripted import Scripted, call, results
+from support.built import ROOT
+from support.scripted import Scripted, call, results
 
 
 def example(name):

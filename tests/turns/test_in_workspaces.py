@@ -3,7 +3,7 @@ from pydantic import BaseModel
 
 from haymow.turns import Agent, tool
 from haymow.workspaces import Instance, Workspace
-from turns.scripted import Scripted, at, call, results, texts
+from support.scripted import Scripted, at, call, results, texts
 
 
 class Args(BaseModel):

@@ -13,13 +13,13 @@ from pydantic_ai import UnexpectedModelBehavior
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
-import guests
 import haymow
-from built import built
 from haymow import Message, MessageError, PushError, ToolCall, ToolResult
 from haymow.formats import FormatWarning
 from haymow.turns import Agent, MaxRoundsError, TurnTimeoutError
-from turns.scripted import Scripted, at, call, results, texts
+from support import guests
+from support.built import built
+from support.scripted import Scripted, at, call, results, texts
 
 
 def add(a: int, b: int) -> int:

@@ -9,7 +9,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.usage import RequestUsage
 
 from haymow.turns import Agent, Turn
-from turns.scripted import Scripted, at, call
+from support.scripted import Scripted, at, call
 
 PRICE = {"input_mtok": 1000, "output_mtok": 10_000}
 

@@ -6,7 +6,7 @@ import pytest
 import haymow
 from haymow import Message, ToolCall, ToolResult
 from haymow.turns import Agent, Turn
-from turns.scripted import Scripted, at, call, results, texts
+from support.scripted import Scripted, at, call, results, texts
 
 
 def ping() -> str:

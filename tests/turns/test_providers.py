@@ -9,7 +9,7 @@ from pydantic_ai import ModelHTTPError
 from pydantic_ai.models.fallback import FallbackModel
 
 from haymow.turns import Agent
-from turns.scripted import Scripted
+from support.scripted import Scripted
 
 
 class Completions(BaseHTTPRequestHandler):

@@ -11,7 +11,7 @@ from pydantic_ai.messages import ToolCallPart
 
 from haymow import Blob, Message, Text, ToolCall, ToolResult
 from haymow.turns import Agent, Turn, tool
-from turns.scripted import Scripted, at, call, results
+from support.scripted import Scripted, at, call, results
 
 
 class Bale(BaseModel):
@@ -43,7 +43,7 @@ def test_the_model_is_shown_the_signature_and_docstring_but_not_the_turn(thread)
 
 
 def test_any_kind_of_callable_is_a_tool(thread):
-    async def weigh(bale: Bale) -> int:
+    async def footprint(bale: Bale) -> int:
         return bale.kilos
 
     class Barn:
@@ -53,12 +53,17 @@ def test_any_kind_of_callable_is_a_tool(thread):
         async def method(self, n: int) -> int:
             return n
 
-    @functools.wraps(weigh)
+    @functools.wraps(footprint)
     def decorated(*args, **kwargs):
-        return weigh(*args, **kwargs)
+        return footprint(*args, **kwargs)
 
-    tools = [weigh, Barn(), Barn().method, tool(decorated, name="wrapped")]
-    calls = call("weigh", kilos=1), call("Barn", n=2), call("method", n=3), call("wrapped", kilos=4)
+    tools = [footprint, Barn(), Barn().method, tool(decorated, name="wrapped")]
+    calls = (
+        call("footprint", kilos=1),
+        call("Barn", n=2),
+        call("method", n=3),
+        call("wrapped", kilos=4),
+    )
     run(thread, tools, *calls)
     assert results(thread) == [(text, False) for text in "1234"]
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from haymow._extras import needs_extra
+from haymow._frameworks.autogen import decode, encode
+from haymow._offload import offload
 from haymow.adapters._arguments import check_thread
-from haymow.adapters._autogen_messages import decode, encode
-from haymow.adapters._extras import needs_extra
-from haymow.adapters._offload import offload
 from haymow.threads import Thread
 
 with needs_extra("autogen"):

@@ -5,11 +5,10 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NotRequired
 
-from haymow.adapters._extras import needs_extra
-from haymow.adapters._langchain_messages import decode, encode, stored_id
-from haymow.adapters._offload import offload
-from haymow.threads import Thread, Threads
-from haymow.threads._journal import Mark
+from haymow._extras import needs_extra
+from haymow._frameworks.langchain import decode, encode, stored_id
+from haymow._offload import offload
+from haymow.threads import Mark, Thread, Threads, read_since
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -23,7 +22,8 @@ _THREADS_REMEMBERED = 256
 
 
 class _State(AgentState[Any]):
-    # The thread alone cannot say what a checkpoint has handed over: a summary replaces the ids.
+    # The last message that was stored. It lives in the graph's state because a summary replaces the
+    # messages' ids, after which the thread cannot tell which of them it has.
     haymow_stored: NotRequired[Annotated[str | None, PrivateStateAttr]]
 
 
@@ -38,7 +38,7 @@ class _StoredIds:
         key = thread.scope, thread.id
         with self._lock:  # Taken out while in use, so the store is read without the lock.
             mark, ids = self._known.pop(key, None) or (None, set())
-        tail = thread._since(mark)
+        tail = read_since(thread, mark)
         if tail.start == 0:
             ids.clear()
         ids.update(map(stored_id, tail.messages))

@@ -6,15 +6,14 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any
 
+from haymow._conversion import ItemError
+from haymow._extras import needs_extra
+from haymow._offload import offload
 from haymow.adapters._arguments import check_thread
-from haymow.adapters._extras import needs_extra
-from haymow.adapters._offload import offload
-from haymow.adapters._preview import preview
 from haymow.errors import MessageError
 from haymow.formats import openai_responses
-from haymow.formats._reading import ItemError
 from haymow.messages import Message
-from haymow.threads import Thread
+from haymow.threads import Thread, preview
 
 with needs_extra("openai-agents"):
     from agents import RunConfig, SessionSettings, TResponseInputItem, UserError
@@ -173,7 +172,7 @@ def _is_next_request(run: _Run, items: _Items) -> bool:
 
 
 def _decode(items: Iterable[TResponseInputItem]) -> list[Message]:
-    # One at a time: a batch is no whole conversation, so its loose ends are not there to be kept.
+    # One at a time: in a list, a call whose result comes in a later batch is marked as unpaired.
     messages = []
     for index, item in enumerate(items):
         try:

@@ -7,13 +7,12 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+from haymow._extras import needs_extra
+from haymow._frameworks.pydantic_ai import decode, encode
+from haymow._offload import offload
 from haymow.adapters._arguments import check_thread
-from haymow.adapters._extras import needs_extra
-from haymow.adapters._offload import offload
-from haymow.adapters._preview import preview
-from haymow.adapters._pydantic_ai_messages import decode, encode
 from haymow.messages import Message
-from haymow.threads import Thread
+from haymow.threads import Thread, preview
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, CallToolsNode, RunContext, UserError, UserPromptNode
@@ -68,7 +67,7 @@ class HaymowHistory(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy.copy(self)
-        own._begin_run()
+        own._begin_run()  # noqa: SLF001
         return own
 
     async def wrap_run(
@@ -77,7 +76,7 @@ class HaymowHistory(AbstractCapability[Any]):
         try:
             result = await handler()
         except BaseException:
-            # Tools that ran are worth remembering. A prompt that a guard turned away is not.
+            # Store what tools did before the failure, but not a prompt that a guard refused.
             if self._under_way:
                 await self._store(self._history)
             raise

@@ -1,1 +1,31 @@
-"""Making, building and registering components. The command line is its only public face."""
+"""Making, building and registering components. Users reach it through the command line and `load`.
+
+The package's build hook uses it too, so it imports only what `[build-system]` requires.
+"""
+
+from haymow.authoring._manifest import PROFILES, read_manifest
+from haymow.authoring._project import Project, build_folder, declared_profile
+from haymow.authoring._registry import (
+    find_registered,
+    parse_package,
+    register_package,
+    registered,
+    registry_folder,
+)
+from haymow.authoring._scaffold import create_project
+from haymow.authoring._wit import NEWEST
+
+__all__ = [
+    "NEWEST",
+    "PROFILES",
+    "Project",
+    "build_folder",
+    "create_project",
+    "declared_profile",
+    "find_registered",
+    "parse_package",
+    "read_manifest",
+    "register_package",
+    "registered",
+    "registry_folder",
+]

@@ -1,13 +1,6 @@
 """A core WebAssembly module whose exported functions can be replaced. Standard library only."""
 
-from haymow.host._binary import (
-    HEADER_SIZE,
-    Reader,
-    encode_name,
-    encode_number,
-    encode_section,
-    sections,
-)
+from haymow._wasm import HEADER_SIZE, Reader, encode_name, encode_number, encode_section, sections
 
 _TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS, _CODE = 1, 2, 3, 7, 10  # ids of sections
 _FUNCTION, _TABLE, _MEMORY, _GLOBAL = range(4)  # kinds of import and export

@@ -1,7 +1,4 @@
-"""A project's folder, and building it only when something that goes into it has changed.
-
-The package's build hook uses this too, so it and all that it imports are standard library only.
-"""
+"""A project's folder, and building it only when something that goes into it has changed."""
 
 import dataclasses
 import hashlib
@@ -9,15 +6,15 @@ import os
 import sys
 from pathlib import Path
 
-from haymow.authoring._files import write_atomically
+from haymow._atomic import write_atomically
+from haymow._wasm import encode_name, encode_section
 from haymow.authoring._javascript import JavaScriptBuild
 from haymow.authoring._manifest import Manifest, read_manifest
 from haymow.authoring._python import PythonBuild
 from haymow.errors import LoadError
-from haymow.host._binary import encode_name, encode_section
 
-# Their code decides what a build gives, just as the project's does.
-_BUILDERS = ("_javascript.py", "_mends.py", "_module.py", "_python.py")
+# A change to one of these changes what a build gives, so they are part of the fingerprint.
+_BUILDERS = ("_javascript.py", "_patches.py", "_module.py", "_python.py")
 
 
 class Project:

@@ -12,13 +12,14 @@ from typing import Any
 
 import _haymow_wire
 import haymow_guest
-from haymow.authoring import _mends
-from haymow.authoring._files import read_tree, write_tree
+from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
+from haymow.authoring import _patches
+from haymow.authoring._dependencies import dependency_files
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._sources import own_sources
+from haymow.authoring._trees import read_tree, write_tree
 from haymow.authoring._wit import wit_files
 from haymow.errors import LoadError
-from haymow_guest._startup import DEPENDENCIES, OWN, REPORT
 
 # componentize-py wants the resources in a module named after the interface, and a class of that
 # name in the application. The name is ours, so that an author may have a `context.py`.
@@ -42,26 +43,20 @@ class PythonBuild:
         own = own_sources(self._root, ".py") | _included(manifest, self._root)
         own[entry_file] = (self._root / entry_file).read_bytes()
         self._looks_like_filter = bool(re.search(rb"class .*\(.*\bFilter\b", own[entry_file]))
-        dependencies = {}
-        if manifest.dependencies:
-            # The package's build hook has only the standard library, and its projects need no more.
-            from haymow.authoring._dependencies import dependency_files
-
-            dependencies = dependency_files(manifest)
         trees = {
             "wit": wit_files(manifest.interface),
             "sdk/haymow_guest": read_tree(Path(haymow_guest.__file__).parent, "*.py"),
             "sdk/_haymow_wire": read_tree(Path(_haymow_wire.__file__).parent, "*.py"),
             "own": own,
-            "dependencies": dependencies,
+            "dependencies": dependency_files(manifest),
         }
         self.inputs = {f"{top}/{name}": data for top in trees for name, data in trees[top].items()}
 
     def compile(self) -> bytes:
-        if (installed := metadata.version("componentize-py")) != _mends.SUITS:
+        if (installed := metadata.version("componentize-py")) != _patches.COMPONENTIZE_PY:
             raise LoadError(
-                f"haymow builds with componentize-py {_mends.SUITS}, and {installed} is installed. "
-                f"Run `pip install componentize-py=={_mends.SUITS}`."
+                f"haymow builds with componentize-py {_patches.COMPONENTIZE_PY}, and {installed} "
+                f"is installed. Run `pip install componentize-py=={_patches.COMPONENTIZE_PY}`."
             )
         with tempfile.TemporaryDirectory(prefix="haymow-build-") as name:
             stage = Path(name)
@@ -72,7 +67,7 @@ class PythonBuild:
                 report = self._componentize(stage, is_filter=not self._looks_like_filter)
             if report:
                 raise LoadError(self._explain(report))
-            return _mends.mend((stage / "out.wasm").read_bytes())
+            return _patches.patch((stage / "out.wasm").read_bytes())
 
     def _componentize(self, stage: Path, *, is_filter: bool) -> dict[str, Any] | None:
         entry, version = self._manifest.entry, self._manifest.interface

@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from semver import Version
+
+from haymow._atomic import write_atomically
 from haymow._terminal import printable
-from haymow.authoring._files import write_atomically
 from haymow.errors import LoadError
 
 # Each piece becomes one folder or file, so none may hold a separator or be only dots.
@@ -25,15 +27,15 @@ class Package(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return folder() / self.namespace / self.version / f"{self.name}.wasm"
+        return registry_folder() / self.namespace / self.version / f"{self.name}.wasm"
 
 
-def folder() -> Path:
+def registry_folder() -> Path:
     home = os.environ.get("HAYRIDE_DIR") or "~/.hayride"
     return Path(os.path.expanduser(home), "registry", "morphs")
 
 
-def parse(text: str) -> Package:
+def parse_package(text: str) -> Package:
     """Read a full name, as registering needs."""
     found = _PACKAGE.fullmatch(text)
     if not found or not _SEMVER.fullmatch(found[3] or ""):
@@ -43,12 +45,12 @@ def parse(text: str) -> Package:
 
 def registered() -> list[Package]:
     """Everything that either tool put there, by name and then from the lowest version up."""
-    files = (path for path in folder().glob("*/*/*.wasm") if path.is_file())
+    files = (path for path in registry_folder().glob("*/*/*.wasm") if path.is_file())
     packages = (Package(path.parts[-3], path.stem, path.parts[-2]) for path in files)
     return sorted(packages, key=lambda it: (it.namespace, it.name, _precedence(it.version), it))
 
 
-def find(name: str) -> Path:
+def find_registered(name: str) -> Path:
     """The file of `namespace:name@version`, or of the highest version if none is given."""
     found = _PACKAGE.fullmatch(name)
     if not found:
@@ -58,10 +60,10 @@ def find(name: str) -> Path:
         return wanted[-1].path
     others = printable(", ".join(package.version for package in versions))
     advice = f"It has: {others}." if versions else "See `haymow list` and `haymow register`."
-    raise LoadError(f"{name} is not registered in {printable(str(folder()))}. {advice}")
+    raise LoadError(f"{name} is not registered in {printable(str(registry_folder()))}. {advice}")
 
 
-def store(package: Package, binary: bytes, *, force: bool) -> bool:
+def register_package(package: Package, binary: bytes, *, force: bool) -> bool:
     """Return False if this very file was there already."""
     path = package.path
     if path.is_file() and path.read_bytes() == binary:
@@ -87,11 +89,8 @@ def _not_a_name(text: str, form: str) -> LoadError:
     )
 
 
-def _precedence(version: str) -> tuple[object, ...]:
+def _precedence(version: str) -> tuple[Version, ...]:
     """Semantic versioning's order. A folder with any other name comes first."""
+    # Not `Version.parse`, which refuses the leading zeros of a version such as 2026.01.5.
     found = _SEMVER.fullmatch(version)
-    if not found:
-        return ()
-    words = found[4].split(".") if found[4] else []
-    prerelease = [(0, int(word)) if word.isdigit() else (1, word) for word in words]
-    return int(found[1]), int(found[2]), int(found[3]), not words, prerelease
+    return (Version(int(found[1]), int(found[2]), int(found[3]), found[4]),) if found else ()

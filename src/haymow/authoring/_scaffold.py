@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from haymow.authoring._files import read_tree
 from haymow.authoring._manifest import name_for
+from haymow.authoring._trees import read_tree
 from haymow.authoring._wit import wit_files
 from haymow.errors import LoadError
 
@@ -20,7 +20,7 @@ def project_files(language: str, name: str, interface: str) -> dict[str, bytes]:
     return files
 
 
-def create(folder: Path, language: str, interface: str) -> None:
+def create_project(folder: Path, language: str, interface: str) -> None:
     """Hidden entries such as .git may be there already, and are left as they are."""
     if folder.exists() and not folder.is_dir():
         raise LoadError(f"{folder} is a file. Choose another name for the project.")

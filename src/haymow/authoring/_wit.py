@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from _haymow_wire import VERSIONS, has_final
-from haymow.authoring._files import read_tree
+from haymow.authoring._trees import read_tree
 
 OLDEST, NEWEST = VERSIONS[0], VERSIONS[-1]
 

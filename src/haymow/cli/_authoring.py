@@ -11,11 +11,8 @@ import click
 
 from _haymow_wire import VERSIONS
 from haymow._terminal import printable
-from haymow.authoring._manifest import read_manifest
-from haymow.authoring._project import Project
-from haymow.authoring._scaffold import create
-from haymow.authoring._wit import NEWEST
-from haymow.cli._group import FAILED, MISUSED, fail
+from haymow.authoring import NEWEST, Project, create_project, read_manifest
+from haymow.cli._exit import FAILED, MISUSED, fail
 from haymow.errors import LoadError
 
 
@@ -35,7 +32,7 @@ def _say(text: str) -> None:
 )
 def new(folder: Path, lang: str, wit: str) -> None:
     """Start a component's project, with a policy and its tests."""
-    create(folder, lang, wit)
+    create_project(folder, lang, wit)
     policy = folder / ("policy.js" if lang == "js" else "policy.py")
     _say(f"Created {folder}. Edit {policy}, then:")
     name = shlex.quote(str(folder))

@@ -2,9 +2,8 @@
 
 import click
 
-from haymow._terminal import printable
-from haymow.host import _cache
-from haymow.host._shares import size_text
+from haymow._terminal import printable, size_text
+from haymow.host import cache_entries, cache_folder, why_untrusted
 
 
 @click.group()
@@ -15,11 +14,11 @@ def cache() -> None:
 @cache.command()
 def info() -> None:
     """Show where the cache is, and how large."""
-    folder, entries = _cache.folder(), _cache.entries()
+    folder, entries = cache_folder(), cache_entries()
     click.echo(f"folder   {printable(str(folder))}")
     click.echo(f"entries  {len(entries)}")
     click.echo(f"size     {size_text(sum(status.st_size for status in entries.values()))}")
-    if reason := _cache.distrust(folder):
+    if reason := why_untrusted(folder):
         click.echo(f"unused   {printable(reason)}")
 
 
@@ -27,7 +26,7 @@ def info() -> None:
 def clear() -> None:
     """Delete the compiled code. Each component is compiled again when it is next loaded."""
     freed = 0
-    for path, status in _cache.entries().items():
+    for path, status in cache_entries().items():
         try:
             path.unlink(missing_ok=True)
         except PermissionError:  # As on Windows, while a process has it mapped.

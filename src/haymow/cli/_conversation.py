@@ -13,7 +13,7 @@ from typing import Any, TextIO
 import click
 
 from haymow._terminal import printable
-from haymow.cli._changes import Change, Fate, changes
+from haymow.cli._diff import DiffEntry, Fate, changes
 from haymow.messages import (
     Blob,
     Link,
@@ -66,7 +66,7 @@ def print_conversation(
     page.line(f"\n{len(pushed):,} in, {len(messages):,} out{': ' if tally else ''}{tally}.")
 
 
-def _print_dropped(page: "_Page", dropped: list[Change]) -> None:
+def _print_dropped(page: "_Page", dropped: list[DiffEntry]) -> None:
     hidden = range(_DROPPED_AT_EACH_END, len(dropped) - _DROPPED_AT_EACH_END)
     for index, change in enumerate(dropped):
         if len(hidden) < 2 or index not in hidden:

@@ -3,13 +3,12 @@
 import errno
 import importlib
 import logging
-import re
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
-from haymow._terminal import printable
+from haymow.cli._exit import FAILED, MISUSED, fail
 from haymow.errors import (
     ConflictError,
     ContextError,
@@ -29,16 +28,6 @@ _COMMANDS = {
     "threads": "_threads:threads",
     "cache": "_cache:cache",
 }
-
-FAILED, MISUSED = 1, 2
-_LIMIT = re.compile(r"Limits\((\w+)=\.\.\.\)")
-
-
-def fail(message: str, status: int) -> NoReturn:
-    # The library's advice names its arguments, and here those are flags.
-    message = _LIMIT.sub(lambda found: "--" + found[1].replace("_", "-"), message)
-    click.echo(f"Error: {printable(message)}", err=True)
-    raise SystemExit(status)
 
 
 class _Commands(click.Group):

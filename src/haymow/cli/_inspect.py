@@ -5,10 +5,9 @@ import json
 import click
 
 from haymow._loading import read
-from haymow._terminal import printable
-from haymow.cli._group import FAILED, MISUSED
-from haymow.host._inspect import Report, examine
-from haymow.host._shares import size_text
+from haymow._terminal import printable, size_text
+from haymow.cli._exit import FAILED, MISUSED
+from haymow.host import Inspection, examine
 
 
 @click.command()
@@ -26,7 +25,7 @@ def inspect(component: str, as_json: bool) -> None:
         raise SystemExit(FAILED if report.is_component else MISUSED)
 
 
-def _as_json(report: Report) -> str:
+def _as_json(report: Inspection) -> str:
     fields = ("name", "version", "inner_version", "size", "sha256", "imports", "exports")
     values = {field: getattr(report, field) for field in fields}
     return json.dumps(
@@ -34,7 +33,7 @@ def _as_json(report: Report) -> str:
     )
 
 
-def _as_text(report: Report) -> str:
+def _as_text(report: Inspection) -> str:
     verdict = "yes"
     if report.problem:
         verdict = f"no: {report.problem}"

@@ -4,9 +4,9 @@ import click
 
 from haymow._loading import read
 from haymow._terminal import printable
-from haymow.authoring import _registry
+from haymow.authoring import parse_package, register_package, registered, registry_folder
 from haymow.errors import LoadError
-from haymow.host._inspect import examine
+from haymow.host import examine
 
 
 @click.command()
@@ -20,11 +20,11 @@ def register(source: str, package: str, force: bool) -> None:
 
     The registry is in HAYRIDE_DIR, or else in ~/.hayride.
     """
-    name = _registry.parse(package)
+    name = parse_package(package)
     binary = read(source)
     if problem := examine(binary.data, binary.name).problem:
         raise LoadError(problem)
-    written = _registry.store(name, bytes(binary.data), force=force)
+    written = register_package(name, bytes(binary.data), force=force)
     click.echo(f"Registered {name}." if written else f"{name} is already registered.", err=True)
     click.echo(printable(str(name.path)))
 
@@ -32,9 +32,9 @@ def register(source: str, package: str, force: bool) -> None:
 @click.command(name="list")
 def list_registered() -> None:
     """List what is in Hayride's registry."""
-    packages = _registry.registered()
+    packages = registered()
     if not packages:
-        click.echo(printable(f"Nothing is registered in {_registry.folder()}."), err=True)
+        click.echo(printable(f"Nothing is registered in {registry_folder()}."), err=True)
     width = max((len(str(package)) for package in packages), default=0)
     for package in packages:
         click.echo(printable(f"{package!s:{width}}  {package.path}").replace("\n", "\\n"))

@@ -5,7 +5,7 @@ import sys
 import click
 
 from haymow.cli._conversation import print_conversation
-from haymow.cli._group import FAILED, fail
+from haymow.cli._exit import FAILED, fail
 from haymow.cli._options import Settings, component_options
 from haymow.cli._transcripts import from_option, read_transcript, to_option, write_transcript
 from haymow.errors import ContextError

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from haymow.authoring._manifest import PROFILES
-from haymow.cli._group import FAILED
+from haymow.authoring import PROFILES
+from haymow.cli._exit import FAILED
 from haymow.cli._options import Settings, component_options
 
 if TYPE_CHECKING:
@@ -58,11 +58,10 @@ def test(
     # `haymow --help` imports this module, and should not wait for Hypothesis.
     from hypothesis.configuration import set_hypothesis_home_dir
 
-    from haymow.conformance import _text
-    from haymow.conformance._suite import Suite, select
+    from haymow.conformance import Suite, report_ending, report_heading, report_row, select_checks
 
     try:
-        chosen = select([pattern for patterns in only for pattern in patterns.split(",")])
+        chosen = select_checks([pattern for patterns in only for pattern in patterns.split(",")])
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--only") from None
     if listing:
@@ -80,14 +79,14 @@ def test(
     def say(text: str) -> None:
         click.echo(text, err=_STDOUT in (json_file, junit_file))
 
-    say(_text.heading(suite.report(())))
+    say(report_heading(suite.report(())))
     results = []
     with tempfile.TemporaryDirectory(prefix="haymow-") as scratch:
         set_hypothesis_home_dir(scratch)  # Or it may leave a folder in the user's own.
         try:
             for check in suite.plan(chosen):
                 results.append(suite.perform(check))
-                say(_text.row(results[-1], strict, _paint))
+                say(report_row(results[-1], strict, _paint))
         finally:
             set_hypothesis_home_dir(None)
     report = suite.report(results)
@@ -95,7 +94,7 @@ def test(
         _write(json_file, report.to_json())
     if junit_file:
         _write(junit_file, report.to_junit())
-    say("\n".join(_text.ending(report, _paint)))
+    say("\n".join(report_ending(report, _paint)))
     if not report.ok:
         raise SystemExit(FAILED)
 

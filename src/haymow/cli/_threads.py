@@ -8,28 +8,29 @@ from typing import Any
 import click
 
 from haymow._terminal import printable
+from haymow._transcripts import Transcript
 from haymow.cli._conversation import print_conversation
-from haymow.cli._group import FAILED, MISUSED, fail
+from haymow.cli._exit import FAILED, MISUSED, fail
 from haymow.cli._options import Settings, component_options
-from haymow.cli._transcripts import (
-    Transcript,
-    from_option,
-    read_transcript,
-    to_option,
-    write_transcript,
-)
+from haymow.cli._transcripts import from_option, read_transcript, to_option, write_transcript
 from haymow.errors import ContextError, ThreadNotFoundError
 from haymow.host import Component, Limits
 from haymow.messages import Message
-from haymow.threads import Thread, ThreadInfo, Threads
-from haymow.threads._format import describe, escape
-from haymow.threads._locations import open_store
-from haymow.threads._replay import replay
+from haymow.threads import (
+    Thread,
+    ThreadInfo,
+    Threads,
+    describe_thread,
+    escape_name,
+    import_thread,
+    open_store,
+    view_of,
+)
 
 
 def _name(_ctx: object, param: click.Parameter, value: str) -> str:
     try:
-        escape(value, str(param.name))
+        escape_name(value, str(param.name))
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     if param.name == "id" and not value:
@@ -76,7 +77,8 @@ def _opened(
 
 def _not_found(id: str, scope: str) -> ThreadNotFoundError:
     return ThreadNotFoundError(
-        f"The store has no {describe(scope, id)}. Check --scope, and see `haymow threads list`."
+        f"The store has no {describe_thread(scope, id)}. Check --scope, "
+        "and see `haymow threads list`."
     )
 
 
@@ -97,10 +99,8 @@ def _history_and_view(
         history = thread.history()
         if component is None:
             return history, None
-        # From this very history, which the thread may have left behind by now.
-        loaded = opened._load(settings.load(component))
-        with replay(loaded, history, describe(scope, id)) as context:
-            return history, context.messages()
+        # Not `thread.messages()`: another writer may have added to the history since it was read.
+        return history, view_of(settings.load(component), history, describe_thread(scope, id))
 
 
 @click.group()
@@ -156,7 +156,7 @@ def show(id: str, store: str, scope: str, component: str | None, settings: Setti
     elif history:
         print_conversation(history)
     else:
-        click.echo(f"The {describe(scope, id)} has no messages.", err=True)
+        click.echo(f"The {describe_thread(scope, id)} has no messages.", err=True)
 
 
 @threads.command()
@@ -196,7 +196,7 @@ def export(
     help="The component that must accept the messages.",
 )
 @component_options
-def import_thread(
+def import_command(
     id: str,
     file: str | None,
     store: str,
@@ -210,10 +210,10 @@ def import_thread(
     """Store the transcript in FILE, or else stdin, as the thread ID: all of it, or none."""
     if append and replace:
         raise click.UsageError("Choose --append or --replace, not both.")
-    transcript, name = read_transcript(file, from_format), describe(scope, id)
+    transcript, name = read_transcript(file, from_format), describe_thread(scope, id)
     with _opened(store, component=settings.load(component), create=True) as opened:
         with _naming_refusals(transcript):
-            is_new = opened._import(id, scope, transcript.messages)
+            is_new = import_thread(opened, id, scope, transcript.messages)
         if not is_new:
             if not (append or replace):
                 fail(f"The {name} exists. Use --append, --replace or another id.", MISUSED)
@@ -244,4 +244,4 @@ def delete(id: str, store: str, scope: str) -> None:
             opened.delete(id, scope=scope)
         except ThreadNotFoundError:
             raise _not_found(id, scope) from None
-    click.echo(f"Deleted {describe(scope, id)}.", err=True)
+    click.echo(f"Deleted {describe_thread(scope, id)}.", err=True)

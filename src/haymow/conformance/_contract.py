@@ -1,14 +1,11 @@
 """The words of the contract: profiles, checks, and the ways in which a check can end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from _haymow_wire import Raw
-
-if TYPE_CHECKING:
-    from haymow.conformance._trial import Bench
+from _haymow_wire import WitValue
 
 
 class Profile(StrEnum):
@@ -49,36 +46,22 @@ class Check:
     reason: str
 
 
-@dataclass(frozen=True)
-class Procedure:
-    """A check and its code, which raises one of the errors below, or passes with a remark."""
-
-    check: Check
-    perform: Callable[["Bench"], str | None]
-
-
-def check(
-    id: str, level: Level, basis: Basis, requirement: str, reason: str
-) -> Callable[[Callable[["Bench"], str | None]], Procedure]:
-    return lambda perform: Procedure(Check(id, level, basis, requirement, reason), perform)
-
-
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     context: str
     method: Literal["new", "push", "messages", "drop"]
-    messages: Sequence[Raw] = ()
+    messages: Sequence[WitValue] = ()
     is_refused: bool = False
 
 
 @dataclass(eq=False)
 class BreachError(Exception):
-    """The component broke the contract. The trial that it leaves fills in the calls and stderr."""
+    """The component broke the contract. `CheckRun.trial` adds the calls and stderr."""
 
     problem: str
     diff: list[str] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
     stderr: str = ""
-    script: Sequence[Call] = ()  # What `calls` prints, and may abridge.
+    script: Sequence[RecordedCall] = ()  # What `calls` prints, and may abridge.
 
 
 class ProfileError(BreachError):

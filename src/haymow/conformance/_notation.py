@@ -1,4 +1,4 @@
-"""Raw values as text, with their field names, in the style of WIT's own value notation.
+"""WIT values as text, with their field names, in the style of WIT's own value notation.
 
 All of it is ASCII, so that two strings which look alike but differ are printed differently.
 """
@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 from os.path import commonprefix
 from typing import Any
 
-from _haymow_wire import Raw
-from haymow.host._types import Bool, Bytes, List, Record, String, Type, Variant
+from _haymow_wire import WitValue
+from haymow._wasm.wit import Bool, Bytes, List, Record, String, Type, Variant
 
 _LONGEST = 64
 _MOST_ITEMS = 6
@@ -62,13 +62,13 @@ def _escaped(character: str) -> str:
     return _ESCAPES.get(character, plain)
 
 
-def diff(message: Record, expected: Sequence[Raw], actual: Sequence[Raw]) -> list[str]:
+def diff(message: Record, expected: Sequence[WitValue], actual: Sequence[WitValue]) -> list[str]:
     """The first changes between two views: "-" is expected, "+" is actual, and "?" says where."""
     pairs = enumerate(zip(expected, actual, strict=False))
     first = next((i for i, (a, b) in pairs if a != b), min(len(expected), len(actual)))
     ours, theirs = expected[first : first + _ALIGNED], actual[first : first + _ALIGNED]
 
-    def lines(sign: str, view: Sequence[Raw], start: int, end: int) -> list[str]:
+    def lines(sign: str, view: Sequence[WitValue], start: int, end: int) -> list[str]:
         most = 2 if sign == " " else _MOST_CHANGES
         shown = range(first + start, first + min(end, start + most))
         more = [f"{sign} ..."] if end - start > most else []

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from _haymow_wire import Raw
+from _haymow_wire import WitValue
+from haymow._wasm.wit import Record
 from haymow.conformance._contract import Profile, ProfileError
 from haymow.conformance._notation import counted, diff
-from haymow.host._types import Record
 
 
-def judge(profile: Profile, message: Record, accepted: list[Raw], view: list[Raw]) -> None:
+def judge(
+    profile: Profile, message: Record, accepted: list[WitValue], view: list[WitValue]
+) -> None:
     """Raise `ProfileError` if the view is not one that the profile allows."""
     if profile is Profile.REWRITE or view == accepted:
         return
@@ -30,12 +32,12 @@ def judge(profile: Profile, message: Record, accepted: list[Raw], view: list[Raw
         )
 
 
-def _first_stray(accepted: Sequence[Raw], view: Sequence[Raw]) -> int | None:
+def _first_stray(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> int | None:
     remaining = iter(accepted)
     return next((index for index, raw in enumerate(view) if raw not in remaining), None)
 
 
-def _likeliest(accepted: Sequence[Raw], view: Sequence[Raw]) -> list[Raw]:
+def _likeliest(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> list[WitValue]:
     """An allowed view near to this one, so that a diff leaves out what was fairly dropped."""
     shown, known = set(view), set(accepted)
     missing = [raw for raw in accepted if raw not in shown]

@@ -8,9 +8,13 @@ import pytest
 
 from haymow.conformance._checks import CHECKS
 from haymow.conformance._contract import Check, Outcome
-from haymow.conformance._report import is_fatal
+from haymow.conformance._reporting import is_fatal
 from haymow.conformance._suite import Suite
 from haymow.errors import LoadError
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(Plugin(config), "haymow-conformance")
 
 
 class Plugin:
@@ -56,14 +60,14 @@ class Checks(pytest.Collector):
 class CheckItem(pytest.Item):
     def __init__(self, *, suite: Suite, check: Check, **node: Any) -> None:
         super().__init__(**node)
-        self._suite, self._check = suite, check
+        self._suite, self.check = suite, check
         self.add_marker("haymow")
 
     def runtest(self) -> None:
         # With -k, the check that says why it cannot be linked may be left out. It must still fail.
         selected = self._selected()
         added = [check for check in self._suite.plan(selected) if check not in selected]
-        result = self._suite.perform(added[0] if added else self._check)
+        result = self._suite.perform(added[0] if added else self.check)
         if is_fatal(result, strict=self._suite.strict):
             pytest.fail(str(result), pytrace=False)
         if result.outcome is Outcome.FAILED:
@@ -73,7 +77,7 @@ class CheckItem(pytest.Item):
 
     def _selected(self) -> list[Check]:
         siblings = (item for item in self.session.items if item.parent is self.parent)
-        return [item._check for item in siblings if isinstance(item, CheckItem)]
+        return [item.check for item in siblings if isinstance(item, CheckItem)]
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.config.rootpath / self._suite.name, 0, f"{self._check.level} {self.name}"
+        return self.config.rootpath / self._suite.name, 0, f"{self.check.level} {self.name}"

@@ -5,34 +5,34 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from haymow._wasm.wit import Bool, Bytes, Enum, List, Record, String, Type, Variant
 from haymow.conformance._contract import (
     BreachError,
     BrokenErrorResourceError,
-    Call,
     CrashError,
     ProfileError,
+    RecordedCall,
     UnprovokedError,
 )
-from haymow.conformance._trial import Bench, Context
-from haymow.host._types import Bool, Bytes, Enum, List, Record, String, Type, Variant
+from haymow.conformance._trial import CheckRun, TrialContext
 
-# These show in a plain replay. A hang does too, but each try would cost a whole timeout.
+# The failures that replaying the calls can reproduce. A hang is left out: each try takes a timeout.
 _REPLAYABLE = (ProfileError, CrashError, BrokenErrorResourceError)
 _LONGEST = 600
 # Counted in calls, not seconds, so that a busy machine prints the same example.
 _BUDGET, _INSTANCE_COST = 12_000, 15
 
 
-def reduced(bench: Bench, breach: BreachError, *, values: bool = False) -> BreachError:
+def reduced(run: CheckRun, breach: BreachError, *, values: bool = False) -> BreachError:
     """The same fault in fewer calls, and with `values` in simpler messages. Else `breach`."""
-    if not (bench.wants_example and breach.script and isinstance(breach, _REPLAYABLE)):
+    if not (run.wants_example and breach.script and isinstance(breach, _REPLAYABLE)):
         return breach
     script = []
     for call in breach.script:
-        script += [Call(call.context, "push", (raw,)) for raw in call.messages] or [call]
+        script += [RecordedCall(call.context, "push", (raw,)) for raw in call.messages] or [call]
     if len(script) > _LONGEST:
         return breach
-    reduction = _Reduction(bench, breach)
+    reduction = _Reduction(run, breach)
     with suppress(UnprovokedError):  # Out of time, or of budget.
         if reduction.adopt(script):
             while reduction.drop_calls() | (values and reduction.simplify_messages()):
@@ -46,13 +46,13 @@ def _kind(breach: BreachError) -> object:
 
 
 class _Reduction:
-    def __init__(self, bench: Bench, breach: BreachError) -> None:
+    def __init__(self, run: CheckRun, breach: BreachError) -> None:
         self.breach = breach
-        self._bench = bench
-        self._script: list[Call] = []
+        self._run = run
+        self._script: list[RecordedCall] = []
         self._budget = _BUDGET
 
-    def adopt(self, script: list[Call]) -> bool:
+    def adopt(self, script: list[RecordedCall]) -> bool:
         """Replay it, and keep it if it shows the fault."""
         self._budget -= len(script) + _INSTANCE_COST
         if self._budget < 0:
@@ -65,9 +65,9 @@ class _Reduction:
                 return True
         return False
 
-    def _replay(self, script: list[Call]) -> None:
-        contexts: dict[str, Context] = {}
-        with self._bench.trial() as trial:
+    def _replay(self, script: list[RecordedCall]) -> None:
+        contexts: dict[str, TrialContext] = {}
+        with self._run.trial() as trial:
             read = trial.verify if isinstance(self.breach, ProfileError) else trial.read
             for name, method, messages, _ in script:
                 if method == "new":
@@ -99,7 +99,7 @@ class _Reduction:
         before, index = self._script, 0
         while index < len(self._script):
             head, call, tail = self._script[:index], self._script[index], self._script[index + 1 :]
-            options = (o for raw in call.messages for o in _simpler(self._bench.samples.type, raw))
+            options = (o for raw in call.messages for o in _simpler(self._run.samples.type, raw))
             if not any(self.adopt([*head, call._replace(messages=(o,)), *tail]) for o in options):
                 index += 1
         return self._script != before

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from _haymow_wire import Raw, has_final
-from haymow.host._types import (
+from _haymow_wire import WitValue, has_final
+from haymow._wasm.wit import (
     BYTES,
     ROLE,
     Bool,
@@ -41,38 +41,38 @@ class Samples:
         self._is_60 = version == "0.0.60"
         self._part = self.type.fields["content"].members[0]
 
-    def message(self, role: str, *parts: Raw, final: bool = False) -> Raw:
+    def message(self, role: str, *parts: WitValue, final: bool = False) -> WitValue:
         return (role, parts, final) if self.has_final else (role, parts)
 
-    def text(self, text: str) -> Raw:
+    def text(self, text: str) -> WitValue:
         return "text", (text, "text") if self._is_60 else text
 
-    def user(self, text: str) -> Raw:
+    def user(self, text: str) -> WitValue:
         return self.message("user", self.text(text))
 
-    def answer(self, text: str) -> Raw:
+    def answer(self, text: str) -> WitValue:
         return self.message("assistant", self.text(text), final=True)
 
-    def call(self, *tags: str) -> Raw:
+    def call(self, *tags: str) -> WitValue:
         parts = []
         for tag in tags:
             call = ("weather", (("field", tag),))
             parts.append(("tool-input", ("application/json", tag, *call) if self._is_60 else call))
         return self.message("assistant", *parts)
 
-    def result(self, tag: str, text: str) -> Raw:
+    def result(self, tag: str, text: str) -> WitValue:
         text = f"{tag}: {text}"
-        payload: Raw = ((("text", ("text", text)),), (), False, ())
+        payload: WitValue = ((("text", ("text", text)),), (), False, ())
         if self._is_60:
             payload = ("text", tag, "weather", text)
         return self.message("tool", ("tool-output", payload))
 
-    def conversation(self) -> list[Raw]:
+    def conversation(self) -> list[WitValue]:
         """What Hayride's own agent pushes for a question that takes one tool call."""
         about, field = "The forecast for a field.", '{"type": "string"}'
         if self._is_60:
             schema = f'{{"type": "object", "properties": {{"field": {field}}}}}'
-            tools: Raw = ("tool-schema", ("weather", "weather", about, schema))
+            tools: WitValue = ("tool-schema", ("weather", "weather", about, schema))
         else:
             schemas = ("object", (("field", field),), ("field",)), ("object", (), ())
             hints = ("", True, False, True, True)
@@ -85,60 +85,60 @@ class Samples:
             self.answer("Yes, it stays dry until Friday."),
         ]
 
-    def chat(self, start: int, end: int, tag: str = "turn") -> list[Raw]:
+    def chat(self, start: int, end: int, tag: str = "turn") -> list[WitValue]:
         """Short questions and answers, all distinct."""
         return [
             (self.answer if n % 2 else self.user)(f"{tag} {n:05}: bale the lower field first.")
             for n in range(start, end)
         ]
 
-    def bulky(self, size: int) -> Raw:
+    def bulky(self, size: int) -> WitValue:
         """A text and, where the version has them, a blob, each of this size."""
         blobs = [("blob", prose(size).encode())] * self.has_bytes
         return self.message("user", self.text(prose(size)), *blobs)
 
-    def roles(self) -> list[Raw]:
+    def roles(self) -> list[WitValue]:
         return [self.message(role, self.text("a")) for role in ROLE.cases]
 
-    def finals(self) -> list[Raw]:
+    def finals(self) -> list[WitValue]:
         return [
             self.message(role, self.text("a"), final=final)
             for role in ROLE.cases
             for final in (False, True)
         ]
 
-    def parts(self) -> list[Raw]:
+    def parts(self) -> list[WitValue]:
         """Every case and field. Each string holds its field's name, so a mix-up shows."""
         parts = list(_variations(self._part, "", lambda name: name))
         return [*map(self._carrying, parts), self.message("user", *parts)]
 
-    def empties(self) -> list[Raw]:
+    def empties(self) -> list[WitValue]:
         parts = [*_emptied(self._part), *_variations(self._part, "", lambda _: "", b"")]
         padded = self.message("user", self.text(""), self.text("a"), ("none", None))
         return [self.message("user"), *map(self._carrying, dict.fromkeys(parts)), padded]
 
-    def texts(self) -> list[Raw]:
+    def texts(self) -> list[WitValue]:
         """Alone first, since that is the smallest example, and then in every string there is."""
         alone = [self.user(text) for text in (*_AWKWARD_TEXTS, *map(chr, range(128)))]
         everything = "".join(_AWKWARD_TEXTS)
         parts = _variations(self._part, "", lambda _: everything)
         return [*alone, *map(self._carrying, dict.fromkeys(parts))]
 
-    def blobs(self) -> list[Raw]:
+    def blobs(self) -> list[WitValue]:
         every = bytes(range(256))
         plain = set(_variations(self._part, "", lambda name: name))
         parts = _variations(self._part, "", lambda name: name, every)
         short = [("blob", data) for data in (b"\0", b"\xff", b"\xed\xa0\x80", b"a\r\n\0")]
         return [self._carrying(part) for part in (*short, *parts) if part not in plain]
 
-    def large(self) -> list[Raw]:
+    def large(self) -> list[WitValue]:
         found = [self.user(prose(size)) for size in (70_000, 4 << 20)]
         if self.has_bytes:
             # No more, since a component that the bridge cannot wrap returns some 2 MB of blobs.
             found += [self.message("user", ("blob", prose(n).encode())) for n in (70_000, 1 << 20)]
         return [*found, self.message("user", *(self.text(str(n)) for n in range(1000)))]
 
-    def _carrying(self, part: Raw) -> Raw:
+    def _carrying(self, part: WitValue) -> WitValue:
         """In the role that sends such a part, which a component may insist on."""
         roles = {"tool-input": "assistant", "tool-output": "tool"}
         roles |= {"tools": "system", "tool-schema": "system"}

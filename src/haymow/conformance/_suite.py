@@ -11,10 +11,9 @@ from pathlib import Path
 
 from haymow._loading import BUILT_INS, Source, check_digest, load, read
 from haymow._terminal import printable
-from haymow.authoring._project import declared_profile
+from haymow.authoring import declared_profile
 from haymow.conformance._checks import CHECKS, PROCEDURES
-from haymow.conformance._checks.interface import Misfit, link
-from haymow.conformance._command import command
+from haymow.conformance._checks.interface import LinkFailure, link
 from haymow.conformance._contract import (
     BreachError,
     Check,
@@ -26,10 +25,9 @@ from haymow.conformance._contract import (
 )
 from haymow.conformance._profiles import looser_than
 from haymow.conformance._reduction import reduced
-from haymow.conformance._report import Report, Result
-from haymow.conformance._trial import Bench
-from haymow.host import Component, Limits
-from haymow.host._grants import Mounts, grant
+from haymow.conformance._reporting import Report, Result, command
+from haymow.conformance._trial import CheckRun
+from haymow.host import Component, Limits, Mounts, Stage, grant, stage_of
 
 _PERFORM = {procedure.check: procedure.perform for procedure in PROCEDURES}
 _DEFAULT_INNER = "in-memory"
@@ -62,7 +60,7 @@ def run(
         LoadError: The source is missing, does not build, or is no component at all.
         ValueError: There is no such profile or check.
     """
-    chosen = select(only)
+    chosen = select_checks(only)
     suite = Suite(
         source,
         profile=profile,
@@ -77,7 +75,7 @@ def run(
     return suite.report(map(suite.perform, suite.plan(chosen)))
 
 
-def select(only: str | Iterable[str]) -> list[Check]:
+def select_checks(only: str | Iterable[str]) -> list[Check]:
     patterns = [only] if isinstance(only, str) else list(only)
     ids = [check.id for check in CHECKS]
     chosen = set() if patterns else set(ids)
@@ -117,28 +115,30 @@ class Suite:
             check_digest(binary, sha256)
         self.name, self._sha256 = binary.name, binary.sha256
         self._spelled = binary.name if isinstance(source, str | os.PathLike) else "COMPONENT.wasm"
-        self._subject: Component | Misfit
+        self._subject: Stage | LinkFailure
         linked = link(binary)
-        if inner is None and not isinstance(linked, Misfit) and linked.inner_version:
+        if inner is None and not isinstance(linked, LinkFailure) and linked.inner_version:
             inner = _DEFAULT_INNER
         if inner is not None and not isinstance(inner, Component):
             inner = load(inner, limits=limits)
-        self._inner = inner
-        if isinstance(linked, Misfit):
+        self._inner = stage_of(inner) if inner else None
+        if isinstance(linked, LinkFailure):
             self._subject = linked
         else:
-            self._subject = Component(linked, binary.name, self._grants, inner)
+            self._subject = Stage(linked, binary.name, self._grants, self._inner)
 
     def plan(self, chosen: list[Check]) -> list[Check]:
         """A component that cannot be linked must fail, whichever checks were asked for."""
-        needed = self._subject.check if isinstance(self._subject, Misfit) else None
+        needed = self._subject.check if isinstance(self._subject, LinkFailure) else None
         return [check for check in CHECKS if check in chosen or check is needed]
 
     def report(self, results: Iterable[Result]) -> Report:
         return Report(
             component=self.name,
             sha256=self._sha256,
-            version=None if isinstance(self._subject, Misfit) else self._subject.version,
+            version=None
+            if isinstance(self._subject, LinkFailure)
+            else self._subject.program.version,
             inner=self._inner.name if self._inner else None,
             profile=self.profile,
             strict=self.strict,
@@ -158,12 +158,12 @@ class Suite:
         )
 
     def _attempt(self, check: Check, profile: Profile) -> Result:
-        if isinstance(self._subject, Misfit):
+        if isinstance(self._subject, LinkFailure):
             return _unlinked(check, self._subject)
         if check not in _PERFORM:  # One of the interface's, which linking has passed.
             return Result(check=check, outcome=Outcome.PASSED)
         try:
-            remark = self._put_through(check, profile)
+            remark = self._run_check(check, profile)
         except BreachError as breach:
             return Result(
                 check=check,
@@ -190,13 +190,13 @@ class Suite:
             )
         return Result(check=check, outcome=Outcome.PASSED, message=remark or "")
 
-    def _put_through(self, check: Check, profile: Profile) -> str | None:
-        assert isinstance(self._subject, Component)
-        bench = Bench(self._subject, profile, self.seed, wants_example=profile is self.profile)
+    def _run_check(self, check: Check, profile: Profile) -> str | None:
+        assert isinstance(self._subject, Stage)
+        run = CheckRun(self._subject, profile, self.seed, wants_example=profile is self.profile)
         try:
-            return _PERFORM[check](bench)
+            return _PERFORM[check](run)
         except BreachError as breach:
-            raise reduced(bench, breach) from None
+            raise reduced(run, breach) from None
 
     def _loosen(self, check: Check, profile: Profile) -> Profile | None:
         """Run it again: the first wrong view may hide a crash that no profile allows."""
@@ -205,12 +205,12 @@ class Suite:
         return result.would_pass if result.outcome in (Outcome.FAILED, Outcome.ERROR) else looser
 
 
-def _unlinked(check: Check, misfit: Misfit) -> Result:
-    if check is misfit.check:
-        return Result(check=check, outcome=Outcome.FAILED, message=misfit.problem)
-    if check in misfit.passed:
+def _unlinked(check: Check, failure: LinkFailure) -> Result:
+    if check is failure.check:
+        return Result(check=check, outcome=Outcome.FAILED, message=failure.problem)
+    if check in failure.passed:
         return Result(check=check, outcome=Outcome.PASSED)
-    return Result(check=check, outcome=Outcome.SKIPPED, message=f"{misfit.check.id} failed.")
+    return Result(check=check, outcome=Outcome.SKIPPED, message=f"{failure.check.id} failed.")
 
 
 def _profile(name: str | None) -> Profile:

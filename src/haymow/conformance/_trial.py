@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from _haymow_wire import Raw
+from _haymow_wire import WitValue
 from haymow.conformance._contract import (
     BreachError,
     BrokenErrorResourceError,
-    Call,
     CrashError,
     HangError,
     Profile,
+    RecordedCall,
     TooLargeError,
     UnprovokedError,
 )
@@ -25,60 +25,58 @@ from haymow.conformance._notation import counted, show
 from haymow.conformance._profiles import judge
 from haymow.conformance._samples import Samples
 from haymow.errors import ContextError, LimitError, MessageError, TrapError
-from haymow.host import Component, Mount
-from haymow.host._instance import Instance
+from haymow.host import ComponentInstance, HostExhaustedError, Mount, Stage
 
 # A check may take this many times the limit on one call, and this many seconds whatever that is.
-_PATIENCE, _LEAST_PATIENCE = 12, 120.0
+_TIMEOUTS_PER_CHECK, _LEAST_SECONDS = 12, 120.0
 _FIRST_CALLS, _LAST_CALLS = 6, 10
 _STDERR_LINES = 30
 
 
-class Bench:
+class CheckRun:
     """All that one run of one check works with."""
 
-    def __init__(
-        self, component: Component, profile: Profile, seed: int, *, wants_example: bool
-    ) -> None:
-        self.component = component
+    def __init__(self, stage: Stage, profile: Profile, seed: int, *, wants_example: bool) -> None:
+        self.stage = stage
+        self.limits = stage.grants.limits
         self.profile = profile
         self.seed = seed
         self.wants_example = wants_example  # False if only the outcome will be used.
-        self.samples = Samples(component.version)
-        self._patience = max(_PATIENCE * component.limits.timeout, _LEAST_PATIENCE)
-        self._deadline = time.monotonic() + self._patience
+        self.samples = Samples(stage.program.version)
+        self._seconds = max(_TIMEOUTS_PER_CHECK * self.limits.timeout, _LEAST_SECONDS)
+        self._deadline = time.monotonic() + self._seconds
 
-    def mind_the_time(self) -> None:
+    def check_deadline(self) -> None:
         """Thousands of calls can each be within the limit, and together take hours."""
         if time.monotonic() > self._deadline:
             raise UnprovokedError(
-                f"The component is too slow to finish this check in {self._patience:g} s."
+                f"The component is too slow to finish this check in {self._seconds:g} s."
                 " A higher timeout allows it longer."
             )
 
     @contextmanager
     def trial(self, *, memory: int | None = None) -> Iterator["Trial"]:
-        """Start an instance. A trap in the block, like any breach, leaves with the evidence."""
+        """Start an instance. A failure in the block is raised with the calls that led to it."""
         with ExitStack() as stack:
-            component, trial = _isolated(self.component, memory, stack), None
+            stage, trial = _isolated(self.stage, memory, stack), None
             try:
-                instance = component._instantiate()
+                instance = stage.instantiate()
                 stack.callback(instance.close)
                 yield (trial := Trial(self, instance))
+            except HostExhaustedError:
+                raise
             except TrapError as trap:
-                if isinstance(trap, LimitError) and trap._is_the_hosts:
-                    raise
                 raise _with_evidence(_breach_of(trap), trial, trap.stderr) from None
             except BreachError as breach:
                 raise _with_evidence(breach, trial, "") from None
 
 
-def _isolated(component: Component, memory: int | None, stack: ExitStack) -> Component:
+def _isolated(stage: Stage, memory: int | None, stack: ExitStack) -> Stage:
     """The same component, on a copy of each writable folder and perhaps with less memory.
 
     So no trial sees another's files, and the user's own are never filled with test messages.
     """
-    grants = component._grants
+    grants = stage.grants
     mounts = dict(grants.mounts)
     for path, mount in grants.mounts.items():
         if mount.writable:
@@ -86,9 +84,9 @@ def _isolated(component: Component, memory: int | None, stack: ExitStack) -> Com
             shutil.copytree(mount.host_path, copy, symlinks=True, dirs_exist_ok=True)
             mounts[path] = Mount(copy, writable=True)
     limits = dataclasses.replace(grants.limits, memory=memory or grants.limits.memory)
-    inner = component._inner and _isolated(component._inner, memory, stack)
+    inner = stage.inner and _isolated(stage.inner, memory, stack)
     grants = dataclasses.replace(grants, mounts=mounts, limits=limits)
-    return Component(component._program, component.name, grants, inner)
+    return dataclasses.replace(stage, grants=grants, inner=inner)
 
 
 def _sentence(error: Exception) -> str:
@@ -102,7 +100,7 @@ def _breach_of(trap: TrapError) -> BreachError:
 
 
 def _with_evidence(breach: BreachError, trial: "Trial | None", stderr: str) -> BreachError:
-    if trial and not breach.calls:  # Where trials nest, the innermost one tells the story.
+    if trial and not breach.calls:  # Where trials nest, keep the innermost one's calls.
         breach.calls, breach.script = trial.transcript(), trial.calls
         stderr = stderr or trial.stderr
     breach.stderr = breach.stderr or "\n".join(stderr.rstrip().split("\n")[-_STDERR_LINES:])
@@ -110,41 +108,41 @@ def _with_evidence(breach: BreachError, trial: "Trial | None", stderr: str) -> B
 
 
 @dataclass(eq=False)
-class Context:
+class TrialContext:
     name: str
     handle: Any = None
-    accepted: list[Raw] = field(default_factory=list)
+    accepted: list[WitValue] = field(default_factory=list)
 
 
-def _unbatched(call: Call) -> list[Call]:
+def _unbatched(call: RecordedCall) -> list[RecordedCall]:
     if not 1 < len(call.messages) <= _FIRST_CALLS:
         return [call]
-    accepted = [Call(call.context, "push", (raw,)) for raw in call.messages[:-1]]
+    accepted = [RecordedCall(call.context, "push", (raw,)) for raw in call.messages[:-1]]
     return [*accepted, call._replace(messages=call.messages[-1:])]
 
 
 class Trial:
-    def __init__(self, bench: Bench, instance: Instance) -> None:
-        self._bench = bench
+    def __init__(self, run: CheckRun, instance: ComponentInstance) -> None:
+        self._run = run
         self._instance = instance
-        self._message = bench.samples.type
+        self._message = run.samples.type
         self._made = 0
-        self.calls: list[Call] = []
+        self.calls: list[RecordedCall] = []
 
     @property
     def stderr(self) -> str:
         return self._instance.output
 
-    def new(self) -> Context:
-        context = Context("abcdefgh"[self._made] if self._made < 8 else f"c{self._made + 1}")
+    def new(self) -> TrialContext:
+        context = TrialContext("abcdefgh"[self._made] if self._made < 8 else f"c{self._made + 1}")
         self._made += 1
-        self._record(Call(context.name, "new"))
+        self._record(RecordedCall(context.name, "new"))
         context.handle = self._instance.new()
         return context
 
-    def offer(self, context: Context, *raws: Raw) -> ContextError | None:
+    def offer(self, context: TrialContext, *raws: WitValue) -> ContextError | None:
         """Push in one batch, up to the first refusal, which is returned."""
-        self._record(Call(context.name, "push", raws))
+        self._record(RecordedCall(context.name, "push", raws))
         try:
             self._instance.push(context.handle, raws)
         except MessageError as error:
@@ -152,14 +150,14 @@ class Trial:
             raise TooLargeError(str(error)) from None
         except ContextError as error:
             context.accepted += raws[: error.accepted]
-            self.calls[-1] = Call(context.name, "push", raws[: error.accepted + 1], True)
+            self.calls[-1] = RecordedCall(context.name, "push", raws[: error.accepted + 1], True)
             self._require_working(error)
             return error
         context.accepted += raws
         return None
 
-    def read(self, context: Context) -> list[Raw]:
-        self._record(Call(context.name, "messages"))
+    def read(self, context: TrialContext) -> list[WitValue]:
+        self._record(RecordedCall(context.name, "messages"))
         try:
             return self._instance.read(context.handle)
         except ContextError as error:
@@ -167,20 +165,20 @@ class Trial:
             self._require_working(error)
             raise BreachError(_sentence(error)) from None
 
-    def verify(self, context: Context) -> list[Raw]:
+    def verify(self, context: TrialContext) -> list[WitValue]:
         view = self.read(context)
         self.hold_to_profile(context, view)
         return view
 
-    def hold_to_profile(self, context: Context, view: list[Raw]) -> None:
-        judge(self._bench.profile, self._message, context.accepted, view)
+    def hold_to_profile(self, context: TrialContext, view: list[WitValue]) -> None:
+        judge(self._run.profile, self._message, context.accepted, view)
 
-    def drop(self, context: Context) -> None:
-        self._record(Call(context.name, "drop"))
+    def drop(self, context: TrialContext) -> None:
+        self._record(RecordedCall(context.name, "drop"))
         self._instance.drop(context.handle)
 
-    def _record(self, call: Call) -> None:
-        self._bench.mind_the_time()
+    def _record(self, call: RecordedCall) -> None:
+        self._run.check_deadline()
         self.calls.append(call)
 
     def _require_working(self, error: ContextError) -> None:
@@ -199,7 +197,7 @@ class Trial:
         lines.insert(_FIRST_CALLS, f"... {counted(left_out, 'more call')}")
         return lines
 
-    def _line(self, call: Call, times: int) -> str:
+    def _line(self, call: RecordedCall, times: int) -> str:
         if call.method == "new":
             return f"{call.context} = context()"
         if call.method == "drop":

@@ -10,7 +10,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from haymow.host._types import Bool, Bytes, Enum, List, Record, String, Type, Variant
+from haymow._wasm.wit import Bool, Bytes, Enum, List, Record, String, Type, Variant
 
 _MOST_ITEMS = 3
 _MOST_PIECES = 4

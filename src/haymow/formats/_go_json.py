@@ -8,59 +8,24 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from _haymow_wire.values import clean_text, freeze, thaw, to_base64
+from haymow._conversion import Json, expect, from_base64, inside
+from haymow._wasm import wit
 from haymow.errors import MessageError
-from haymow.formats._extra import Json
-from haymow.formats._media import from_base64
-from haymow.formats._reading import expect, inside
-from haymow.messages._values import clean_text, freeze, thaw, to_base64
+
+VERSION = "0.0.65"
+CONTENT = wit.content_type(VERSION)
+
+# Go spells everything as WIT does but for a tool's schema. There `schema-type` is `type`, the
+# properties are an object, and empty properties and `required` are left out.
+_SCHEMA = "tool-schema"
+_PROPERTIES = wit.Type()
 
 
-class _Variant(dict[str, Any]):
-    """Its cases, by name. A plain dict is a record, and a list of one type is a list of those."""
-
-
-_PAIRS, _PROPERTIES = "pairs", "properties"
-_SCHEMA = {"type": str, "properties": _PROPERTIES, "required": [str]}
-_HINTS = ("read-only-hint", "destructive-hint", "idempotent-hint", "open-world-hint")
-_TOOL = {
-    **dict.fromkeys(("name", "title", "description"), str),
-    **dict.fromkeys(("input-schema", "output-schema"), _SCHEMA),
-    "annotations": {"title": str, **dict.fromkeys(_HINTS, bool)},
-}
-_MEDIA = {"content-type": str, "data": bytes, "mime-type": str}
-_RESOURCE = dict.fromkeys(("uri", "name", "title", "mime-type"), str)
-_RESULT_CONTENT = _Variant(
-    {
-        "none": None,
-        "text": {"content-type": str, "text": str},
-        "image": _MEDIA,
-        "audio": _MEDIA,
-        "resource-link": dict.fromkeys(
-            ("content-type", "uri", "name", "description", "mime-type"), str
-        ),
-        "resource-content": {
-            "content-type": str,
-            "resource-contents": _Variant(
-                none=None, text={**_RESOURCE, "text": str}, blob={**_RESOURCE, "blob": bytes}
-            ),
-        },
-    }
-)
-CONTENT = _Variant(
-    {
-        "none": None,
-        "text": str,
-        "blob": bytes,
-        "tools": [_TOOL],
-        "tool-input": {"name": str, "arguments": _PAIRS},
-        "tool-output": {
-            "content": [_RESULT_CONTENT],
-            "structured-content": _PAIRS,
-            "is-error": bool,
-            "meta": _PAIRS,
-        },
-    }
-)
+def _fields(record: wit.Record) -> dict[str, wit.Type]:
+    if record.name != _SCHEMA:
+        return record.fields
+    return {"type": wit.STRING, "properties": _PROPERTIES, "required": record.fields["required"]}
 
 
 @dataclass
@@ -71,19 +36,19 @@ class Spelling:
     """By the path of their record, the fields that the interface does not have."""
 
 
-def _zero(kind: Any) -> Any:
-    if isinstance(kind, _Variant):
+def _zero(kind: wit.Type) -> Any:
+    if isinstance(kind, wit.Variant):
         return ("none", None)
-    if isinstance(kind, dict):
-        return tuple(map(_zero, kind.values()))
-    return kind() if isinstance(kind, type) else ()
+    if isinstance(kind, wit.Record):
+        return tuple(map(_zero, _fields(kind).values()))
+    return {wit.BOOL: False, wit.STRING: "", wit.BYTES: b""}.get(kind, ())
 
 
-def _omitted_when_empty(record: Json, name: str) -> bool:
-    return record is _SCHEMA and name != "type"
+def _omitted_when_empty(record: wit.Record, name: str) -> bool:
+    return record.name == _SCHEMA and name != "type"
 
 
-def read(value: Any, kind: Any, spelling: Spelling, path: str = "") -> Any:
+def read(value: Any, kind: wit.Type | None, spelling: Spelling, path: str = "") -> Any:
     """Return the WIT value, as nested tuples."""
     if kind is None:
         if value not in (None, {}):
@@ -91,34 +56,34 @@ def read(value: Any, kind: Any, spelling: Spelling, path: str = "") -> Any:
         if value is not None:
             spelling.quirks[path] = "empty"
         return None
-    if isinstance(kind, _Variant):
-        if len(expect(value, dict, "it")) != 1 or not value.keys() <= kind.keys():
-            raise MessageError(f"it must have just one key, out of {', '.join(kind)}.")
+    if isinstance(kind, wit.Variant):
+        if len(expect(value, dict, "it")) != 1 or not value.keys() <= kind.cases.keys():
+            raise MessageError(f"it must have just one key, out of {', '.join(kind.cases)}.")
         ((case, payload),) = value.items()
         with inside(case):
-            return case, read(payload, kind[case], spelling, f"{path}/{case}")
-    if isinstance(kind, dict):
+            return case, read(payload, kind.cases[case], spelling, f"{path}/{case}")
+    if isinstance(kind, wit.Record):
         return _read_record(expect(value, dict, "it"), kind, spelling, path)
-    if isinstance(kind, list):
+    if isinstance(kind, wit.List) and kind is not wit.PAIRS:
         items = enumerate(expect(value, list, "it"))
-        return tuple(read(item, kind[0], spelling, f"{path}/{index}") for index, item in items)
-    if kind is bytes:
+        return tuple(read(item, kind.item, spelling, f"{path}/{index}") for index, item in items)
+    if kind is wit.BYTES:
         return _read_bytes(value, spelling, path)
-    if kind == _PROPERTIES:
+    if kind is _PROPERTIES:
         return tuple((clean_text(k), _as_text(v)) for k, v in expect(value, dict, "it").items())
-    if kind == _PAIRS:
+    if kind is wit.PAIRS:
         for pair in expect(value, list, "it"):
             if not isinstance(pair, list) or list(map(type, pair)) != [str, str]:
                 raise MessageError('each item must be two strings, such as ["city", "Oslo"].')
         return tuple((clean_text(key), clean_text(text)) for key, text in value)
-    return clean_text(expect(value, kind, "it"))
+    return clean_text(expect(value, bool if kind is wit.BOOL else str, "it"))
 
 
-def _read_record(value: Json, kind: Json, spelling: Spelling, path: str) -> tuple[Any, ...]:
-    if unknown := {name: item for name, item in value.items() if name not in kind}:
+def _read_record(value: Json, kind: wit.Record, spelling: Spelling, path: str) -> tuple[Any, ...]:
+    if unknown := {name: item for name, item in value.items() if name not in _fields(kind)}:
         spelling.unknown[path] = unknown
     fields = []
-    for name, inner in kind.items():
+    for name, inner in _fields(kind).items():
         where, omitted = f"{path}/{name}", _omitted_when_empty(kind, name)
         if value.get(name) is None:
             if name in value or not omitted:
@@ -158,27 +123,29 @@ def _as_value(text: str) -> Any:
         return text
 
 
-def write(raw: Any, kind: Any, spelling: Spelling, path: str = "") -> Any:
+def write(raw: Any, kind: wit.Type | None, spelling: Spelling, path: str = "") -> Any:
     """Return the JSON. A quirk only applies while it would hide nothing."""
     if kind is None:
         return {} if spelling.quirks.get(path) == "empty" else None
-    if isinstance(kind, _Variant):
+    if isinstance(kind, wit.Variant):
         case, payload = raw
-        return {case: write(payload, kind[case], spelling, f"{path}/{case}")}
-    if isinstance(kind, dict):
+        return {case: write(payload, kind.cases[case], spelling, f"{path}/{case}")}
+    if isinstance(kind, wit.Record):
         return _write_record(raw, kind, spelling, path)
-    if isinstance(kind, list):
-        return [write(item, kind[0], spelling, f"{path}/{index}") for index, item in enumerate(raw)]
-    if kind is bytes:
+    if isinstance(kind, wit.List) and kind is not wit.PAIRS:
+        return [
+            write(item, kind.item, spelling, f"{path}/{index}") for index, item in enumerate(raw)
+        ]
+    if kind is wit.BYTES:
         return to_base64(raw) if spelling.quirks.get(path) == "base64" else list(raw)
-    if kind == _PROPERTIES:
+    if kind is _PROPERTIES:
         return {name: _as_value(text) for name, text in raw}
-    return list(map(list, raw)) if kind == _PAIRS else raw
+    return list(map(list, raw)) if kind is wit.PAIRS else raw
 
 
-def _write_record(raw: tuple[Any, ...], kind: Json, spelling: Spelling, path: str) -> Json:
+def _write_record(raw: tuple[Any, ...], kind: wit.Record, spelling: Spelling, path: str) -> Json:
     record: Json = {}
-    for (name, inner), item in zip(kind.items(), raw, strict=True):
+    for (name, inner), item in zip(_fields(kind).items(), raw, strict=True):
         where = f"{path}/{name}"
         usual = "absent" if _omitted_when_empty(kind, name) else None
         quirk = spelling.quirks.get(where, usual) if item == _zero(inner) else None
@@ -186,5 +153,5 @@ def _write_record(raw: tuple[Any, ...], kind: Json, spelling: Spelling, path: st
             record[name] = None if quirk == "null" else write(item, inner, spelling, where)
     unknown = spelling.unknown.get(path)
     if isinstance(unknown, dict):
-        record |= {name: item for name, item in unknown.items() if name not in kind}
+        record |= {name: item for name, item in unknown.items() if name not in _fields(kind)}
     return record

@@ -9,26 +9,49 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from haymow.errors import MessageError
-from haymow.formats import _content, _media
-from haymow.formats._extra import Extras, Json, Kept, checksum, guard, overlay
-from haymow.formats._pairing import Entry, Rules, arrange, mark_oddities
-from haymow.formats._reading import (
+from _haymow_wire.values import to_base64
+from haymow._conversion import (
+    ANY_IMAGE,
+    PDF,
+    EncodeReport,
+    Entry,
+    Extras,
+    Json,
+    Kept,
+    Rules,
+    arguments_of,
+    arrange,
     as_list,
+    checksum,
+    enclose,
+    enclosures,
+    from_base64,
+    guard,
+    identified,
+    is_image,
+    is_web,
+    mark_unpaired,
     member,
     need,
     need_role,
+    overlay,
+    own_block,
     plain,
     prune,
+    read_content,
     read_each,
+    result_parts,
+    stand_in,
     take,
     take_text,
+    write_content,
 )
-from haymow.formats._report import Report
+from haymow.errors import MessageError
 from haymow.messages import (
     Blob,
     Link,
     Message,
+    MessageLike,
     Opaque,
     Part,
     Reasoning,
@@ -36,9 +59,8 @@ from haymow.messages import (
     Text,
     ToolCall,
     ToolResult,
+    as_messages,
 )
-from haymow.messages._message import MessageLike, as_messages
-from haymow.messages._values import to_base64
 
 __all__ = ["decode", "encode"]
 
@@ -66,13 +88,13 @@ def decode(data: Iterable[Any]) -> list[Message]:
     items = [_reply(item) if _is_response(item) else item for item in as_list(data)]
     before = None
     for role, first, *rest in read_each(items, _read_turn):
-        if before is Role.ASSISTANT:  # The last turn is spared: it may be a reply, to go on from.
+        if before is Role.ASSISTANT:  # Never the last turn, which may be a prefill to continue.
             messages[-1] = _mark_unfinished(messages[-1])
         # Without the mark, `encode` would join this turn to the last one, or to `system`.
         separate = role in (before, Role.SYSTEM)
         messages += [_EXTRAS.mark(first, separate=True) if separate else first, *rest]
         before = role
-    return mark_oddities(messages, _RULES)
+    return mark_unpaired(messages, _RULES)
 
 
 def encode(messages: Iterable[MessageLike]) -> dict[str, Any]:
@@ -81,7 +103,7 @@ def encode(messages: Iterable[MessageLike]) -> dict[str, Any]:
     What they cannot carry is reported by a `FormatWarning`.
     """
     checked = as_messages(messages)
-    report = Report(_EXTRAS.format)
+    report = EncodeReport(_EXTRAS.format)
     system: list[Entry] = []
     conversation: list[Message] = []
     for message in checked:
@@ -112,7 +134,7 @@ def _reply(response: object) -> Json:
 
 
 def _mark_unfinished(message: Message) -> Message:
-    """Mark an assistant's turn that is empty or ends with thinking, which `encode` would mend."""
+    """Mark an assistant's turn that is empty or ends with thinking, which `encode` would repair."""
     parts = list(message.content)
     if not parts:
         return _EXTRAS.mark(message, as_is=True)
@@ -148,7 +170,7 @@ def _read_turn(item: Json) -> tuple[Role, Message, *tuple[Message, ...]]:
 
 
 def _read_content(fields: Json, key: str, role: Role) -> tuple[list[Any], Json]:
-    parts, marks = _content.read_content(fields, key, lambda block: _read_block(block, role))
+    parts, marks = read_content(fields, key, lambda block: _read_block(block, role))
     return [_EXTRAS.mark(p, as_is=True) if _is_blank(p) else p for p in parts], marks
 
 
@@ -204,18 +226,18 @@ def _read_source(block: Json, source: Json, role: Role) -> Sequence[Part]:
     if form == "content":
         return _read_enclosed(block, source)
     if form == "text":
-        return _content.enclose([Text(text=take(source, "data", str))], block, _EXTRAS)
+        return enclose([Text(text=take(source, "data", str))], block, _EXTRAS)
     if form == "url":
-        mime_type = _media.ANY_IMAGE if kind == "image" else _media.PDF
+        mime_type = ANY_IMAGE if kind == "image" else PDF
         part = Link(uri=take(source, "url", str), mime_type=mime_type)
-    elif form == "base64" and (data := _media.from_base64(source.get("data"))) is not None:
+    elif form == "base64" and (data := from_base64(source.get("data"))) is not None:
         del source["data"]
         part = Blob(data=data, mime_type=take(source, "media_type", str))
     else:
         return ()
     del source["type"]
     prune(block, "source")
-    if kind == _usual_type(part, role) == _usual_type(_media.identified(part), role):
+    if kind == _usual_type(part, role) == _usual_type(identified(part), role):
         del block["type"]
     return [part.model_copy(update={"extra": _EXTRAS.keep(block)}) if block else part]
 
@@ -226,10 +248,10 @@ def _read_enclosed(block: Json, holder: Json) -> Sequence[Part]:
     if isinstance(content, list) and not all(map(_is_flat, content)):
         return ()
     listed = isinstance(content, list)
-    parts, _ = _content.read_content(holder, "content", lambda b: _read_block(b, Role.TOOL))
+    parts, _ = read_content(holder, "content", lambda b: _read_block(b, Role.TOOL))
     if parts and listed:
         holder["content"] = []
-    return _content.enclose(parts, block, _EXTRAS) if parts else ()
+    return enclose(parts, block, _EXTRAS) if parts else ()
 
 
 def _is_flat(block: object) -> bool:
@@ -241,22 +263,22 @@ def _usual_type(part: Part, role: Role) -> str | None:
     """The block that media becomes in this place, or None if the API would refuse it."""
     if role not in (Role.USER, Role.TOOL) or not isinstance(part, Blob | Link):
         return None
-    if _media.is_image(part):
+    if is_image(part):
         return "image"
-    if part.mime_type == _media.PDF and (isinstance(part, Blob) or _media.is_web(part)):
+    if part.mime_type == PDF and (isinstance(part, Blob) or is_web(part)):
         return "document"
     return None
 
 
-def _write_system(entries: list[Entry], report: Report) -> Json:
+def _write_system(entries: list[Entry], report: EncodeReport) -> Json:
     blocks = [block for e in entries for block in _write_blocks(e.parts, Role.SYSTEM, report)]
     kept = _EXTRAS.of(entries[0].extra if entries else {})
     if not blocks and not kept.marked("empty"):
         return {}
-    return _content.write_content("system", blocks, kept)
+    return write_content("system", blocks, kept)
 
 
-def _write_turns(entries: list[Entry], report: Report) -> list[Json]:
+def _write_turns(entries: list[Entry], report: EncodeReport) -> list[Json]:
     turns: list[tuple[Role, Kept, list[Json], list[Json]]] = []
     entries = _without_stranded_thinking(entries, report)
     for entry in entries:
@@ -278,17 +300,17 @@ def _write_turns(entries: list[Entry], report: Report) -> list[Json]:
             turns.append((role, kept, said, calls))
     return [
         overlay(
-            {"role": role.value, **_content.write_content("content", said + calls, kept)},
+            {"role": role.value, **write_content("content", said + calls, kept)},
             kept.fields(),
         )
         for role, kept, said, calls in turns
     ]
 
 
-def _without_stranded_thinking(entries: list[Entry], report: Report) -> list[Entry]:
+def _without_stranded_thinking(entries: list[Entry], report: EncodeReport) -> list[Entry]:
     """The API refuses a turn that ends with thinking."""
     kept = []
-    answered = True  # At the very end, that may be yet to come.
+    answered = True  # In the last turn, a result may be yet to come.
     for entry in reversed(entries):
         parts = []
         answered = answered and entry.role is Role.ASSISTANT
@@ -313,9 +335,9 @@ def _calls_last(parts: list[Part]) -> tuple[Sequence[Part], Sequence[Part]]:
     return [part for part in parts if not isinstance(part, ToolCall)], calls
 
 
-def _write_blocks(parts: Sequence[Part], role: Role, report: Report) -> list[Json]:
+def _write_blocks(parts: Sequence[Part], role: Role, report: EncodeReport) -> list[Json]:
     blocks = []
-    for wrapper, group in _content.enclosures(parts, _EXTRAS):
+    for wrapper, group in enclosures(parts, _EXTRAS):
         if wrapper and (enclosed := _write_enclosed(wrapper, group, report)):
             blocks.append(enclosed)
             continue
@@ -327,7 +349,7 @@ def _write_blocks(parts: Sequence[Part], role: Role, report: Report) -> list[Jso
     return blocks
 
 
-def _write_enclosed(wrapper: Json, parts: list[Part], report: Report) -> Json | None:
+def _write_enclosed(wrapper: Json, parts: list[Part], report: EncodeReport) -> Json | None:
     holder = wrapper if wrapper.get("type") == "search_result" else wrapper.get("source")
     if wrapper.get("type") not in ("search_result", *_MEDIA) or not isinstance(holder, dict):
         return None
@@ -341,8 +363,8 @@ def _write_enclosed(wrapper: Json, parts: list[Part], report: Report) -> Json | 
     return wrapper
 
 
-def _write_block(part: Part, role: Role, report: Report) -> Json | None:
-    if block := _content.own_block(part, _EXTRAS):
+def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
+    if block := own_block(part, _EXTRAS):
         return block
     kept = _EXTRAS.of(part.extra)
     if isinstance(part, ToolCall):
@@ -353,12 +375,12 @@ def _write_block(part: Part, role: Role, report: Report) -> Json | None:
         return _write_thinking(part, kept, report)
     kind = kept.choice("type", _MEDIA)
     if kind is None:
-        part = _media.identified(part)
+        part = identified(part)
         kind = _usual_type(part, role)
     if isinstance(part, Text):
         return overlay({"type": "text", "text": part.text}, kept.fields_for(part.text, _DERIVED))
     if kind is None or not isinstance(part, Blob | Link):
-        text = _media.stand_in(part, f"{role}'s content", report)
+        text = stand_in(part, f"{role}'s content", report)
         return {"type": "text", "text": text.text} if text and not _is_blank(text) else None
     if isinstance(part, Link):
         source = {"type": "url", "url": part.uri}
@@ -367,7 +389,7 @@ def _write_block(part: Part, role: Role, report: Report) -> Json | None:
     return overlay({"type": kind, "source": source}, kept.fields())
 
 
-def _write_thinking(part: Reasoning, kept: Kept, report: Report) -> Json | None:
+def _write_thinking(part: Reasoning, kept: Kept, report: EncodeReport) -> Json | None:
     if kept.choice("type", ["redacted_thinking"]):
         return kept.fields()
     if not kept.describes(part.text):
@@ -376,8 +398,8 @@ def _write_thinking(part: Reasoning, kept: Kept, report: Report) -> Json | None:
     return overlay({"type": "thinking", "thinking": part.text}, kept.fields())
 
 
-def _write_call(call: ToolCall, kept: Kept, report: Report) -> Json:
-    arguments = _content.arguments_of(call)
+def _write_call(call: ToolCall, kept: Kept, report: EncodeReport) -> Json:
+    arguments = arguments_of(call)
     if arguments is None:
         report.changed('put arguments that are not a JSON object under the key "INVALID_JSON"')
         arguments = {"INVALID_JSON": call.arguments}
@@ -385,13 +407,13 @@ def _write_call(call: ToolCall, kept: Kept, report: Report) -> Json:
     return overlay(block | {"name": call.name}, kept.fields()) | {"input": arguments}
 
 
-def _write_result(result: ToolResult, kept: Kept, report: Report) -> Json:
+def _write_result(result: ToolResult, kept: Kept, report: EncodeReport) -> Json:
     block: Json = {"type": "tool_result"}
     if result.call_id:
         block["tool_use_id"] = result.call_id
-    blocks = _write_blocks(_content.result_parts(result, report), Role.TOOL, report)
+    blocks = _write_blocks(result_parts(result, report), Role.TOOL, report)
     # The API refuses an error with no content.
-    block |= _content.write_content("content", blocks, kept, empty="Error" * result.is_error)
+    block |= write_content("content", blocks, kept, empty="Error" * result.is_error)
     as_is = any(_EXTRAS.of(part.extra).marked("as_is") for part in result.content)
     if result.is_error and (as_is or _is_all_text(blocks)):
         block["is_error"] = True

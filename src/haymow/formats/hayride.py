@@ -8,21 +8,41 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from _haymow_wire import Plain, Raw, lift, lower
+from _haymow_wire import Fields, WitValue, lift, lower
+from haymow._conversion import (
+    EncodeReport,
+    Entry,
+    Extras,
+    Json,
+    Kept,
+    Rules,
+    arguments_of,
+    arrange,
+    as_list,
+    expect,
+    need_role,
+    overlay,
+    read_each,
+    read_list,
+    take,
+)
 from haymow.errors import MessageError
 from haymow.formats import _go_json
-from haymow.formats._content import arguments_of
-from haymow.formats._extra import Extras, Json, Kept, overlay
 from haymow.formats._go_json import Spelling
-from haymow.formats._pairing import Entry, Rules, arrange
-from haymow.formats._reading import as_list, expect, need_role, read_each, read_list, take
-from haymow.formats._report import Report
-from haymow.messages import Message, Opaque, Part, Reasoning, Role, ToolCall, ToolResult
-from haymow.messages._message import MessageLike, as_messages
+from haymow.messages import (
+    Message,
+    MessageLike,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    ToolCall,
+    ToolResult,
+    as_messages,
+)
 
 __all__ = ["decode", "encode"]
 
-_VERSION = "0.0.65"
 # `extra["hayride"]` is for the WIT value itself. This one is for how its JSON was spelled.
 _EXTRAS = Extras("hayride_json")
 _RULES = Rules(_EXTRAS, id_pattern=r"(?s).*", plain_names=False, ordered=True)
@@ -36,7 +56,7 @@ def decode(data: Iterable[Any]) -> list[Message]:
 def encode(messages: Iterable[MessageLike]) -> list[Any]:
     """Return Hayride's JSON. What it cannot carry is reported by a `FormatWarning`."""
     checked = as_messages(messages)
-    report = Report("hayride", own=_EXTRAS.format)
+    report = EncodeReport("hayride", own=_EXTRAS.format)
     if any(_has_id(part) for message in checked for part in message.content):
         report.left_out("call ids, and put results in the order of their calls")
         entries = arrange(checked, _RULES, report)
@@ -72,26 +92,26 @@ def _read_message(item: Json) -> Message:
     return Message.model_validate({"role": role, **fields})
 
 
-def _read_part(value: Json) -> Plain:
+def _read_part(value: Json) -> Fields:
     spelling = Spelling()
     part = _lift(_go_json.read(value, _go_json.CONTENT, spelling))
     extra = _EXTRAS.keep(spelling.unknown, spelling=spelling.quirks or None)
     return part | {"extra": part.get("extra", {}) | extra}
 
 
-def _lift(raw: Raw) -> Plain:
+def _lift(raw: WitValue) -> Fields:
     if raw[0] == "blob":  # Whatever it starts with, it is no envelope here.
         return {"type": "blob", "data": raw[1]}
-    part: Plain = lift(("user", (raw,), False), _VERSION)["content"][0]
+    part: Fields = lift(("user", (raw,), False), _go_json.VERSION)["content"][0]
     return part
 
 
-def _lower(part: Plain) -> Raw:
-    raw: Raw = lower({"role": "user", "content": [part]}, _VERSION)[1][0]
+def _lower(part: Fields) -> WitValue:
+    raw: WitValue = lower({"role": "user", "content": [part]}, _go_json.VERSION)[1][0]
     return ("blob", part["data"]) if raw[0] == "blob" else raw
 
 
-def _write_entry(entry: Entry, report: Report) -> Iterator[Json]:
+def _write_entry(entry: Entry, report: EncodeReport) -> Iterator[Json]:
     kept = _EXTRAS.of(entry.extra)
     if not entry.parts:
         yield _write_message(entry.role, [] if kept.marked("list") else None, entry.final, kept)
@@ -102,7 +122,7 @@ def _write_entry(entry: Entry, report: Report) -> Iterator[Json]:
         yield _write_message(entry.role, content, entry.final and not thinking, kept)
 
 
-def _says_something(part: Part, report: Report) -> bool:
+def _says_something(part: Part, report: EncodeReport) -> bool:
     if isinstance(part, Opaque) and part.extra.keys() - {_EXTRAS.format}:
         report.left_out_opaque(part)
         return False
@@ -119,7 +139,7 @@ def _write_message(role: Role, content: list[Json] | None, final: bool, kept: Ke
     return overlay(message, kept.fields())
 
 
-def _write_part(part: Part, report: Report) -> Json:
+def _write_part(part: Part, report: EncodeReport) -> Json:
     plain = part.model_dump()
     if isinstance(part, ToolResult):
         plain["content"] = [p.model_dump() for p in part.content if _says_something(p, report)]
@@ -131,7 +151,7 @@ def _write_part(part: Part, report: Report) -> Json:
     return written
 
 
-def _report_losses(part: Part, raw: Raw, report: Report) -> None:
+def _report_losses(part: Part, raw: WitValue, report: EncodeReport) -> None:
     """Say how the part differs from what a reader of its WIT value would get."""
     (back,) = Message.model_validate({"role": "user", "content": [_lift(raw)]}).content
     if back.type != part.type:

@@ -4,27 +4,53 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from haymow.errors import MessageError
-from haymow.formats import _content, _media
-from haymow.formats._extra import Extras, Json, Kept, checksum, guard, overlay
-from haymow.formats._pairing import Entry, Rules, arrange, mark_oddities
-from haymow.formats._reading import (
+from _haymow_wire.values import to_base64
+from haymow._conversion import (
+    ANY_IMAGE,
+    PDF,
+    EncodeReport,
+    Entry,
+    Extras,
+    Json,
+    Kept,
+    Rules,
+    arguments_of,
+    arrange,
     as_list,
+    audio_format,
+    audio_type,
+    checksum,
+    from_base64,
+    from_file_data,
+    from_url,
+    guard,
+    identified,
     inside,
+    is_image,
+    mark_unpaired,
     member,
     need,
     need_role,
+    overlay,
+    own_block,
     prune,
+    read_content,
     read_each,
     read_list,
+    result_parts,
+    stand_in,
     take,
     take_text,
+    to_file_data,
+    to_url,
+    write_content,
 )
-from haymow.formats._report import Report
+from haymow.errors import MessageError
 from haymow.messages import (
     Blob,
     Link,
     Message,
+    MessageLike,
     Opaque,
     Part,
     Reasoning,
@@ -32,9 +58,8 @@ from haymow.messages import (
     Text,
     ToolCall,
     ToolResult,
+    as_messages,
 )
-from haymow.messages._message import MessageLike, as_messages
-from haymow.messages._values import to_base64
 
 __all__ = ["decode", "encode"]
 
@@ -67,13 +92,13 @@ def decode(data: Iterable[Any]) -> list[Message]:
     for index, (before, message) in enumerate(itertools.pairwise(messages), 1):
         if message.role is Role.ASSISTANT and _has_calls(before.content):
             messages[index] = _EXTRAS.mark(message, separate=True)
-    return mark_oddities(messages, _RULES)
+    return mark_unpaired(messages, _RULES)
 
 
 def encode(messages: Iterable[MessageLike]) -> list[Any]:
     """Return a request's `messages`. What it cannot carry is reported by a `FormatWarning`."""
     checked = as_messages(messages)
-    report = Report(_EXTRAS.format)
+    report = EncodeReport(_EXTRAS.format)
     written: list[Json] = []
     legacy: dict[str, str] = {}
     entries = _join_calls(arrange(checked, _RULES, report))
@@ -102,7 +127,7 @@ def _read_message(item: Json) -> Message:
         del item["role"]
     if "content" not in item and (role is not Role.ASSISTANT or not _INSTEAD_OF_CONTENT & {*item}):
         raise MessageError('"content" is missing.')
-    parts, marks = _content.read_content(item, "content", lambda block: [_read_block(block, role)])
+    parts, marks = read_content(item, "content", lambda block: [_read_block(block, role)])
     if role is Role.TOOL:
         call_id, name = take_text(item, "tool_call_id"), take_text(item, "name")
         extra = _EXTRAS.keep(item, named=bool(name), **marks)
@@ -124,17 +149,17 @@ def _read_block(block: Json, role: Role) -> Part:
         part = Text(text=take(block, kind, str))
         marks["checksum"] = guard(part.text, block, _DERIVED)
     elif kind == "image_url" and isinstance(body, str):
-        part, marks["bare"] = _media.from_url(block.pop(kind), _media.ANY_IMAGE), True
+        part, marks["bare"] = from_url(block.pop(kind), ANY_IMAGE), True
     elif kind == "image_url":
-        part = _media.from_url(take(need(block, kind, dict), "url", str), _media.ANY_IMAGE)
+        part = from_url(take(need(block, kind, dict), "url", str), ANY_IMAGE)
     elif kind == "file" and isinstance(body, dict) and isinstance(body.get("file_data"), str):
-        part, marks["bare"] = _media.from_file_data(body.pop("file_data"))
+        part, marks["bare"] = from_file_data(body.pop("file_data"))
     elif kind == "input_audio" and (sound := _read_audio(body)):
         part = sound
     else:
         return Opaque(extra=_EXTRAS.keep(block))
     prune(block, kind)
-    if kind == _usual_type(part, role) == _usual_type(_media.identified(part), role):
+    if kind == _usual_type(part, role) == _usual_type(identified(part), role):
         del block["type"]
     extra = _EXTRAS.keep(block, usual=_USUAL.get(kind), **marks)
     return part.model_copy(update={"extra": extra}) if extra else part
@@ -143,8 +168,8 @@ def _read_block(block: Json, role: Role) -> Part:
 def _read_audio(body: object) -> Blob | None:
     if not isinstance(body, dict) or not isinstance(format := body.get("format"), str):
         return None
-    data, mime_type = _media.from_base64(body.get("data")), _media.audio_type(format)
-    if data is None or _media.audio_format(mime_type) != format:
+    data, mime_type = from_base64(body.get("data")), audio_type(format)
+    if data is None or audio_format(mime_type) != format:
         return None
     del body["data"], body["format"]
     return Blob(data=data, mime_type=mime_type)
@@ -156,11 +181,11 @@ def _usual_type(part: Part, role: Role) -> str | None:
         return "text"
     if role is not Role.USER or not isinstance(part, Blob | Link):
         return None
-    if _media.is_image(part):
+    if is_image(part):
         return "image_url"
     if isinstance(part, Link):
         return None
-    types = {"audio/wav": "input_audio", "audio/mpeg": "input_audio", _media.PDF: "file"}
+    types = {"audio/wav": "input_audio", "audio/mpeg": "input_audio", PDF: "file"}
     return types.get(part.mime_type)
 
 
@@ -180,14 +205,14 @@ def _read_speech(item: Json) -> list[Part]:
     audio = item.get("audio")
     if isinstance(audio, dict) and isinstance(audio.get("transcript"), str):
         transcript = item.pop("audio").pop("transcript")
-        data = _media.from_base64(audio.get("data"))
+        data = from_base64(audio.get("data"))
         if data is not None:
             del audio["data"]
         extra = _EXTRAS.keep(audio, audio=True, checksum=checksum(transcript))
         parts.append(Text(text=transcript, extra=extra))
         if data is not None:
             sound = Blob(data=data, extra=_EXTRAS.keep({}, audio=True))
-            parts.append(_media.identified(sound))
+            parts.append(identified(sound))
     return parts
 
 
@@ -239,7 +264,7 @@ def _join_calls(entries: list[Entry]) -> list[Entry]:
     return joined
 
 
-def _write_message(entry: Entry, legacy: dict[str, str], report: Report) -> Json | None:
+def _write_message(entry: Entry, legacy: dict[str, str], report: EncodeReport) -> Json | None:
     if entry.role is Role.UNKNOWN:
         report.changed("wrote a message of unknown role as a user's")
     role = Role.USER if entry.role is Role.UNKNOWN else entry.role
@@ -256,7 +281,7 @@ def _write_message(entry: Entry, legacy: dict[str, str], report: Report) -> Json
         return None
     spelled = kept.choice("role", ["developer"]) if role is Role.SYSTEM else None
     empty = None if role is Role.ASSISTANT else ""
-    content = _content.write_content("content", blocks, kept, empty=empty)
+    content = write_content("content", blocks, kept, empty=empty)
     fields = kept.fields_for(_wording(entry.parts), _DERIVED)
     return overlay({"role": spelled or role.value, **content, **beside}, fields)
 
@@ -271,7 +296,7 @@ def _write_beside(part: Part, message: Json, legacy: dict[str, str]) -> bool:
             legacy[part.id] = part.name
         else:
             message.setdefault("tool_calls", []).append(call)
-    elif kept.marked("call") and (unknown := _content.own_block(part, _EXTRAS)):
+    elif kept.marked("call") and (unknown := own_block(part, _EXTRAS)):
         message.setdefault("tool_calls", []).append(unknown)
     elif isinstance(part, Reasoning) and (key := next(filter(kept.marked, _REASONING), None)):
         message[key] = message.get(key, "") + part.text
@@ -290,7 +315,7 @@ def _write_beside(part: Part, message: Json, legacy: dict[str, str]) -> bool:
 def _write_call(call: ToolCall, kept: Kept) -> Json:
     fields = kept.fields()
     structured = kept.marked("object") or fields.get("type") == "custom"
-    arguments = _content.arguments_of(call) if structured else None
+    arguments = arguments_of(call) if structured else None
     body: Json = {"name": call.name}
     if fields.get("type") == "custom" and arguments and isinstance(arguments.get("input"), str):
         kind, body["input"] = "custom", arguments["input"]
@@ -305,18 +330,20 @@ def _write_call(call: ToolCall, kept: Kept) -> Json:
     return overlay(written | {kind: body}, fields)
 
 
-def _write_results(entries: Iterable[Entry], legacy: dict[str, str], report: Report) -> list[Json]:
+def _write_results(
+    entries: Iterable[Entry], legacy: dict[str, str], report: EncodeReport
+) -> list[Json]:
     written = []
     shown: list[Part] = []
     for entry in entries:
         result = entry.result
         if result is None:
             for part in entry.parts:
-                _media.stand_in(part, "tool's content", report)
+                stand_in(part, "tool's content", report)
             continue
         if result.is_error:
             report.left_out("a result's is_error, and kept its content")
-        parts = _content.result_parts(result, report)
+        parts = result_parts(result, report)
         if media := [part for part in parts if _only_a_user_can_show(part)]:
             report.changed("moved a result's media into a user's message after it")
             shown += [Text(text=f"From the result of call {result.call_id}:"), *media]
@@ -331,7 +358,7 @@ def _write_results(entries: Iterable[Entry], legacy: dict[str, str], report: Rep
 def _only_a_user_can_show(part: Part) -> bool:
     if _EXTRAS.of(part.extra).choice("type", _MEDIA):
         return False
-    return _usual_type(_media.identified(part), Role.USER) in _MEDIA
+    return _usual_type(identified(part), Role.USER) in _MEDIA
 
 
 def _write_result(result: ToolResult, blocks: list[Json], legacy: dict[str, str]) -> Json:
@@ -346,34 +373,34 @@ def _write_result(result: ToolResult, blocks: list[Json], legacy: dict[str, str]
         message["tool_call_id"] = result.call_id
     if kept.marked("named"):
         message["name"] = result.name
-    return overlay(message | _content.write_content("content", blocks, kept), fields)
+    return overlay(message | write_content("content", blocks, kept), fields)
 
 
-def _write_blocks(parts: Sequence[Part], role: Role, report: Report) -> list[Json]:
+def _write_blocks(parts: Sequence[Part], role: Role, report: EncodeReport) -> list[Json]:
     return [block for part in parts if (block := _write_block(part, role, report))]
 
 
-def _write_block(part: Part, role: Role, report: Report) -> Json | None:
-    if block := _content.own_block(part, _EXTRAS):
+def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
+    if block := own_block(part, _EXTRAS):
         return block
     kept = _EXTRAS.of(part.extra)
     allowed = _TEXTS if isinstance(part, Text) else _MEDIA if isinstance(part, Blob | Link) else ()
     kind = kept.choice("type", allowed)
     if kind is None:
-        part = _media.identified(part)
+        part = identified(part)
         kind = _usual_type(part, role)
     if kind is None or not isinstance(part, Text | Blob | Link):
-        text = _media.stand_in(part, f"{role}'s content", report)
+        text = stand_in(part, f"{role}'s content", report)
         return _write_block(text, role, report) if text else None
     if isinstance(part, Text):
         fields = {} if kept.marked("audio") else kept.fields_for(part.text, _DERIVED)
         return overlay({"type": kind, kind: part.text}, fields)
     body: object
     if kind == "image_url":
-        body = _media.to_url(part) if kept.marked("bare") else {"url": _media.to_url(part)}
+        body = to_url(part) if kept.marked("bare") else {"url": to_url(part)}
     elif kind == "file":
-        body = {"file_data": _media.to_file_data(part, kept.marked("bare"))}
+        body = {"file_data": to_file_data(part, kept.marked("bare"))}
     else:
-        data = _media.to_file_data(part, bare=True)
-        body = {"data": data, "format": _media.audio_format(part.mime_type)}
+        data = to_file_data(part, bare=True)
+        body = {"data": data, "format": audio_format(part.mime_type)}
     return overlay({"type": kind, kind: body}, kept.fields(_USUAL.get(kind)))

@@ -1,33 +1,60 @@
 """The items of OpenAI's Responses API: a request's `input`, and a response's `output`.
 
 One item is one message. A message that is encoded on its own always gives its item back exactly,
-whereas a longer list is also mended where a policy has parted a call from its result.
+whereas a longer list is also repaired where a policy has parted a call from its result.
 """
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from haymow.errors import MessageError
-from haymow.formats import _content, _media
-from haymow.formats._extra import Extras, Json, Kept, guard, overlay
-from haymow.formats._pairing import Entry, Rules, arrange, mark_oddities
-from haymow.formats._reading import (
+from _haymow_wire.values import thaw, to_base64
+from haymow._conversion import (
+    ANY_IMAGE,
+    PDF,
+    EncodeReport,
+    Entry,
+    Extras,
+    Json,
+    Kept,
+    Rules,
+    arguments_of,
+    arrange,
     as_list,
+    audio_type,
+    enclose,
+    enclosures,
+    from_base64,
+    from_file_data,
+    from_url,
+    guard,
+    identified,
+    is_image,
+    is_web,
+    mark_unpaired,
     member,
     need,
     need_role,
+    overlay,
+    own_block,
     prune,
+    read_content,
     read_each,
     read_list,
+    result_parts,
+    stand_in,
     take,
     take_text,
+    to_file_data,
+    to_url,
+    write_content,
 )
-from haymow.formats._report import Report
+from haymow.errors import MessageError
 from haymow.messages import (
     Blob,
     Link,
     Message,
+    MessageLike,
     Opaque,
     Part,
     Reasoning,
@@ -35,9 +62,8 @@ from haymow.messages import (
     Text,
     ToolCall,
     ToolResult,
+    as_messages,
 )
-from haymow.messages._message import MessageLike, as_messages
-from haymow.messages._values import thaw, to_base64
 
 __all__ = ["decode", "encode"]
 
@@ -61,8 +87,8 @@ _OUTPUTS = {f"{call}_output": call for call in (_FUNCTION, *_CALLS)}
 _TEXTS = {"input_text": "text", "output_text": "text", "refusal": "refusal"}
 _THOUGHTS = {"summary": "summary_text", "content": "reasoning_text"}
 _MEDIA = {
-    "input_image": ("image_url", _media.ANY_IMAGE),
-    "computer_screenshot": ("image_url", _media.ANY_IMAGE),
+    "input_image": ("image_url", ANY_IMAGE),
+    "computer_screenshot": ("image_url", ANY_IMAGE),
     "input_audio": ("audio_url", "audio/*"),
     "input_file": ("file_url", ""),
 }
@@ -86,13 +112,13 @@ def decode(data: Iterable[Any]) -> list[Message]:
         ):
             content = [_EXTRAS.mark(first, as_is=True), *message.content[1:]]
             messages[index] = message.model_copy(update={"content": content})
-    return mark_oddities(messages, _RULES)
+    return mark_unpaired(messages, _RULES)
 
 
 def encode(messages: Iterable[MessageLike]) -> list[Any]:
     """Return a request's `input`. What it cannot carry is reported by a `FormatWarning`."""
     checked = as_messages(messages)
-    report = Report(_EXTRAS.format)
+    report = EncodeReport(_EXTRAS.format)
     entries = arrange(checked, _RULES, report)
     kinds = _call_kinds(part for entry in entries for part in entry.parts)
     written = [pair for entry in entries for pair in _write_entry(entry, kinds, report)]
@@ -113,7 +139,7 @@ def _read_item(item: Json) -> Message:
         return Message.assistant(_read_call(item, kind))
     if kind in _OUTPUTS:
         return Message.tool(_read_output(item, kind))
-    if kind == "image_generation_call" and (image := _media.from_base64(item.get("result"))):
+    if kind == "image_generation_call" and (image := from_base64(item.get("result"))):
         del item["result"]
         mime_type = f"image/{item.get('output_format') or 'png'}"
         return Message.assistant(Blob(data=image, mime_type=mime_type, extra=_EXTRAS.keep(item)))
@@ -133,7 +159,7 @@ def _read_message(item: Json) -> Message:
     if "content" not in item:
         raise MessageError('"content" is missing.')
     listed = isinstance(item["content"], list)
-    parts, marks = _content.read_content(item, "content", lambda block: [_read_block(block, role)])
+    parts, marks = read_content(item, "content", lambda block: [_read_block(block, role)])
     if role is Role.ASSISTANT:
         marks["list"] = listed
     message = Message(role=role, content=parts, extra=_EXTRAS.keep(item, empty=not parts, **marks))
@@ -149,18 +175,18 @@ def _read_block(block: Json, role: Role) -> Part:
         part = Text(text=take(block, _TEXTS[kind], str))
         marks["checksum"] = guard(part.text, block, _DERIVED)
     elif kind == "input_file" and isinstance(block.get("file_data"), str):
-        part, marks["bare"] = _media.from_file_data(block.pop("file_data"))
+        part, marks["bare"] = from_file_data(block.pop("file_data"))
         marks["file_data"] = isinstance(part, Link)
     elif kind == "input_file" and isinstance(block.get("file_url"), str):
         part = Link(uri=block.pop("file_url"))
     elif kind in _MEDIA and isinstance(block.get(_MEDIA[kind][0]), str):
         key, mime_type = _MEDIA[kind]
-        part = _media.from_url(block.pop(key), mime_type)
+        part = from_url(block.pop(key), mime_type)
     elif kind == "input_audio" and (sound := _read_nested_audio(block)):
         part, marks["bare"] = sound, True
     else:
         return _opaque(block, block=True)
-    if kind == _usual_type(part, role) == _usual_type(_media.identified(part), role):
+    if kind == _usual_type(part, role) == _usual_type(identified(part), role):
         del block["type"]
     extra = _EXTRAS.keep(block, usual=_usual_fields(part, kind), **marks)
     return part.model_copy(update={"extra": extra}) if extra else part
@@ -168,11 +194,11 @@ def _read_block(block: Json, role: Role) -> Part:
 
 def _read_nested_audio(block: Json) -> Blob | None:
     audio = block.get("input_audio")
-    if not isinstance(audio, dict) or (data := _media.from_base64(audio.get("data"))) is None:
+    if not isinstance(audio, dict) or (data := from_base64(audio.get("data"))) is None:
         return None
     del audio["data"]
     prune(block, "input_audio")
-    return Blob(data=data, mime_type=_media.audio_type(str(audio.get("format"))))
+    return Blob(data=data, mime_type=audio_type(str(audio.get("format"))))
 
 
 def _usual_type(part: Part, role: Role) -> str | None:
@@ -181,11 +207,11 @@ def _usual_type(part: Part, role: Role) -> str | None:
         return "output_text" if role is Role.ASSISTANT else "input_text"
     if role is Role.ASSISTANT or not isinstance(part, Blob | Link):
         return None
-    if _media.is_image(part):
+    if is_image(part):
         return "input_image"
     if isinstance(part, Blob) and part.mime_type in _AUDIO and role is not Role.SYSTEM:
         return "input_audio"
-    if part.mime_type == _media.PDF and (isinstance(part, Blob) or _media.is_web(part)):
+    if part.mime_type == PDF and (isinstance(part, Blob) or is_web(part)):
         return "input_file"
     return None
 
@@ -201,7 +227,7 @@ def _read_reasoning(item: Json) -> list[Part]:
             parts += read_list(take(item, key, list), key, functools.partial(_read_thought, key))
     # Encrypted reasoning has no text, but a policy should still see that it is there.
     parts = parts or [Reasoning(text="", extra=_EXTRAS.keep({}, absent=True))]
-    return _content.enclose(parts, item, _EXTRAS)
+    return enclose(parts, item, _EXTRAS)
 
 
 def _read_thought(key: str, block: Json) -> Reasoning:
@@ -239,7 +265,7 @@ def _read_output(item: Json, kind: str) -> ToolResult:
     elif kind == "shell_call_output" and isinstance(output, list):
         structured = {"output": item.pop("output")}
     else:
-        parts, marks = _content.read_content(item, "output", lambda b: [_read_block(b, Role.TOOL)])
+        parts, marks = read_content(item, "output", lambda b: [_read_block(b, Role.TOOL)])
     if _OUTPUTS[kind] == _FUNCTION:
         del item["type"]
     return ToolResult(
@@ -267,7 +293,7 @@ def _call_kinds(parts: Iterable[Part]) -> dict[str, str]:
 
 def _call_kind(call: ToolCall) -> str:
     kind = _EXTRAS.of(call.extra).choice("type", _CALLS)
-    arguments = _content.arguments_of(call) if kind else None
+    arguments = arguments_of(call) if kind else None
     if arguments is None or (kind == _CUSTOM and not isinstance(arguments.get("input"), str)):
         return _FUNCTION
     return kind or _FUNCTION
@@ -281,7 +307,7 @@ def _result_kind(result: ToolResult) -> str:
 
 
 def _write_entry(
-    entry: Entry, kinds: dict[str, str], report: Report
+    entry: Entry, kinds: dict[str, str], report: EncodeReport
 ) -> Iterator[tuple[Json, Role, Kept]]:
     """Yield each item with its role, and with the entry of its first part."""
     if entry.role is Role.UNKNOWN:
@@ -307,7 +333,7 @@ def _write_entry(
             kept = Kept(None)  # An id must not be used twice.
         blocks.clear()
 
-    for wrapper, parts in _content.enclosures(entry.parts, _EXTRAS):
+    for wrapper, parts in enclosures(entry.parts, _EXTRAS):
         if item := _write_item(wrapper, parts, kinds, report):
             yield from flush()
             yield item, role, _EXTRAS.of(parts[0].extra)
@@ -318,7 +344,7 @@ def _write_entry(
 
 def _write_message(role: Role, blocks: list[Json], kept: Kept) -> Json:
     spelled = kept.choice("role", ["developer"]) if role is Role.SYSTEM else None
-    content = _content.write_content("content", blocks, kept, text_type="input_text")
+    content = write_content("content", blocks, kept, text_type="input_text")
     fields = kept.fields()
     if fields.get("type") is not None:
         fields["type"] = "message"
@@ -326,7 +352,7 @@ def _write_message(role: Role, blocks: list[Json], kept: Kept) -> Json:
 
 
 def _write_item(
-    wrapper: Json | None, parts: list[Part], kinds: dict[str, str], report: Report
+    wrapper: Json | None, parts: list[Part], kinds: dict[str, str], report: EncodeReport
 ) -> Json | None:
     """Return the item that these parts are, or None if they are the content of a message."""
     part = parts[0]
@@ -370,13 +396,13 @@ def _write_call(call: ToolCall, kind: str) -> Json:
     if kind == _FUNCTION:
         item["arguments"] = call.arguments
     else:
-        arguments = _content.arguments_of(call) or {}
+        arguments = arguments_of(call) or {}
         item |= {key: arguments[key] for key in _CALLS[kind] if key in arguments}
     fields = kept.fields_for(call.arguments, ["parsed_arguments"])
     return overlay(item, _fields_as(kind, fields))
 
 
-def _write_output(result: ToolResult, kind: str, report: Report) -> Json:
+def _write_output(result: ToolResult, kind: str, report: EncodeReport) -> Json:
     kept = _EXTRAS.of(result.extra)
     fields = _fields_as(f"{kind}_output", kept.fields())
     item: Json = {"type": f"{kind}_output"}
@@ -386,13 +412,13 @@ def _write_output(result: ToolResult, kind: str, report: Report) -> Json:
         report.left_out("a result's is_error, and kept its content")
     if kind == "shell_call" and result.structured and "output" in result.structured:
         return overlay(item | {"output": thaw(result.structured["output"])}, fields)
-    parts = _content.result_parts(result, report)
+    parts = result_parts(result, report)
     if kind != "computer_call":
         parts = [_unless_screenshot(part) for part in parts]
     blocks = _write_blocks(parts, Role.TOOL, report)
     if kind == "computer_call" and blocks:
         return overlay(item | {"output": blocks[0]}, fields)
-    item |= _content.write_content("output", blocks, kept, text_type="input_text")
+    item |= write_content("output", blocks, kept, text_type="input_text")
     return overlay(item, fields)
 
 
@@ -401,21 +427,21 @@ def _unless_screenshot(part: Part) -> Part:
     return part.model_copy(update={"extra": {}}) if screenshot else part
 
 
-def _write_blocks(parts: Sequence[Part], role: Role, report: Report) -> list[Json]:
+def _write_blocks(parts: Sequence[Part], role: Role, report: EncodeReport) -> list[Json]:
     return [block for part in parts if (block := _write_block(part, role, report))]
 
 
-def _write_block(part: Part, role: Role, report: Report) -> Json | None:
-    if block := _content.own_block(part, _EXTRAS):
+def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
+    if block := own_block(part, _EXTRAS):
         return block
     kept = _EXTRAS.of(part.extra)
     allowed = _TEXTS if isinstance(part, Text) else _MEDIA if isinstance(part, Blob | Link) else {}
     kind = kept.choice("type", allowed)
     if kind is None:
-        part = _media.identified(part)
+        part = identified(part)
         kind = _usual_type(part, role)
     if kind is None or not isinstance(part, Text | Blob | Link):
-        text = _media.stand_in(part, f"{role}'s content", report)
+        text = stand_in(part, f"{role}'s content", report)
         return _write_block(text, role, report) if text else None
     usual = _usual_fields(part, kind)
     if isinstance(part, Text):
@@ -425,20 +451,20 @@ def _write_block(part: Part, role: Role, report: Report) -> Json | None:
         return overlay({"type": kind, _TEXTS[kind]: part.text}, fields)
     body: Json
     if kind == "input_file" and (isinstance(part, Blob) or kept.marked("file_data")):
-        body = {"file_data": _media.to_file_data(part, kept.marked("bare"))}
+        body = {"file_data": to_file_data(part, kept.marked("bare"))}
     elif kind == "input_audio" and kept.marked("bare"):
-        body = {"input_audio": {"data": _media.to_file_data(part, bare=True)}}
+        body = {"input_audio": {"data": to_file_data(part, bare=True)}}
     else:
-        body = {_MEDIA[kind][0]: _media.to_url(part)}
+        body = {_MEDIA[kind][0]: to_url(part)}
     return overlay({"type": kind, **body}, kept.fields(usual))
 
 
 def _without_stranded_reasoning(
-    written: list[tuple[Json, Role, Kept]], report: Report
+    written: list[tuple[Json, Role, Kept]], report: EncodeReport
 ) -> list[Json]:
     """The API refuses reasoning that is not followed by what it led to."""
     items = []
-    following = Role.ASSISTANT  # At the very end, that may be yet to come.
+    following = Role.ASSISTANT  # After the last item, the model's next may be yet to come.
     for item, role, kept in reversed(written):
         stranded = item.get("type") == "reasoning" and following is not Role.ASSISTANT
         if stranded and not kept.marked("as_is"):

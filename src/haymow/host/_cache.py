@@ -11,7 +11,6 @@ import os
 import re
 import stat
 import sys
-import tempfile
 import time
 import zlib
 from contextlib import suppress
@@ -22,16 +21,17 @@ from pathlib import Path
 from wasmtime import Engine, WasmtimeError
 from wasmtime.component import Component
 
+from haymow._atomic import DRAFT_SUFFIX, write_atomically
 from haymow.host._engine import SETTINGS
 
 _logger = logging.getLogger("haymow")
 
 _MOST_BYTES = 2 << 30
 _ABANDONED_SECONDS = 3600
-_OURS = re.compile(r"[0-9a-f]{64}\.(cwasm|\w+\.partial)")
+_OURS = re.compile(rf"[0-9a-f]{{64}}\.(cwasm|\w+{re.escape(DRAFT_SUFFIX)})")
 
 
-def folder() -> Path:
+def cache_folder() -> Path:
     if chosen := os.environ.get("HAYMOW_CACHE_DIR"):
         return Path(os.path.realpath(os.path.expanduser(chosen)))
     from platformdirs import user_cache_dir
@@ -39,13 +39,13 @@ def folder() -> Path:
     return Path(os.path.realpath(user_cache_dir("haymow", appauthor=False)))
 
 
-def key(sha256: str, *wrapping: bytes) -> str:
+def entry_key(sha256: str, *wrapping: bytes) -> str:
     return hashlib.sha256(b"\0".join((_machine(), sha256.encode(), *wrapping))).hexdigest()
 
 
 @cache
 def _machine() -> bytes:
-    """wasmtime refuses code for another CPU itself. This lets machines share a home folder."""
+    """With the CPU in the key, machines that share a home folder keep an entry each."""
     features = ""
     with suppress(OSError), open("/proc/cpuinfo", errors="replace") as info:
         features = next((line for line in info if line.startswith(("flags", "Features"))), "")
@@ -53,7 +53,7 @@ def _machine() -> bytes:
     return repr((version("wasmtime"), SETTINGS, sys.platform, processor, features)).encode()
 
 
-def distrust(path: Path) -> str | None:
+def why_untrusted(path: Path) -> str | None:
     """Why native code must not be loaded from this path, if there is a reason."""
     if not hasattr(os, "geteuid"):  # On Windows, a user's cache folder is private by its ACL.
         return None
@@ -87,9 +87,9 @@ def _is_own_group(group_id: int) -> bool:
 
 
 def fetch(engine: Engine, key: str) -> Component | None:
-    path = folder() / f"{key}.cwasm"
+    path = cache_folder() / f"{key}.cwasm"
     try:
-        if not path.is_file() or distrust(path.parent) or distrust(path):
+        if not path.is_file() or why_untrusted(path.parent) or why_untrusted(path):
             return None
         with (
             path.open("rb") as file,
@@ -111,20 +111,14 @@ def _checksum(code: bytearray | memoryview) -> bytes:
 
 
 def store(key: str, component: Component) -> None:
-    place = folder()
+    place = cache_folder()
     try:
         for missing in reversed([path for path in (place, *place.parents) if not path.exists()]):
             missing.mkdir(mode=0o700, exist_ok=True)
-        if reason := distrust(place):
+        if reason := why_untrusted(place):
             raise PermissionError(reason)
-        descriptor, partial = tempfile.mkstemp(dir=place, prefix=f"{key}.", suffix=".partial")
-        try:
-            with open(descriptor, "wb") as file:
-                code = component.serialize()
-                file.writelines((code, _checksum(code)))
-            os.replace(partial, place / f"{key}.cwasm")
-        finally:
-            Path(partial).unlink(missing_ok=True)
+        code = component.serialize()
+        write_atomically(place / f"{key}.cwasm", code, _checksum(code), mode=0o600)
         _trim()
     except OSError as error:
         _logger.warning(
@@ -135,10 +129,10 @@ def store(key: str, component: Component) -> None:
         )
 
 
-def entries() -> dict[Path, os.stat_result]:
+def cache_entries() -> dict[Path, os.stat_result]:
     """Only haymow's own files, since HAYMOW_CACHE_DIR may hold others."""
     found = {}
-    for path in folder().glob("*"):
+    for path in cache_folder().glob("*"):
         with suppress(FileNotFoundError):
             if _OURS.fullmatch(path.name):
                 found[path] = path.stat()
@@ -147,9 +141,9 @@ def entries() -> dict[Path, os.stat_result]:
 
 def _trim() -> None:
     total = 0
-    for path, status in sorted(entries().items(), key=lambda entry: -entry[1].st_mtime):
+    for path, status in sorted(cache_entries().items(), key=lambda entry: -entry[1].st_mtime):
         total += status.st_size
         is_old = time.time() - status.st_mtime > _ABANDONED_SECONDS
-        if is_old if path.suffix == ".partial" else total > _MOST_BYTES:
+        if is_old if path.suffix == DRAFT_SUFFIX else total > _MOST_BYTES:
             with suppress(OSError):
                 path.unlink()

@@ -1,42 +1,28 @@
-"""The wasmtime engine, and the watchdog thread that makes its deadlines fire."""
+"""The wasmtime engine that this process compiles with."""
 
-import math
 import os
 import threading
-import time
-from collections.abc import Callable
 
-from wasmtime import Config, Engine, Store
+from wasmtime import Config, Engine
 
 # Part of the compile cache's key. The heap of garbage-collected types would escape the limits.
 SETTINGS = {"epoch_interruption": True, "gc_support": False}
 
-_TICK = 0.02
-_IDLE_TICKS = 25
-NEVER = 1 << 48  # In ticks.
 
-
-class _Watchdog:
-    """Advances the engines' epoch while any guest runs, and ends soon after the last one has."""
+class _Engines:
+    """A forked child needs an engine of its own, and still runs code from its parent's."""
 
     def __init__(self) -> None:
-        self._engines: list[Engine] = []
-        self._is_forked = False
-        self._reset()
-
-    def _reset(self) -> None:
+        self.all: list[Engine] = []
         self._lock = threading.Lock()
         self._current: Engine | None = None
-        self._calls: set[Callable[[], None]] = set()
-        self._idle = 0
-        self._epoch_began: float | None = None  # None while there is no thread.
+        self._is_forked = False
 
     def after_fork(self) -> None:
-        """Threads do not survive a fork: neither ours, nor those that wasmtime compiles with."""
-        self._is_forked = True
-        self._reset()
+        """The threads that wasmtime compiles with do not survive a fork."""
+        self._lock, self._current, self._is_forked = threading.Lock(), None, True
 
-    def engine(self) -> Engine:
+    def current(self) -> Engine:
         with self._lock:
             if self._current is None:
                 config = Config()
@@ -44,51 +30,10 @@ class _Watchdog:
                     setattr(config, name, value)
                 config.parallel_compilation = not self._is_forked
                 self._current = Engine(config)
-                self._engines.append(self._current)
+                self.all.append(self._current)
             return self._current
 
-    def watch(self, store: Store, deadline: float, on_tick: Callable[[], None]) -> None:
-        """Interrupt the store's guest at a `time.monotonic()`, and call `on_tick` as it runs."""
-        with self._lock:
-            if self._epoch_began is None:
-                self._start_thread()
-                self._epoch_began = time.monotonic()
-            ticks = math.ceil(min((deadline - self._epoch_began) / _TICK, NEVER))
-            store.set_epoch_deadline(max(ticks, 0))
-            self._calls.add(on_tick)
-            self._idle = 0
 
-    def _start_thread(self) -> None:
-        try:
-            threading.Thread(target=self._run, name="haymow-watchdog", daemon=True).start()
-        except RuntimeError:
-            # Some releases of Python 3.12 start no thread from `atexit`, where a program may be
-            # storing its last messages. Only there does a guest run unwatched.
-            if threading.main_thread().is_alive():
-                raise
-
-    def release(self, on_tick: Callable[[], None]) -> None:
-        with self._lock:  # So that `on_tick` is not running when this returns.
-            self._calls.discard(on_tick)
-
-    def _run(self) -> None:
-        while True:
-            time.sleep(_TICK)
-            with self._lock:
-                assert self._epoch_began is not None
-                # By the clock and not by count, since this thread may have waited for the GIL.
-                while self._epoch_began + _TICK <= time.monotonic():
-                    self._epoch_began += _TICK
-                    for engine in self._engines:
-                        engine.increment_epoch()
-                for on_tick in self._calls:
-                    on_tick()
-                self._idle = 0 if self._calls else self._idle + 1
-                if self._idle > _IDLE_TICKS:
-                    self._epoch_began = None
-                    return
-
-
-watchdog = _Watchdog()
+engines = _Engines()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=watchdog.after_fork)
+    os.register_at_fork(after_in_child=engines.after_fork)

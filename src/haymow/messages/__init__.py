@@ -1,6 +1,14 @@
 """One message model for every interface version and every provider."""
 
-from haymow.messages._message import Message, Role
+from haymow.messages._message import (
+    Message,
+    MessageLike,
+    Role,
+    as_message,
+    as_messages,
+    text_message,
+)
+from haymow.messages._model import Model, compact
 from haymow.messages._parts import (
     Blob,
     Link,
@@ -19,6 +27,8 @@ __all__ = [
     "Blob",
     "Link",
     "Message",
+    "MessageLike",
+    "Model",
     "Opaque",
     "Part",
     "Reasoning",
@@ -29,4 +39,8 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "Tools",
+    "as_message",
+    "as_messages",
+    "compact",
+    "text_message",
 ]

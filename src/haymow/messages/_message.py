@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypedDict, Unpack
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from _haymow_wire.values import EMPTY, is_final_by_default
 from haymow.errors import MessageError
 from haymow.messages._model import Model, assemble
 from haymow.messages._parts import Part, Text, ToolCall, ToolResult, as_parts, join_text
-from haymow.messages._values import EMPTY, JsonObject, String
+from haymow.messages._values import JsonObject, String
 
 
 class Role(StrEnum):
@@ -30,10 +31,8 @@ class _Options(TypedDict, total=False):
 
 
 def _is_answer(fields: dict[str, Any]) -> bool:
-    if fields.get("role") is not Role.ASSISTANT:
-        return False
-    kinds = set(map(type, fields.get("content", ())))
-    return Text in kinds and ToolCall not in kinds
+    part_types = [part.type for part in fields.get("content", ())]
+    return is_final_by_default(fields.get("role", ""), part_types)
 
 
 def _as_set(labels: tuple[str, ...]) -> tuple[str, ...]:

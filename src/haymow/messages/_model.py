@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from _haymow_wire.values import to_base64
 from haymow.errors import MessageError
-from haymow.messages._values import to_base64
 
 _PROBLEMS_SHOWN = 3
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from _haymow_wire.values import EMPTY, argument_text, clean_text
 from haymow.errors import MessageError
 from haymow.messages._model import Model
-from haymow.messages._values import EMPTY, Binary, JsonObject, String, clean_text, freeze
+from haymow.messages._values import Binary, JsonObject, String
 
 
 class Text(Model):
@@ -102,7 +103,7 @@ class Tools(Model):
 
 def _argument_text(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return json.dumps(freeze(value), ensure_ascii=False, separators=(",", ":"))
+        return argument_text(value)
     return clean_text(value)
 
 

@@ -1,143 +1,31 @@
-"""The field types of a message: clean text, bytes, and JSON that cannot be changed."""
+"""pydantic's field types for the rules in `_haymow_wire.values`."""
 
-import base64
-import binascii
-import math
 from collections.abc import Mapping
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, GetCoreSchemaHandler, PlainSerializer, PlainValidator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
-# Well inside what pydantic's JSON parser and Python's stack can take.
-MAX_DEPTH = 100
-# Python refuses to print or parse an integer of more than 4,300 digits.
-_MAX_INT_BITS = 14_000
+from _haymow_wire.values import (
+    FrozenDict,
+    FrozenList,
+    binary,
+    clean_text,
+    json_object,
+    thaw,
+    to_base64,
+)
 
-
-def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
-    raise TypeError("a message is frozen: copy this value with copy.deepcopy() to change it")
-
-
-class FrozenDict(dict[str, Any]):
-    """Equal to the plain dict, and accepted by `json`, but read-only. Its copies are plain."""
-
-    __slots__ = ()
-    __setitem__ = __delitem__ = __ior__ = _refuse
-    clear = pop = popitem = setdefault = update = _refuse
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FrozenDict, (dict(self),)
-
-    @classmethod
-    def __get_pydantic_core_schema__(cls, _source: object, handler: GetCoreSchemaHandler) -> Any:
-        return handler(dict)  # So that a JSON Schema can state it as a default.
-
-    def __copy__(self) -> dict[str, Any]:
-        return dict(self)
-
-    def __deepcopy__(self, _memo: object) -> Any:
-        return thaw(self)
-
-
-class FrozenList(list[Any]):
-    """Equal to the plain list, and accepted by `json`, but read-only. Its copies are plain."""
-
-    __slots__ = ()
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FrozenList, (list(self),)
-
-    def __copy__(self) -> list[Any]:
-        return list(self)
-
-    def __deepcopy__(self, _memo: object) -> Any:
-        return thaw(self)
-
-
-EMPTY = FrozenDict()
-
-
-def clean_text(value: Any) -> Any:
-    """Replace each lone surrogate, which UTF-8 cannot hold, with U+FFFD."""
-    if isinstance(value, str) and not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-    return value
-
-
-def freeze(value: Any, depth: int = 0) -> Any:
-    """Return a read-only copy of a JSON value, or raise ValueError if it is none."""
-    if isinstance(value, str):
-        return clean_text(str.__str__(value))
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, int):
-        if value.bit_length() > _MAX_INT_BITS:
-            raise ValueError("an integer is too long for JSON")
-        return int(value)
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            raise ValueError(f"{value} is not a JSON number")
-        return float(value)
-    if depth >= MAX_DEPTH:
-        raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, Mapping):
-        if not all(isinstance(key, str) for key in value):
-            raise ValueError("the keys of a JSON object must be strings")
-        return FrozenDict({freeze(key): freeze(item, depth + 1) for key, item in value.items()})
-    if isinstance(value, list | tuple):
-        return FrozenList([freeze(item, depth + 1) for item in value])
-    raise ValueError(f"a value of type {type(value).__name__} is not JSON")
-
-
-def thaw(value: Any) -> Any:
-    """Return a JSON value as plain dicts and lists that the caller may change."""
-    if isinstance(value, dict):
-        return {key: thaw(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [thaw(item) for item in value]
-    return value
-
-
-def _json_object(value: Any) -> Any:
-    if not isinstance(value, Mapping):
-        raise ValueError(f"expected a JSON object, not {type(value).__name__}")
-    return freeze(value)
-
-
-def _binary(value: Any) -> bytes:
-    if isinstance(value, bytes | bytearray | memoryview):
-        return bytes(value)
-    if not isinstance(value, str):
-        raise ValueError(f"expected bytes or base64 text, not {type(value).__name__}")
-    try:
-        return base64.b64decode(value, validate=True)
-    except (binascii.Error, ValueError):
-        raise ValueError("expected bytes, and this text is not base64") from None
-
-
-def to_base64(data: bytes) -> str:
-    return base64.b64encode(data).decode("ascii")
-
+# A pickled message names FrozenDict and FrozenList in this module, so they stay importable here.
+__all__ = ["Binary", "FrozenDict", "FrozenList", "JsonObject", "String"]
 
 String = Annotated[str, BeforeValidator(clean_text)]
 Binary = Annotated[
     bytes,
-    PlainValidator(_binary, json_schema_input_type=str),
+    PlainValidator(binary, json_schema_input_type=str),
     PlainSerializer(to_base64, return_type=str, when_used="json"),
 ]
 JsonObject = Annotated[
     Mapping[str, Any],
-    PlainValidator(_json_object, json_schema_input_type=dict[str, Any]),
+    PlainValidator(json_object, json_schema_input_type=dict[str, Any]),
     PlainSerializer(thaw),
 ]

@@ -1,8 +1,21 @@
 """Contexts that outlive their process, and the stores that they are kept in."""
 
-from haymow.threads._callbacks import CallbackStore
-from haymow.threads._store import Change, Snapshot, Store
+from haymow.threads._stores import CallbackStore, Change, Snapshot, Store
 from haymow.threads._thread import Thread
 from haymow.threads._threads import ThreadInfo, Threads
+
+# isort: split
+# For haymow's other packages. Only what `__all__` lists is public.
+from haymow.threads._format import describe_thread as describe_thread, escape_name as escape_name
+from haymow.threads._journal import Mark as Mark
+from haymow.threads._stores import open_store as open_store
+from haymow.threads._thread import (
+    preview as preview,
+    read_since as read_since,
+    read_state as read_state,
+    thread_key as thread_key,
+    write_state as write_state,
+)
+from haymow.threads._threads import import_thread as import_thread, view_of as view_of
 
 __all__ = ["CallbackStore", "Change", "Snapshot", "Store", "Thread", "ThreadInfo", "Threads"]

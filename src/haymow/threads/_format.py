@@ -12,9 +12,7 @@ from urllib.parse import quote, unquote
 from pydantic_core import from_json
 
 from haymow.errors import StoreError
-from haymow.messages import Message, Role, Text
-from haymow.messages._message import text_message
-from haymow.messages._model import compact
+from haymow.messages import Message, Role, Text, compact, text_message
 
 VERSION = 1
 
@@ -43,7 +41,7 @@ def too_new(what: str, version: int) -> StoreError:
     )
 
 
-def escape(name: str, kind: str) -> str:
+def escape_name(name: str, kind: str) -> str:
     """Spell a scope or an id in text that any database keeps. No two names share a spelling."""
     if not isinstance(name, str):
         raise TypeError(f"A thread's {kind} must be a string, not {type(name).__name__}.")
@@ -56,17 +54,17 @@ def escape(name: str, kind: str) -> str:
     return str.__str__(text)
 
 
-def unescape(text: str) -> str:
+def unescape_name(text: str) -> str:
     try:
         return unquote(text, errors="surrogatepass")
     except UnicodeError:
         raise StoreError(
             f"The stored name {text!r} is damaged: it is not percent-encoded UTF-8. "
-            "Mend the row, or restore a backup."
+            "Fix the row, or restore a backup."
         ) from None
 
 
-def describe(scope: str, id: str) -> str:
+def describe_thread(scope: str, id: str) -> str:
     """How errors name a thread."""
     return f"thread {id!r} of scope {scope!r}" if scope else f"thread {id!r}"
 
@@ -79,9 +77,9 @@ def encode_message(message: Message) -> str:
         fields = compact(message)
     elif message.labels or message.extra or message.principal is not None:
         fields = {**compact(message), "content": text.text}
-    else:  # The same row, sooner.
+    else:  # The same row as `compact` would give, made faster.
         fields = {"role": message.role, "content": text.text, "final": message.final}
-    # An assistant's is always written, so that a row never depends on how `final` is guessed.
+    # For the assistant `final` is always written, so that no row depends on how it defaults.
     if not message.final and message.role is not Role.ASSISTANT:
         del fields["final"]
     return dump_json(fields)

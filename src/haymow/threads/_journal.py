@@ -10,14 +10,13 @@ from haymow.threads._format import (
     Header,
     NewerHeaderError,
     decode_message,
-    describe,
+    describe_thread,
     encode_message,
-    escape,
+    escape_name,
     load_json,
     too_new,
 )
-from haymow.threads._sql import SqlStore
-from haymow.threads._store import Change, Snapshot, Store, first_row
+from haymow.threads._stores import Change, Snapshot, SqlStore, Store, first_row
 
 
 class Mark(NamedTuple):
@@ -49,7 +48,7 @@ class Page:
         return mark == (self.header.epoch, self.start)
 
 
-class Batch:
+class EncodedMessages:
     """Messages to be written, encoded before any lock is taken."""
 
     def __init__(self, messages: list[Message]) -> None:
@@ -61,13 +60,13 @@ class Batch:
 class Journal:
     def __init__(self, store: Store, scope: str, id: str) -> None:
         self.store, self.scope, self.id = store, scope, id
-        self._key = escape(scope, "scope"), escape(id, "id")
+        self._key = escape_name(scope, "scope"), escape_name(id, "id")
         if not id:
             raise ValueError("A thread's id cannot be empty. To be given one, use create().")
 
     def __str__(self) -> str:
         where = self.store.name if isinstance(self.store, SqlStore) else "the store"
-        return f"{describe(self.scope, self.id)} in {where}"
+        return f"{describe_thread(self.scope, self.id)} in {where}"
 
     def create(self, header: Header, rows: Iterable[str] = (), state: str | None = None) -> bool:
         return self.store.create(*self._key, header.encode(), list(rows), state)
@@ -152,5 +151,5 @@ class Journal:
     def _damaged(self, what: str, cause: object) -> StoreError:
         return StoreError(
             f"{what} of {self} is damaged: {str(cause).rstrip('.')}. "
-            "Mend the row, or restore a backup."
+            "Fix the row, or restore a backup."
         )

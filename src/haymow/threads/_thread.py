@@ -1,25 +1,17 @@
 """One durable conversation."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from typing import Any, NamedTuple
 from uuid import uuid4
 
+from _haymow_wire.values import freeze
 from haymow.host import Component
-from haymow.messages import Message
-from haymow.messages._message import MessageLike, as_message, as_messages
-from haymow.messages._values import freeze
-from haymow.threads._callbacks import CallerStore, unsupported
+from haymow.messages import Message, MessageLike, as_message, as_messages
 from haymow.threads._format import Header, dump_json
-from haymow.threads._journal import Batch, Journal, Mark, Page
-from haymow.threads._replicas import Key
-from haymow.threads._store import Change
-
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
-    from haymow.threads._replica import Replica
-    from haymow.threads._threads import Threads
+from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
+from haymow.threads._replay import Key, Replica, Replicas
+from haymow.threads._stores import CallerStore, Change, unsupported
 
 
 class Tail(NamedTuple):
@@ -52,10 +44,12 @@ class Thread:
     that revision. A thread holds nothing that needs closing, and is safe to share.
     """
 
-    def __init__(self, owner: "Threads", journal: Journal, component: Component | None) -> None:
-        self._owner = owner
+    def __init__(
+        self, replicas: Replicas, journal: Journal, component: Callable[[], Component]
+    ) -> None:
+        self._replicas = replicas
         self._stored = journal
-        self._component = component
+        self._component = component  # A function, so that the default is loaded only if used.
         self._append_only = isinstance(journal.store, CallerStore)
         self._caller = object() if self._append_only else None
 
@@ -105,7 +99,7 @@ class Thread:
     def extend(self, messages: Iterable[MessageLike], *, if_revision: int | None = None) -> int:
         """Store the messages if the component accepts them all. Return the new revision."""
         journal = self._journal(if_revision)
-        batch = Batch(as_messages(messages))
+        batch = EncodedMessages(as_messages(messages))
         if not batch.messages:
             page = journal.read()
             journal.expect(page, if_revision)
@@ -116,7 +110,7 @@ class Thread:
     def replace(self, messages: Iterable[MessageLike], *, if_revision: int | None = None) -> int:
         """Swap the whole history, and keep the labels. Return the new revision."""
         journal = self._journal(if_revision)
-        batch = Batch(as_messages(messages))
+        batch = EncodedMessages(as_messages(messages))
         with self._replica() as replica:
             return replica.replace(journal, batch, if_revision)
 
@@ -129,7 +123,7 @@ class Thread:
             return Change(header=page.header.rewritten(labels=()).encode(), keep=0)
 
         revision = journal.update(None, decide)
-        self._owner._replicas.forget(self.scope, self.id)
+        self._replicas.forget(self.scope, self.id)
         return revision
 
     def pop(self, *, if_revision: int | None = None) -> Message | None:
@@ -161,34 +155,10 @@ class Thread:
         copy = Journal(journal.store, self.scope, uuid4().hex)
         header = Header.new(page.header.metadata, page.header.labels)
         copy.create(header, page.rows[:upto], dump_json(state) if version else None)
-        return Thread(self._owner, copy, self._component)
-
-    # For the layers above: adapters, workspaces and turns.
-
-    def _since(self, mark: Mark | None) -> Tail:
-        """What was added since an earlier answer's `mark`; or all, if more than that happened.
-
-        When nothing has changed, this costs one look-up and decodes nothing.
-        """
-        journal = self._journal()
-        page = journal.read(mark.length if mark else 0)
-        if mark and page.start and not page.follows(mark):
-            page = journal.read(0)
-        return Tail(page.start, journal.decode(page), page.revision, page.mark)
-
-    def _read_state(self) -> tuple[int, Any]:
-        """The state's version and its JSON value, which is the caller's own. (0, None) if unset."""
-        return self._journal().read_state()
-
-    def _write_state(self, value: Any, *, if_version: int) -> int:
-        """Set the state and return its new version. `if_version=0` sets only a first value.
-
-        Raises `ConflictError` if the version is stale, and ValueError if the value is not JSON.
-        """
-        return self._journal().write_state(dump_json(freeze(value)), if_version)
+        return Thread(self._replicas, copy, self._component)
 
     def _journal(self, if_revision: int | None = None) -> Journal:
-        self._owner._check_open()
+        self._replicas.check_open()
         if if_revision is not None:
             if not isinstance(if_revision, int) or isinstance(if_revision, bool):
                 raise TypeError(
@@ -198,8 +168,49 @@ class Thread:
                 raise unsupported("check if_revision")
         return self._stored
 
-    def _policy(self) -> Component:
-        return self._component or self._owner._default_component()
+    def _replica(self) -> AbstractContextManager[Replica]:
+        return self._replicas.use(Key(self.scope, self.id, self._component(), self._caller))
 
-    def _replica(self) -> "AbstractContextManager[Replica]":
-        return self._owner._replicas.use(Key(self.scope, self.id, self._policy(), self._caller))
+
+# What adapters, workspaces and turns need of a thread. As methods, these would be public for good.
+
+
+def read_since(thread: Thread, mark: Mark | None) -> Tail:
+    """What was added since an earlier `Tail`'s mark, or the whole history if it was rewritten.
+
+    When nothing has changed, this costs one look-up and decodes nothing.
+    """
+    journal = thread._journal()
+    page = journal.read(mark.length if mark else 0)
+    if mark and page.start and not page.follows(mark):
+        page = journal.read(0)
+    return Tail(page.start, journal.decode(page), page.revision, page.mark)
+
+
+def read_state(thread: Thread) -> tuple[int, Any]:
+    """The state's version and its JSON value, which the caller may change. (0, None) if unset."""
+    return thread._journal().read_state()
+
+
+def write_state(thread: Thread, value: Any, *, if_version: int) -> int:
+    """Set the state and return its new version. `if_version=0` sets only a first value.
+
+    Raises `ConflictError` if the version is stale, and ValueError if the value is not JSON.
+    """
+    return thread._journal().write_state(dump_json(freeze(value)), if_version)
+
+
+def thread_key(thread: Thread) -> Hashable:
+    """Equal for all the objects that one `Threads` has opened for one stored thread."""
+    return thread._replicas, thread.scope, thread.id
+
+
+def preview(thread: Thread, messages: Iterable[Message]) -> list[Message]:
+    """Pass messages through a fresh instance of the thread's component, and store nothing.
+
+    This is for a request that something else has shaped, such as a handoff's filter. Sending the
+    thread's view instead would undo that work, and sending it as it is would skip the policy.
+    """
+    with thread._component().context() as context:
+        context.extend(messages)
+        return context.messages()

@@ -1,26 +1,30 @@
 """The way in: a store, a component, and the threads that they make."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 from uuid import uuid4
 
+from _haymow_wire.values import freeze
 from haymow._loading import load
-from haymow.errors import ClosedError, LoadError
-from haymow.host import Component
-from haymow.messages import Message
-from haymow.messages._message import as_messages
-from haymow.messages._values import freeze
-from haymow.threads._callbacks import CallbackStore, CallerStore, unsupported
-from haymow.threads._format import Header, escape, unescape
-from haymow.threads._journal import Batch, Journal
-from haymow.threads._locations import open_store
-from haymow.threads._replay import filled
-from haymow.threads._replicas import Replicas
-from haymow.threads._sql import SqlStore
-from haymow.threads._store import Snapshot, Store
+from haymow.errors import LoadError
+from haymow.host import Component, Context, stage_of
+from haymow.messages import Message, as_messages
+from haymow.threads._format import Header, escape_name, unescape_name
+from haymow.threads._journal import EncodedMessages, Journal
+from haymow.threads._replay import Replicas, open_with, replay
+from haymow.threads._stores import (
+    CallbackStore,
+    CallerStore,
+    Snapshot,
+    SqlStore,
+    Store,
+    open_store,
+    unsupported,
+)
 from haymow.threads._thread import Thread
 
 _DEFAULT_COMPONENT = "in-memory"
@@ -58,10 +62,11 @@ class Threads:
         if not isinstance(max_open, int) or max_open < 0:
             raise ValueError(f"max_open must be a whole number, 0 or more, not {max_open!r}.")
         self._loaded: dict[str | os.PathLike[str], Component] = {}
+        self._component = component
         # A wrong component should fail here. The default cannot be wrong, and may never be needed.
-        self._component = None if component == _DEFAULT_COMPONENT else self._load(component)
+        if component != _DEFAULT_COMPONENT:
+            self._load(component)
         self._replicas = Replicas(max_open)
-        self._closed = False
         self._own_store: SqlStore | None = None
         self._store: Store | CallbackStore
         if isinstance(store, str | os.PathLike):
@@ -92,13 +97,13 @@ class Threads:
         """Start a thread under a new id. To choose the id, use `open(id, create=True)`."""
         store = self._store_for(callback_args)
         header = self._first_header(metadata)
-        chosen = None if component is None else self._load(component)
+        chosen = self._component_getter(component)
         journal = Journal(store, scope, uuid4().hex)
         if isinstance(store, CallerStore):
             journal = Journal(store, scope, store.create_thread(scope))
         else:
             journal.create(header)
-        return Thread(self, journal, chosen)
+        return Thread(self._replicas, journal, chosen)
 
     def open(
         self,
@@ -116,18 +121,18 @@ class Threads:
         """
         journal = Journal(self._store_for(callback_args), scope, id)
         header = self._first_header(metadata)
-        chosen = None if component is None else self._load(component)
+        chosen = self._component_getter(component)
         if not create:
             journal.read()
         elif not journal.exists():
             journal.create(header)  # If another process got there first, its thread serves as well.
-        return Thread(self, journal, chosen)
+        return Thread(self._replicas, journal, chosen)
 
     def list(self, *, scope: str = "") -> Iterator[ThreadInfo]:
         """The threads of one scope, the last created first. They are fetched as you go."""
         store = self._store_for(None)
-        found = store.list(escape(scope, "scope"))
-        return (_info(Journal(store, scope, unescape(id)), snapshot) for id, snapshot in found)
+        found = store.list(escape_name(scope, "scope"))
+        return (_info(Journal(store, scope, unescape_name(id)), snapshot) for id, snapshot in found)
 
     def delete(self, id: str, *, scope: str = "") -> None:
         """Remove a thread with its messages, labels and state, or raise `ThreadNotFoundError`."""
@@ -136,29 +141,12 @@ class Threads:
 
     def close(self) -> None:
         """Free the instances and the connections. A store that you passed in stays open."""
-        self._closed = True
         self._replicas.close()
         if self._own_store is not None:
             self._own_store.close()
 
-    def _import(self, id: str, scope: str, messages: Sequence[Message]) -> bool:
-        """Start a thread and fill it in one write, so that a failure leaves no empty thread.
-
-        Return False if it exists.
-        """
-        journal = Journal(self._store_for(None), scope, id)
-        if journal.exists():
-            return False
-        batch = Batch(as_messages(messages))
-        filled(self._default_component(), batch.messages)._discard()
-        return journal.create(Header.new({}, batch.labels), batch.rows)
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise ClosedError("These threads were closed. Open a new Threads on the same store.")
-
     def _store_for(self, callback_args: Mapping[str, Any] | None) -> Store:
-        self._check_open()
+        self._replicas.check_open()
         if not isinstance(callback_args, Mapping | None):
             raise TypeError(f"callback_args must be a dict, not {type(callback_args).__name__}.")
         if isinstance(self._store, CallbackStore):
@@ -180,19 +168,45 @@ class Threads:
         except ValueError as error:
             raise ValueError(f"metadata must be JSON, but {error}.") from None
 
-    def _default_component(self) -> Component:
-        return self._component or self._load(_DEFAULT_COMPONENT)
+    def _component_getter(self, component: ComponentLike | None) -> Callable[[], Component]:
+        if component is None:
+            return partial(self._load, self._component)
+        chosen = self._load(component)
+        return lambda: chosen
 
     def _load(self, source: ComponentLike) -> Component:
         if not isinstance(source, Component):
             # Once for each name, or the threads opened with it could not share an instance.
-            return self._loaded.get(source) or self._loaded.setdefault(source, load(source))
-        if source._writes:
-            raise LoadError(
-                f"{source.name} has a writable mount, which replaying a thread would write to "
-                "again. Mount the folder read-only, or use component.context() without Threads."
-            )
-        return source
+            source = self._loaded.get(source) or self._loaded.setdefault(source, load(source))
+        return _replayable(source)
+
+
+def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Message]) -> bool:
+    """Start a thread and fill it in one write, so that a failure leaves no empty thread.
+
+    Return False if it exists.
+    """
+    journal = Journal(threads._store_for(None), scope, id)
+    if journal.exists():
+        return False
+    batch = EncodedMessages(as_messages(messages))
+    open_with(threads._load(threads._component), batch.messages).discard()
+    return journal.create(Header.new({}, batch.labels), batch.rows)
+
+
+def view_of(component: Component, history: list[Message], thread: str) -> list[Message]:
+    """What a thread with this history would show. `thread` names it in an error."""
+    with Context(replay(_replayable(component), history, thread)) as context:
+        return context.messages()
+
+
+def _replayable(component: Component) -> Component:
+    if stage_of(component).has_writable_mount:
+        raise LoadError(
+            f"{component.name} has a writable mount, which replaying a thread would write to "
+            "again. Mount the folder read-only, or use component.context() without Threads."
+        )
+    return component
 
 
 def _info(journal: Journal, snapshot: Snapshot) -> ThreadInfo:

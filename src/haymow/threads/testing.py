@@ -12,7 +12,9 @@ from uuid import uuid4
 
 from haymow.errors import ConflictError, ThreadNotFoundError
 from haymow.messages import Blob, Message, ToolCall, ToolResult
-from haymow.threads import Change, Snapshot, Store, Threads
+from haymow.threads._stores import Change, Snapshot, Store
+from haymow.threads._thread import read_state, write_state
+from haymow.threads._threads import Threads
 
 __all__ = ["StoreContract"]
 
@@ -214,12 +216,12 @@ class StoreContract:
         with Threads(store) as one, Threads(store) as other:
             for life, states in enumerate([9, 1, 1]):
                 thread = one.open("a", scope=scope, create=True)
-                found = thread.messages(), thread.labels(), thread._read_state()
+                found = thread.messages(), thread.labels(), read_state(thread)
                 _expect(found, ([], [], (0, None)), "a new thread")
                 revisions += [thread.revision, thread.extend(_said(life, label="x"))]
                 version = 0
                 for _ in range(states):
-                    version = thread._write_state(life, if_version=version)
+                    version = write_state(thread, life, if_version=version)
                     versions.append(version)
                 other.delete("a", scope=scope)
                 with _raising(ThreadNotFoundError, "a write"):
@@ -235,14 +237,14 @@ class StoreContract:
         with Threads(store) as threads:
             thread = threads.create(scope=_new_scope(), metadata={"title": "hay\0"})
             thread.extend(_said("a") + _said("b", label="outside"))
-            thread._write_state({"n": 1}, if_version=0)
+            write_state(thread, {"n": 1}, if_version=0)
             fork = thread.fork(upto=1)
-            version, state = fork._read_state()
+            version, state = read_state(fork)
             found = fork.metadata, fork.labels(), state
             _expect(found, ({"title": "hay\0"}, ["outside"], {"n": 1}), "the fork")
-            fork._write_state({"n": 2}, if_version=version)
+            write_state(fork, {"n": 2}, if_version=version)
             fork.extend(_said("c"))
-            _expect(thread._read_state()[1], {"n": 1}, "the original's state")
+            _expect(read_state(thread)[1], {"n": 1}, "the original's state")
             threads.delete(thread.id, scope=thread.scope)
             _expect(fork.history(), _said("a", "c"), "the fork's history")
 
@@ -264,13 +266,13 @@ class StoreContract:
         with Threads(store) as threads:
             thread = threads.create(scope=_new_scope())
             revision = thread.revision
-            version = thread._write_state({"a": "\0"}, if_version=0)
+            version = write_state(thread, {"a": "\0"}, if_version=0)
             _expect(thread.revision, revision, "the revision")
             for stale in (0, version + 1):
                 with _raising(ConflictError, f"version {stale}"):
-                    thread._write_state("lost", if_version=stale)
+                    write_state(thread, "lost", if_version=stale)
             thread.clear()
-            _expect(thread._read_state(), (version, {"a": "\0"}), "the state after clear")
+            _expect(read_state(thread), (version, {"a": "\0"}), "the state after clear")
 
     def test_racing_changes_to_the_state_are_all_kept(self, store: Store) -> None:
         with Threads(store) as threads:
@@ -279,14 +281,14 @@ class StoreContract:
             def add(_worker: int) -> int:
                 added = 0
                 for _ in range(25):
-                    version, count = thread._read_state()
+                    version, count = read_state(thread)
                     with suppress(ConflictError):
-                        thread._write_state((count or 0) + 1, if_version=version)
+                        write_state(thread, (count or 0) + 1, if_version=version)
                         added += 1
                 return added
 
             total = sum(_in_parallel(add))
-            _expect(thread._read_state()[1], total, "the count")
+            _expect(read_state(thread)[1], total, "the count")
 
     def test_of_racing_creators_only_one_wins(self, store: Store) -> None:
         scope = _new_scope()

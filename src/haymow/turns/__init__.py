@@ -1,8 +1,8 @@
 """An agent's loop over a thread, with middleware around each step. It needs the `agent` extra."""
 
-from haymow.adapters._extras import needs_extra
+from haymow._extras import needs_extra
 
-# First, or a module that we share with an adapter would name that adapter's extra.
+# Imported first, so that a missing package names this extra rather than `pydantic-ai`.
 with needs_extra("agent"):
     import genai_prices  # noqa: F401
     import opentelemetry.trace  # noqa: F401
@@ -10,8 +10,9 @@ with needs_extra("agent"):
 
 from haymow.turns._agent import Agent
 from haymow.turns._loop import MaxRoundsError, TurnTimeoutError
+from haymow.turns._steps import Step
 from haymow.turns._tools import FunctionTool, tool
-from haymow.turns._turn import CallNext, Middleware, Step, Turn
+from haymow.turns._turn import CallNext, Middleware, Turn
 
 __all__ = [
     "Agent",

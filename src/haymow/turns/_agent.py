@@ -9,16 +9,14 @@ from opentelemetry import trace
 from pydantic_ai.models import Model, infer_model
 
 from haymow.errors import MessageError
-from haymow.messages import Message
-from haymow.messages._message import MessageLike, as_message, as_messages
+from haymow.messages import Message, MessageLike, as_message, as_messages
 from haymow.threads import Thread
-from haymow.turns._loop import Loop
+from haymow.turns._loop import AgentSettings, Loop
 from haymow.turns._prices import Price, Prices
 from haymow.turns._queueing import alone_on
-from haymow.turns._tools import FunctionTool, WorkspaceTool, tool
+from haymow.turns._tools import FunctionTool, WorkspaceTool, tool, tool_definition
 from haymow.turns._turn import Middleware, Turn
-from haymow.workspaces import Instance
-from haymow.workspaces._handlers import Handler
+from haymow.workspaces import Handler, Instance, definition_of
 
 _Input: TypeAlias = str | MessageLike | Sequence[MessageLike] | None
 
@@ -59,16 +57,22 @@ class Agent:
         for option, several in {"tools": tools, "middleware": middleware}.items():
             if not isinstance(several, Iterable):
                 raise TypeError(f"{option} must be a list of functions, not {several!r}.")
-        self._middleware = tuple(middleware)
-        for each in self._middleware:
+        middleware = tuple(middleware)
+        for each in middleware:
             if not callable(each):
                 raise TypeError(f"Middleware is an async function(turn, call_next), not {each!r}.")
-        self._name, self._instructions, self._principal = name, instructions, principal
-        self._max_rounds, self._timeout = max_rounds, timeout
         self._tools = _by_name(t if isinstance(t, FunctionTool) else tool(t) for t in tools)
-        self._prices = Prices(prices or {})
-        self._model = infer_model(model)
-        self._tracer = trace.get_tracer("haymow", tracer_provider=tracer_provider)
+        self._settings = AgentSettings(
+            name=name,
+            instructions=instructions,
+            middleware=middleware,
+            principal=principal,
+            prices=Prices(prices or {}),
+            max_rounds=max_rounds,
+            timeout=timeout,
+            model=infer_model(model),
+            tracer=trace.get_tracer("haymow", tracer_provider=tracer_provider),
+        )
 
     async def run(
         self,
@@ -93,11 +97,12 @@ class Agent:
             raise TypeError(f"on_chunk must be a function, not {on_chunk!r}.")
         tools = self._tools
         if isinstance(target, Instance):
-            handlers = [*target._workspace._actions.values(), *target._workspace._outputs.values()]
+            workspace = definition_of(target)
+            handlers = [*workspace.actions.values(), *workspace.outputs.values()]
             tools = _by_name([*tools.values(), *map(_workspace_tool, handlers)])
         messages = _as_input(input, principal)
         async with alone_on(target.thread if isinstance(target, Instance) else target):
-            return await Loop(self, target, tools, on_chunk).run(messages)
+            return await Loop(self._settings, target, tools, on_chunk).run(messages)
 
     def run_sync(
         self,
@@ -135,7 +140,7 @@ def _by_name(tools: Iterable[FunctionTool]) -> dict[str, FunctionTool]:
             raise ValueError(
                 f"Two tools or actions are named {each.name!r}. Pass one another name as name=."
             )
-        _ = each._signature  # A tool with no schema fails now, before anything is stored.
+        tool_definition(each)  # A tool with no schema fails now, before anything is stored.
         named[each.name] = each
     return named
 

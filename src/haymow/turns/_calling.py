@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from haymow.workspaces._handlers import written
+from haymow.workspaces import unwrapped
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(written(function)):
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(unwrapped(function)):
         result = function(*args, **kwargs)
     else:
         result = await _in_thread(lambda: function(*args, **kwargs))

@@ -10,14 +10,6 @@ _INTERRUPTED = (
 )
 
 
-def calls_of(message: Message) -> list[ToolCall]:
-    return [part for part in message.content if isinstance(part, ToolCall)]
-
-
-def results_of(message: Message) -> list[ToolResult]:
-    return [part for part in message.content if isinstance(part, ToolResult)]
-
-
 def error_for(call: ToolCall, text: str) -> Message:
     return Message.tool(ToolResult(content=text, call_id=call.id, name=call.name, is_error=True))
 
@@ -36,8 +28,8 @@ class LastRound:
 
     def closing(self) -> list[Message]:
         """An error result for each call that has none. Running it again could repeat an effect."""
-        waiting = [call for message in self._messages for call in calls_of(message)]
-        for result in (result for message in self._messages for result in results_of(message)):
+        waiting = [call for message in self._messages for call in message.calls]
+        for result in (result for message in self._messages for result in message.results):
             # Without an id, results answer calls in order.
             fitting = [call for call in waiting if not result.call_id or call.id == result.call_id]
             if fitting:
@@ -48,20 +40,20 @@ class LastRound:
         """The reply, if it ended a turn and nothing has been asked since."""
         replies = [message for message in self._messages if message.role is Role.ASSISTANT]
         later = self._messages[len(replies) :]
-        if not replies or not all(map(results_of, later)):
+        if not replies or not all(message.results for message in later):
             return None
         if not later:
-            return None if any(map(calls_of, replies)) else replies[-1]
+            return None if any(reply.calls for reply in replies) else replies[-1]
         return replies[-1] if any(delivers(message, outputs) for message in later) else None
 
 
 def delivers(message: Message, outputs: Container[str]) -> bool:
-    return any(result.name in outputs and not result.is_error for result in results_of(message))
+    return any(result.name in outputs and not result.is_error for result in message.results)
 
 
 def _is_request(message: Message) -> bool:
     # Some providers carry tools' results in a user's message.
-    only_results = 0 < len(results_of(message)) == len(message.content)
+    only_results = 0 < len(message.results) == len(message.content)
     return message.role is Role.USER and not only_results
 
 

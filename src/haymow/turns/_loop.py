@@ -5,25 +5,25 @@ import inspect
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
+from opentelemetry.trace import Tracer
 from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters
 
-from haymow.adapters._offload import offload
+from haymow._offload import offload
 from haymow.errors import HaymowError, MessageError
-from haymow.messages import Message, Role, ToolCall
-from haymow.messages._message import as_messages
+from haymow.messages import Message, Role, ToolCall, as_messages
 from haymow.threads import Thread
 from haymow.turns import _spans
-from haymow.turns._history import LastRound, calls_of, delivers, error_for, results_of
+from haymow.turns._history import LastRound, delivers, error_for
 from haymow.turns._model_call import ask, with_call_ids
-from haymow.turns._tools import BadCallError, FunctionTool, as_response
-from haymow.turns._turn import Exchange, Step, Turn
-from haymow.workspaces import Instance
-
-if TYPE_CHECKING:
-    from haymow.turns._agent import Agent
+from haymow.turns._prices import Prices
+from haymow.turns._steps import Exchange, Step, Steps
+from haymow.turns._tools import BadCallError, FunctionTool, as_response, bind, tool_definition
+from haymow.turns._turn import Middleware, Turn, through_middleware
+from haymow.workspaces import Instance, definition_of
 
 _log = logging.getLogger("haymow.turns")
 
@@ -38,10 +38,25 @@ class TurnTimeoutError(HaymowError, TimeoutError):
     """The turn took longer than its `timeout`. It can be resumed."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class AgentSettings:
+    """The arguments of `Agent`, once they are checked."""
+
+    model: Model
+    name: str | None
+    instructions: str | None
+    middleware: tuple[Middleware, ...]
+    principal: str | None
+    prices: Prices
+    max_rounds: int
+    timeout: float | None
+    tracer: Tracer
+
+
 class Loop:
     def __init__(
         self,
-        agent: "Agent",
+        agent: AgentSettings,
         target: Thread | Instance[Any, Any],
         tools: Mapping[str, FunctionTool],
         on_chunk: Callable[[str], object] | None,
@@ -51,8 +66,9 @@ class Loop:
         self._on_chunk = on_chunk
         self._instance = target if isinstance(target, Instance) else None
         self._thread = target.thread if isinstance(target, Instance) else target
-        self._outputs = set(self._instance._workspace._outputs) if self._instance else set()
-        self._turn = Turn(self._thread, tools, agent._middleware, agent._principal, agent._tracer)
+        self._outputs = set(definition_of(self._instance).outputs) if self._instance else set()
+        self._steps = Steps(agent.tracer)
+        self._turn = Turn(self._thread, tools, agent.middleware, agent.principal, self._steps)
         self._rounds = 0
         self._streamed = False
         self._first_view: list[Message] = []
@@ -61,16 +77,16 @@ class Loop:
 
     async def run(self, input: list[Message]) -> Turn:
         agent, turn, exchange = self._agent, self._turn, Exchange([])
-        plan = _spans.for_turn(agent._name, agent._model, self._thread.id)
-        with turn._enter(Step("turn", agent._name or "agent"), exchange, plan):
-            self._deadline = asyncio.timeout(agent._timeout)
+        plan = _spans.for_turn(agent.name, agent.model, self._thread.id)
+        with self._steps.enter(Step("turn", agent.name or "agent"), exchange, plan):
+            self._deadline = asyncio.timeout(agent.timeout)
             try:
                 async with self._deadline:
                     # Before any middleware, whose `labels()` and `acting_for()` must cover it.
                     self._first_view = await offload(self._begin, input)
                     exchange.messages = list(self._first_view)
-                    await turn._through_middleware(self._answer)
-                    # Middleware has had its say on a finished turn's answer already.
+                    await through_middleware(turn, self._agent.middleware, self._answer)
+                    # An answer that was stored by an earlier run has passed the middleware then.
                     turn.response = answer = self._earlier_answer or self._reply()
                     if answer.text and not self._streamed:
                         await self._emit(answer.text)
@@ -98,7 +114,7 @@ class Loop:
 
     def _finish(self, answer: Message) -> None:
         # Middleware may answer while calls are open, or keep the call of an output that is stored.
-        if calls_of(answer):
+        if answer.calls:
             content = [part for part in answer.content if not isinstance(part, ToolCall)]
             answer = answer.model_copy(update={"content": content})
         self._thread.extend([*LastRound(self._thread).closing(), answer])
@@ -116,7 +132,7 @@ class Loop:
         turn.response = None
         self._stored_answer = await offload(self._resume)
         while self._stored_answer is None:
-            if self._rounds == self._agent._max_rounds:
+            if self._rounds == self._agent.max_rounds:
                 raise MaxRoundsError(
                     f"The turn on {self._thread.id!r} reached max_rounds={self._rounds} without "
                     f"an answer. {_RESUME}, or raise max_rounds."
@@ -124,13 +140,13 @@ class Loop:
             shown = await offload(self._shown, given)
             reply = await self._generate(shown)
             self._rounds += 1
-            if not calls_of(reply):
+            if not reply.calls:
                 turn.response = reply
                 return
             await offload(self._thread.push, reply)
             results: list[Message] = []
             # One at a time, so that each call's middleware sees the labels of those before it.
-            for call in calls_of(reply):
+            for call in reply.calls:
                 results.append(await self._call_tool(call, [*shown, reply, *results]))
                 await offload(self._thread.push, results[-1])
             if any(delivers(result, self._outputs) for result in results):
@@ -147,16 +163,16 @@ class Loop:
                 if old[message] < 0:
                     new.append(message)
             view = given + new
-        texts = (self._agent._instructions, self._instance.render() if self._instance else None)
+        texts = (self._agent.instructions, self._instance.render() if self._instance else None)
         return [*(Message.system(text) for text in texts if text), *view]
 
     async def _generate(self, shown: list[Message]) -> Message:
-        turn, model, stream = self._turn, self._agent._model, self._on_chunk is not None
-        definitions = [tool._signature.tool.tool_def for tool in self._tools.values()]
+        turn, model, stream = self._turn, self._agent.model, self._on_chunk is not None
+        definitions = [tool_definition(tool) for tool in self._tools.values()]
         self._streamed = False
 
         def spent(response: ModelResponse) -> None:
-            turn.measure_all(self._agent._prices.measure(model, response))
+            turn.measure_all(self._agent.prices.measure(model, response))
             _spans.report_response(frame.span, response)
 
         async def work() -> None:
@@ -167,8 +183,10 @@ class Loop:
             turn.response = await ask(model, turn.messages, parameters, on_text, spent)
 
         plan = _spans.for_generate(model, self._thread.id, stream=stream)
-        with turn._enter(Step("generate", model.model_name), Exchange(list(shown)), plan) as frame:
-            await turn._through_middleware(work)
+        with self._steps.enter(
+            Step("generate", model.model_name), Exchange(list(shown)), plan
+        ) as frame:
+            await through_middleware(turn, self._agent.middleware, work)
             return with_call_ids(self._reply())
 
     async def _call_tool(self, call: ToolCall, messages: list[Message]) -> Message:
@@ -184,7 +202,7 @@ class Loop:
                     known = ", ".join(self._tools) or "none"
                     text = f"There is no tool named {call.name!r}. The tools are: {known}."
                     raise BadCallError(text, "unknown_tool")
-                run = tool._bind(call, turn, self._instance)
+                run = bind(tool, call, turn, self._instance)
                 labels.update(tool.labels)  # An exception's text can hold outside content too.
                 turn.response = result = as_response(await run(), call)
                 labels.update(result.labels)
@@ -197,13 +215,15 @@ class Loop:
                 turn.response = error_for(call, f"{fault}: {error}")
 
         plan = _spans.for_tool(call, tool.description if tool else None)
-        with turn._enter(Step("tool_call", call.name, call), Exchange(messages), plan) as frame:
-            await turn._through_middleware(work)
+        with self._steps.enter(
+            Step("tool_call", call.name, call), Exchange(messages), plan
+        ) as frame:
+            await through_middleware(turn, self._agent.middleware, work)
             response = as_response(self._response(), call)
-            if results_of(response)[0].is_error:
+            if response.results[0].is_error:
                 _spans.fail(frame.span, fault)
             elif tool:
-                labels.update(tool.labels)  # So can a cached result, though a refusal cannot.
+                labels.update(tool.labels)  # Middleware may have answered from a cache of the tool.
         return response.model_copy(update={"labels": (*response.labels, *labels)})
 
     async def _emit(self, text: str) -> None:
@@ -212,7 +232,7 @@ class Loop:
             await pending
 
     def _response(self) -> Message:
-        response, step = self._turn._frame.exchange.response, self._turn.step
+        response, step = self._steps.current.exchange.response, self._turn.step
         if response is None:
             raise RuntimeError(
                 f"The {step.kind} step {step.name!r} ended with no response. Middleware must "
@@ -236,6 +256,6 @@ class Loop:
 
     def _timed_out(self) -> TurnTimeoutError:
         return TurnTimeoutError(
-            f"The turn on {self._thread.id!r} took longer than timeout={self._agent._timeout} "
+            f"The turn on {self._thread.id!r} took longer than timeout={self._agent.timeout} "
             f"seconds. {_RESUME}, or raise the timeout."
         )

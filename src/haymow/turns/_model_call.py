@@ -14,8 +14,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 
-from haymow.adapters._offload import offload
-from haymow.adapters._pydantic_ai_messages import decode, encode
+from haymow._frameworks.pydantic_ai import decode, encode
+from haymow._offload import offload
 from haymow.messages import Message, Part, ToolCall
 
 

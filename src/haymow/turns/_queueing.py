@@ -1,4 +1,4 @@
-"""One turn at a time on each thread. A second would take the first one's open calls for dead."""
+"""One turn at a time on each thread. A second would report the first one's open calls as failed."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
-from haymow.threads import Thread
+from haymow.threads import Thread, thread_key
 
 # Not asyncio's locks, which serve one event loop: each `run_sync` has its own.
 _running: dict[object, Future[None]] = {}
@@ -17,7 +17,7 @@ _around: ContextVar[tuple[Future[None], ...]] = ContextVar("haymow_turns", defau
 @asynccontextmanager
 async def alone_on(thread: Thread) -> AsyncIterator[None]:
     # The pid, since a parent's turn never ends in a forked child.
-    key = (os.getpid(), thread._owner, thread.scope, thread.id)
+    key = (os.getpid(), thread_key(thread))
     mine: Future[None] = Future()
     mine.set_running_or_notify_cancel()  # Or a waiter's cancellation would spread to it.
     while (other := _running.setdefault(key, mine)) is not mine:

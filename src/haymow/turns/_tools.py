@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import Any, NamedTuple, get_origin, overload
+from types import NoneType, UnionType
+from typing import Any, NamedTuple, Union, get_args, get_origin, overload
 
 import pydantic_ai
 from pydantic import PydanticUserError, ValidationError
@@ -11,11 +12,16 @@ from pydantic_core import to_json
 
 from haymow.messages import Blob, Link, Message, Resource, Text, ToolCall, ToolResult
 from haymow.turns import _calling
-from haymow.turns._history import results_of
-from haymow.turns._turn import Turn
-from haymow.workspaces import Instance
-from haymow.workspaces._handlers import POSITIONAL, Handler, written
-from haymow.workspaces._validation import explain
+from haymow.workspaces import (
+    POSITIONAL,
+    Handler,
+    Instance,
+    explain_invalid,
+    make_handler,
+    parameters_of,
+    type_hint,
+    unwrapped,
+)
 
 _CONTENT = Text | Blob | Link | Resource
 
@@ -26,6 +32,16 @@ class BadCallError(Exception):
     def __init__(self, message: str, kind: str = "") -> None:
         super().__init__(message)
         self.kind = kind
+
+
+class Injected:
+    """The base of `Turn`. The loop supplies a parameter of such a type, and no model sees it."""
+
+
+def _is_injected(hint: Any) -> bool:
+    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    kinds = [option for option in options if option is not NoneType]
+    return len(kinds) == 1 and Injected in getattr(kinds[0], "__mro__", ())
 
 
 class _Signature(NamedTuple):
@@ -53,25 +69,25 @@ class FunctionTool(Handler):
 
     @cached_property
     def _signature(self) -> _Signature:
-        if inspect.isasyncgenfunction(written(self.function)):
+        if inspect.isasyncgenfunction(unwrapped(self.function)):
             raise TypeError(f"The tool {self.name!r} yields. Return the whole result instead.")
-        parameters = self._parameters()
+        parameters = parameters_of(self)
         if takes_instance := any(map(self._is_instance, parameters[:1])):
             del parameters[0]
         if any(p.kind is p.VAR_POSITIONAL for p in parameters):
             raise TypeError(f"The tool {self.name!r} takes *args. Take a list instead.")
-        hints = {p.name: self._hint(p) for p in parameters}
+        hints = {p.name: type_hint(self, p) for p in parameters}
         turns = [
             p.name
             for p in parameters
-            if hints[p.name] in (Turn, Turn | None) or (p.name, p.annotation) == ("turn", p.empty)
+            if _is_injected(hints[p.name]) or (p.name, p.annotation) == ("turn", p.empty)
         ]
 
         # pydantic-ai describes a whole function, so it gets one with only the model's parameters.
         def visible() -> None: ...
 
         visible.__name__ = visible.__qualname__ = self.name
-        visible.__doc__ = written(self.function).__doc__
+        visible.__doc__ = unwrapped(self.function).__doc__
         visible.__annotations__ = {name: hints[name] for name in hints if name not in turns}
         vars(visible)["__signature__"] = inspect.Signature(
             [p for p in parameters if p.name not in turns]
@@ -86,22 +102,6 @@ class FunctionTool(Handler):
         by_position = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
         return _Signature(described, takes_instance, by_position, turns)
 
-    def _bind(self, call: ToolCall, turn: Turn, instance: object) -> Callable[[], Any]:
-        """Validate a call's arguments, and return the call that they make."""
-        signature = self._signature
-        validator = signature.tool.function_schema.validator
-        try:
-            keywords = validator.validate_json(call.arguments.strip() or "{}")
-        except ValidationError as error:
-            raise BadCallError(
-                f"Invalid arguments for {self.name}: {explain(error)}. Mend them and call again.",
-                "invalid_arguments",
-            ) from None
-        keywords |= dict.fromkeys(signature.turns, turn)
-        leading = [instance] if signature.takes_instance else []
-        leading += [keywords.pop(name) for name in signature.by_position]
-        return partial(_calling.call, self.function, *leading, **keywords)
-
 
 class WorkspaceTool(FunctionTool):
     """An action or an output. Its first parameter is the instance, unless it has another type."""
@@ -112,10 +112,33 @@ class WorkspaceTool(FunctionTool):
         if first.name == "instance":
             return True
         try:
-            hint = self._hint(first)
+            hint = type_hint(self, first)
         except TypeError:  # It may be imported only for type checkers.
             return "Instance" in str(first.annotation)
         return hint is Any or (get_origin(hint) or hint) is Instance
+
+
+def tool_definition(tool: FunctionTool) -> pydantic_ai.ToolDefinition:
+    """What the model is told of a tool. Raises TypeError if its parameters have no schema."""
+    return tool._signature.tool.tool_def
+
+
+def bind(tool: FunctionTool, call: ToolCall, turn: Injected, instance: object) -> Callable[[], Any]:
+    """Validate a call's arguments, and return the call that they make."""
+    signature = tool._signature
+    validator = signature.tool.function_schema.validator
+    try:
+        keywords = validator.validate_json(call.arguments.strip() or "{}")
+    except ValidationError as error:
+        raise BadCallError(
+            f"Invalid arguments for {tool.name}: {explain_invalid(error)}. "
+            "Fix them and call again.",
+            "invalid_arguments",
+        ) from None
+    keywords |= dict.fromkeys(signature.turns, turn)
+    leading = [instance] if signature.takes_instance else []
+    leading += [keywords.pop(name) for name in signature.by_position]
+    return partial(_calling.call, tool.function, *leading, **keywords)
 
 
 @overload
@@ -135,13 +158,13 @@ def tool(
     """Make a tool whose results carry `labels`. It works as a decorator too."""
     if function is None:
         return partial(tool, labels=labels, name=name)
-    return FunctionTool._of(function, name, labels)
+    return make_handler(FunctionTool, function, name, labels)
 
 
 def as_response(value: object, call: ToolCall) -> Message:
     """The message that answers a call, from whatever a tool or middleware gave."""
     if isinstance(value, Message):
-        found = results_of(value)
+        found = value.results
         if found and len(value.content) > 1:
             raise TypeError(f"The response to {call.name!r} must hold one ToolResult and no more.")
         result = found[0] if found else ToolResult.model_validate({"content": value.content})

@@ -2,26 +2,19 @@
 
 import inspect
 import math
-import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
-from opentelemetry.trace import Span, Tracer
 from opentelemetry.util.types import AttributeValue
 
-from haymow.messages import Message, ToolCall
-from haymow.messages._message import MessageLike, as_message, as_messages
+from haymow.messages import Message, MessageLike, ToolCall, as_message, as_messages
 from haymow.threads import Thread
 from haymow.turns import _calling, _history, _spans
-from haymow.workspaces._handlers import POSITIONAL
-
-if TYPE_CHECKING:
-    from haymow.turns._tools import FunctionTool
+from haymow.turns._steps import Step, Steps
+from haymow.turns._tools import FunctionTool, Injected
+from haymow.workspaces import POSITIONAL
 
 CallNext: TypeAlias = Callable[["Turn"], Awaitable[None]]
 Middleware: TypeAlias = Callable[["Turn", CallNext], Awaitable[None]]
@@ -29,60 +22,27 @@ Middleware: TypeAlias = Callable[["Turn", CallNext], Awaitable[None]]
 _MAX_DEPTH = 32
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
-    """What is being done. `name` is the agent's, the model's, the tool's, or the one you gave."""
-
-    kind: Literal["turn", "generate", "tool_call", "step"]
-    name: str
-    call: ToolCall | None = None
-
-
-@dataclass(slots=True)
-class Exchange:
-    """What a step is given, and what it gives back."""
-
-    messages: list[Message]
-    response: Message | None = None
-
-
-@dataclass(slots=True)
-class Frame:
-    step: Step
-    exchange: Exchange
-    span: Span
-    share: dict[str, float] = field(default_factory=dict)
-
-
-# Not an attribute of the turn: steps that run side by side must each find their own.
-_open_steps: ContextVar[tuple[tuple["Turn", Frame], ...]] = ContextVar("haymow_steps", default=())
-
-
-class Turn:
+class Turn(Injected):
     """One answer in the making. `Agent.run` makes it, passes it to middleware, and returns it.
 
     `step`, `messages` and `response` belong to the current step, and the rest to the whole turn.
     `private` is a dict for your own use, which is never stored or shown to the model.
     """
 
-    _root: Frame
-
     def __init__(
         self,
         thread: Thread,
-        tools: Mapping[str, "FunctionTool"],
+        tools: Mapping[str, FunctionTool],
         middleware: Sequence[Middleware],
         principal: str | None,
-        tracer: Tracer,
+        steps: Steps,
     ) -> None:
         self.private: dict[Any, Any] = {}
         self._thread = thread
         self._tools = tools
         self._middleware = middleware
         self._principal = principal
-        self._tracer = tracer
-        self._totals: dict[str, float] = {}
-        self._lock = threading.Lock()  # Sync tools measure from threads of their own.
+        self._steps = steps
 
     def __repr__(self) -> str:
         return f"<Turn on {self._thread.id!r} at {self.step.kind} {self.step.name!r}>"
@@ -93,22 +53,22 @@ class Turn:
 
     @property
     def step(self) -> Step:
-        return self._frame.step
+        return self._steps.current.step
 
     @property
     def messages(self) -> list[Message]:
         """What the model is shown. Changing it never changes the history."""
-        return self._frame.exchange.messages
+        return self._steps.current.exchange.messages
 
     @messages.setter
     def messages(self, messages: Iterable[MessageLike]) -> None:
-        self._frame.exchange.messages = as_messages(messages)
+        self._steps.current.exchange.messages = as_messages(messages)
 
     @property
     def response(self) -> Message | Any:
         """The step's answer, which in a tool step is the result. None until there is one."""
         # `| Any`, as typeshed has it, spares the caller of `run` a check for None.
-        return self._frame.exchange.response
+        return self._steps.current.exchange.response
 
     @response.setter
     def response(self, response: MessageLike | None) -> None:
@@ -117,17 +77,16 @@ class Turn:
                 f"turn.response must be a Message, not {type(response).__name__}. "
                 "Use Message.assistant(...), or Message.tool(...) in a tool step."
             )
-        self._frame.exchange.response = None if response is None else as_message(response)
+        self._steps.current.exchange.response = None if response is None else as_message(response)
 
     @property
     def measurements(self) -> Mapping[str, float]:
         """A snapshot of the turn's totals so far."""
-        with self._lock:
-            return dict(self._totals)
+        return self._steps.totals()
 
     def attribute(self, key: str, value: AttributeValue) -> None:
         """Set an attribute on the current step's span."""
-        self._frame.span.set_attribute(key, value)
+        self._steps.current.span.set_attribute(key, value)
 
     def measure(self, key: str, amount: float | Decimal) -> None:
         """Add to one of the turn's totals, as the current step's share."""
@@ -135,12 +94,7 @@ class Turn:
 
     def measure_all(self, amounts: Mapping[str, float | Decimal]) -> None:
         """Add to several totals at once, or to none if an amount is no finite number."""
-        numbers = {key: _as_number(key, amount) for key, amount in amounts.items()}
-        share = self._frame.share
-        with self._lock:
-            for key, amount in numbers.items():
-                self._totals[key] = self._totals.get(key, 0) + amount
-                share[key] = share.get(key, 0) + amount
+        self._steps.add({key: _as_number(key, amount) for key, amount in amounts.items()})
 
     def labels(self) -> list[str]:
         """The sorted labels of all that the thread has held since it was last cleared."""
@@ -151,7 +105,7 @@ class Turn:
         sender = _history.sender(self._thread)
         return self._principal if sender is None else sender
 
-    def tool(self, call: ToolCall | None) -> "FunctionTool | None":
+    def tool(self, call: ToolCall | None) -> FunctionTool | None:
         """The tool, action or output that a call names, or None."""
         return None if call is None else self._tools.get(call.name)
 
@@ -161,7 +115,7 @@ class Turn:
         It may be sync or async, and take the turn or nothing. The step shares `messages` and
         `response` with the one around it. If middleware answers instead, that is the result.
         """
-        if sum(turn is self for turn, _ in _open_steps.get()) >= _MAX_DEPTH:
+        if self._steps.depth >= _MAX_DEPTH:
             raise RecursionError(
                 f"The step {name!r} is inside {_MAX_DEPTH} others. Middleware wraps the steps that "
                 "it starts too, so check turn.step.kind before calling turn.run()."
@@ -172,46 +126,28 @@ class Turn:
         async def work() -> None:
             results.append(await _calling.call(function, *arguments))
 
-        with self._enter(Step("step", name), self._frame.exchange, _spans.Plan(name)):
-            await self._through_middleware(work)
+        with self._steps.enter(Step("step", name), self._steps.current.exchange, _spans.Plan(name)):
+            await through_middleware(self, self._middleware, work)
         return results[-1] if results else self.response
 
-    @property
-    def _frame(self) -> Frame:
-        frames = (frame for turn, frame in reversed(_open_steps.get()) if turn is self)
-        return next(frames, self._root)
 
-    @contextmanager
-    def _enter(self, step: Step, exchange: Exchange, plan: _spans.Plan) -> Iterator[Frame]:
-        with _spans.opened(self._tracer, plan) as span:
-            frame = Frame(step, exchange, span)
-            if step.kind == "turn":
-                self._root = frame
-            token = _open_steps.set((*_open_steps.get(), (self, frame)))
-            try:
-                yield frame
-            finally:
-                _open_steps.reset(token)
-                with self._lock:
-                    _spans.report_share(span, frame.share, is_model_call=step.kind == "generate")
-                    if step.kind == "turn":
-                        _spans.report_totals(span, self._totals)
+async def through_middleware(
+    turn: Turn, middleware: Sequence[Middleware], work: Callable[[], Awaitable[None]]
+) -> None:
+    """Run the current step's `work` inside the middleware, of which the first is outermost."""
+    if not middleware:
+        await work()
+        return
 
-    async def _through_middleware(self, work: Callable[[], Awaitable[None]], at: int = 0) -> None:
-        if at == len(self._middleware):
-            await work()
-            return
+    async def call_next(passed: Turn) -> None:
+        if passed is not turn:
+            raise TypeError("Pass call_next the turn that the middleware was given.")
+        await through_middleware(turn, middleware[1:], work)
 
-        async def call_next(turn: Turn) -> None:
-            if turn is not self:
-                raise TypeError("Pass call_next the turn that the middleware was given.")
-            await self._through_middleware(work, at + 1)
-
-        middleware = self._middleware[at]
-        pending = middleware(self, call_next)
-        if not inspect.isawaitable(pending):
-            raise TypeError(f"The middleware {middleware!r} must be an async function.")
-        await pending
+    pending = middleware[0](turn, call_next)
+    if not inspect.isawaitable(pending):
+        raise TypeError(f"The middleware {middleware[0]!r} must be an async function.")
+    await pending
 
 
 def _as_number(key: str, amount: object) -> float:

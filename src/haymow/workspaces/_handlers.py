@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, Self, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 # The strictest rule among the providers.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -20,48 +20,55 @@ class Handler:
     name: str
     labels: tuple[str, ...]
 
-    @classmethod
-    def _of(cls, function: Callable[..., Any], name: str | None, labels: Iterable[str]) -> Self:
-        if not callable(function):
-            raise TypeError(f"Expected a function, not {function!r}. Pass options by keyword.")
-        marks = None if isinstance(labels, str) else list(labels)
-        if marks is None or not all(isinstance(label, str) for label in marks):
-            raise TypeError(f'labels must be a list of strings, like ["outside"], not {labels!r}.')
-        if isinstance(function, Handler):
-            name, marks = name or function.name, [*marks, *function.labels]
-            function = function.function
-        if name is None:
-            name = getattr(written(function), "__name__", "")
-            name = type(function).__name__ if name == "__call__" else name
-        if not _NAME.fullmatch(name):
-            raise ValueError(
-                f"{name!r} cannot name a tool or an input: a name has 1 to 64 ASCII letters, "
-                "digits, underscores or hyphens. Pass another as name=."
-            )
-        return cls(function, name, tuple(sorted(set(marks))))
 
-    def _parameters(self) -> list[inspect.Parameter]:
-        # What a partial has bound is not for the model or a payload to override.
-        bound = self.function.keywords if isinstance(self.function, partial) else {}
-        found = inspect.signature(self.function).parameters.values()
-        return [parameter for parameter in found if parameter.name not in bound]
-
-    def _hint(self, parameter: inspect.Parameter) -> Any:
-        """One at a time, so that a hint we never need may name a type that was never imported."""
-        if parameter.annotation is parameter.empty:
-            return Any
-        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-        names = getattr(written(self.function), "__globals__", {})
-        try:
-            return get_type_hints(holder, names, include_extras=True)["hint"]
-        except NameError as error:
-            raise TypeError(
-                f"The type of {self.name}'s parameter {parameter.name!r} is unknown: {error}. "
-                "Define or import it at the top level of the module."
-            ) from None
+H = TypeVar("H", bound=Handler)
 
 
-def written(function: Any) -> Any:
+def make_handler(
+    kind: type[H], function: Callable[..., Any], name: str | None, labels: Iterable[str]
+) -> H:
+    if not callable(function):
+        raise TypeError(f"Expected a function, not {function!r}. Pass options by keyword.")
+    marks = None if isinstance(labels, str) else list(labels)
+    if marks is None or not all(isinstance(label, str) for label in marks):
+        raise TypeError(f'labels must be a list of strings, like ["outside"], not {labels!r}.')
+    if isinstance(function, Handler):
+        name, marks = name or function.name, [*marks, *function.labels]
+        function = function.function
+    if name is None:
+        name = getattr(unwrapped(function), "__name__", "")
+        name = type(function).__name__ if name == "__call__" else name
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} cannot name a tool or an input: a name has 1 to 64 ASCII letters, "
+            "digits, underscores or hyphens. Pass another as name=."
+        )
+    return kind(function, name, tuple(sorted(set(marks))))
+
+
+def parameters_of(handler: Handler) -> list[inspect.Parameter]:
+    # What a partial has bound is not for the model or a payload to override.
+    bound = handler.function.keywords if isinstance(handler.function, partial) else {}
+    found = inspect.signature(handler.function).parameters.values()
+    return [parameter for parameter in found if parameter.name not in bound]
+
+
+def type_hint(handler: Handler, parameter: inspect.Parameter) -> Any:
+    """Resolve this parameter's hint alone: another's may name a type that was never imported."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    names = getattr(unwrapped(handler.function), "__globals__", {})
+    try:
+        return get_type_hints(holder, names, include_extras=True)["hint"]
+    except NameError as error:
+        raise TypeError(
+            f"The type of {handler.name}'s parameter {parameter.name!r} is unknown: {error}. "
+            "Define or import it at the top level of the module."
+        ) from None
+
+
+def unwrapped(function: Any) -> Any:
     """The function as its author wrote it, under any partial, decorator or object."""
     while isinstance(function := inspect.unwrap(function), partial):
         function = function.func

@@ -1,18 +1,16 @@
 """One task of a workspace."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
 from haymow.messages import Message
 from haymow.threads import Thread
+from haymow.workspaces._definition import Definition
 from haymow.workspaces._memory import Memory, StoredMemory
 from haymow.workspaces._validation import WorkspaceError
 from haymow.workspaces._xml import to_xml
-
-if TYPE_CHECKING:
-    from haymow.workspaces._workspace import Workspace
 
 Args = TypeVar("Args", bound=BaseModel)
 
@@ -25,12 +23,12 @@ class Instance(Generic[Args, Memory]):
 
     def __init__(
         self,
-        workspace: "Workspace[Args, Memory]",
+        definition: Definition,
         args: Args,
         thread: Thread,
         memory: StoredMemory[Memory],
     ) -> None:
-        self._workspace = workspace
+        self._definition = definition
         self._args = args
         self._thread = thread
         self._memory = memory
@@ -68,10 +66,10 @@ class Instance(Generic[Args, Memory]):
 
     def render(self) -> str:
         """The memory as the model is shown it."""
-        workspace = self._workspace
-        if workspace._render is None:
+        workspace = self._definition
+        if workspace.render is None:
             return to_xml(workspace.type, self.memory)
-        text = workspace._render(self.memory)
+        text = workspace.render(self.memory)
         if not isinstance(text, str):
             raise TypeError(
                 f"The render function of {workspace.type!r} must return a string, "
@@ -86,14 +84,19 @@ class Instance(Generic[Args, Memory]):
 
         `input` is the function or its name. No model is called: `agent.run(instance)` answers.
         """
-        inputs = self._workspace._inputs
+        inputs = self._definition.inputs
         for name, found in inputs.items():
             if input in (name, found.handler.function):
                 message = found.message(self, payload, principal)
                 self._thread.push(message)
                 return message
         raise WorkspaceError(
-            f"The workspace {self._workspace.type!r} has no input "
+            f"The workspace {self._definition.type!r} has no input "
             f"{getattr(input, '__name__', input)!r}. "
             + (f"Use one of: {', '.join(inputs)}." if inputs else "Declare one with @input.")
         )
+
+
+def definition_of(instance: Instance[Any, Any]) -> Definition:
+    """What an agent needs of an instance's workspace. A method would be public for good."""
+    return instance._definition

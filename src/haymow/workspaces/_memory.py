@@ -14,18 +14,23 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
+from _haymow_wire.values import clean_text
 from haymow.errors import ConflictError, StoreError
-from haymow.messages._values import clean_text
-from haymow.threads import Thread
+from haymow.threads import Thread, read_state, thread_key, write_state
 from haymow.workspaces._ids import SECRETS
-from haymow.workspaces._validation import WorkspaceError, explain, refuse_unknown_fields, walk
+from haymow.workspaces._validation import (
+    WorkspaceError,
+    explain_invalid,
+    refuse_unknown_fields,
+    walk,
+)
 
 Memory = TypeVar("Memory", bound=BaseModel)
 
 _FORMAT = 1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 
-# Forked rivals would draw the same pauses from an ordinary generator.
+# Forked workers share an ordinary generator's state, so their retries would keep colliding.
 _jitter = random.SystemRandom()
 _changing: ContextVar[tuple[object, ...]] = ContextVar("haymow_changing", default=())
 
@@ -42,13 +47,13 @@ def to_state(memory: BaseModel, model: type[Memory], id: str) -> dict[str, Any]:
                     raise ValueError(f"{path.rstrip('.')}: JSON would lose this secret or number")
             # Validators may have filled in or tidied values, and every reader must see the same.
             text = _dump(again)
-            # As a bag of characters, since a set may come back in another order.
+            # Compare counts of characters, since a set may come back in another order.
             if Counter(_dump(_load(model, text))) != Counter(text):
                 raise ValueError("a validator or serializer changes it each time that it is read")
     except ValueError as error:
         raise WorkspaceError(
-            f"The new memory of {id!r} is not a valid {model.__name__}: {explain(error)}. "
-            "Nothing was stored. Mend the value, or the model."
+            f"The new memory of {id!r} is not a valid {model.__name__}: {explain_invalid(error)}. "
+            "Nothing was stored. Fix the value, or the model."
         ) from error
     return {"format": _FORMAT, "memory": json.loads(text)}
 
@@ -89,10 +94,10 @@ class StoredMemory(Generic[Memory]):
 
     def ensure(self) -> tuple[int, Any]:
         """Return the state's version and value, storing the first one if there is none."""
-        while not (found := self._thread._read_state())[0]:
+        while not (found := read_state(self._thread))[0]:
             state = self._first()
             with suppress(ConflictError):  # A rival's first value serves as well.
-                self._thread._write_state(state, if_version=0)
+                write_state(self._thread, state, if_version=0)
         return found
 
     def read(self) -> Memory:
@@ -106,7 +111,7 @@ class StoredMemory(Generic[Memory]):
             try:
                 # As text, since 1 == True and dicts in another order are equal.
                 if json.dumps(changed) != json.dumps(state):
-                    self._thread._write_state(changed, if_version=version)
+                    write_state(self._thread, changed, if_version=version)
             except ConflictError:
                 time.sleep(_jitter.uniform(0, pause))
                 pause = min(pause * 2, _LONGEST_PAUSE)
@@ -115,7 +120,7 @@ class StoredMemory(Generic[Memory]):
 
     def _changed(self, state: Any, change: Callable[[Memory], object]) -> dict[str, Any]:
         thread = self._thread
-        this = (thread._owner, thread.scope, thread.id)
+        this = thread_key(thread)
         if this in _changing.get():
             # The inner write would overtake the outer one on every attempt.
             raise RuntimeError(
@@ -153,13 +158,14 @@ class StoredMemory(Generic[Memory]):
         if version != _FORMAT or "memory" not in state:
             raise StoreError(
                 f"{name} was not written by a workspace. It was left as it is. "
-                "Mend the thread's state, or restore a backup."
+                "Fix the thread's state, or restore a backup."
             )
         try:
             return _load(self._model, json.dumps(state["memory"]))
         except ValueError as error:
             model = self._model.__name__
             raise StoreError(
-                f"{name} no longer fits {model}: {explain(error)}. It was left as it is. Give new "
-                f'fields a default, or convert old values in a model_validator(mode="before").'
+                f"{name} no longer fits {model}: {explain_invalid(error)}. It was left as it is. "
+                "Give new fields a default, or convert old values in a "
+                'model_validator(mode="before").'
             ) from error

@@ -15,7 +15,7 @@ class WorkspaceError(HaymowError, ValueError):
     """Arguments, a payload or a new memory do not fit their model. Nothing was stored."""
 
 
-def explain(error: Exception) -> str:
+def explain_invalid(error: Exception) -> str:
     """The cause on one line, without the values: they may be private, or very long."""
     if not isinstance(error, ValidationError):
         return str(error).rstrip(".")

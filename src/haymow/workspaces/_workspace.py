@@ -11,12 +11,13 @@ from pydantic import BaseModel
 
 from haymow.errors import ThreadNotFoundError
 from haymow.threads import Threads
-from haymow.workspaces._handlers import Handler
+from haymow.workspaces._definition import Definition
+from haymow.workspaces._handlers import Handler, make_handler
 from haymow.workspaces._ids import default_key
 from haymow.workspaces._inputs import Input
 from haymow.workspaces._instance import Args, Instance
 from haymow.workspaces._memory import Memory, StoredMemory, to_state
-from haymow.workspaces._validation import WorkspaceError, explain, refuse_unknown_fields
+from haymow.workspaces._validation import WorkspaceError, explain_invalid, refuse_unknown_fields
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,7 +44,7 @@ class _Registrar:
     ) -> Any:
         if function is None:
             return partial(self, name=name, labels=labels)
-        self._register(Handler._of(function, name, labels))
+        self._register(make_handler(Handler, function, name, labels))
         return function
 
 
@@ -74,10 +75,8 @@ class Workspace(Generic[Args, Memory]):
             if not (function is None or callable(function)):
                 raise TypeError(f"{name} must be a function, not {function!r}.")
         self._type, self._schema, self._model = type, schema, memory
-        self._create, self._key, self._render = create, key, render
-        self._actions: dict[str, Handler] = {}
-        self._outputs: dict[str, Handler] = {}
-        self._inputs: dict[str, Input] = {}
+        self._create, self._key = create, key
+        self._definition = Definition(type, render)
 
     def __repr__(self) -> str:
         return f"<Workspace {self._type!r}>"
@@ -89,12 +88,12 @@ class Workspace(Generic[Args, Memory]):
     @property
     def action(self) -> _Registrar:
         """Decorates `function(instance, ...)`: a tool that only this workspace offers."""
-        return _Registrar(partial(self._add_tool, self._actions))
+        return _Registrar(partial(self._add_tool, self._definition.actions))
 
     @property
     def output(self) -> _Registrar:
         """Decorates `function(instance, ...)`: a typed answer, whose delivery ends the turn."""
-        return _Registrar(partial(self._add_tool, self._outputs))
+        return _Registrar(partial(self._add_tool, self._definition.outputs))
 
     @property
     def input(self) -> _Registrar:
@@ -118,7 +117,7 @@ class Workspace(Generic[Args, Memory]):
             StoredMemory(thread, self._model, lambda: state).ensure()
         memory = StoredMemory(thread, self._model, first)
         memory.ensure()
-        return Instance(self, valid, thread, memory)
+        return Instance(self._definition, valid, thread, memory)
 
     def _validate(self, args: object) -> Args:
         if isinstance(args, self._schema):
@@ -129,8 +128,8 @@ class Workspace(Generic[Args, Memory]):
             refuse_unknown_fields(partial(self._schema.model_validate, args))
         except ValueError as error:
             raise WorkspaceError(
-                f"The arguments for the workspace {self._type!r} are invalid: {explain(error)}. "
-                f"Pass what {self._schema.__name__} accepts."
+                f"The arguments for the workspace {self._type!r} are invalid: "
+                f"{explain_invalid(error)}. Pass what {self._schema.__name__} accepts."
             ) from error
         return valid.model_copy(deep=True)
 
@@ -141,7 +140,7 @@ class Workspace(Generic[Args, Memory]):
             except ValueError as error:
                 raise WorkspaceError(
                     f"These arguments for the workspace {self._type!r} give no id that is theirs "
-                    f"alone: {explain(error)}. Give the workspace a key= function."
+                    f"alone: {explain_invalid(error)}. Give the workspace a key= function."
                 ) from error
         key = self._key(args)
         if not isinstance(key, str | int | UUID) or key == "":
@@ -160,18 +159,18 @@ class Workspace(Generic[Args, Memory]):
         except ValueError as error:
             name = self._model.__name__
             raise WorkspaceError(
-                f"The first memory of {id!r} is not a valid {name}: {explain(error)}. Give every "
-                f"field a default, or have create(args) return a {name}."
+                f"The first memory of {id!r} is not a valid {name}: {explain_invalid(error)}. "
+                f"Give every field a default, or have create(args) return a {name}."
             ) from error
         return to_state(memory, self._model, id)
 
     def _add_tool(self, table: dict[str, Handler], handler: Handler) -> None:
-        self._check_free(handler.name, {**self._actions, **self._outputs})
+        self._check_free(handler.name, {**self._definition.actions, **self._definition.outputs})
         table[handler.name] = handler
 
     def _add_input(self, handler: Handler) -> None:
-        self._check_free(handler.name, self._inputs)
-        self._inputs[handler.name] = Input(handler)
+        self._check_free(handler.name, self._definition.inputs)
+        self._definition.inputs[handler.name] = Input(handler)
 
     def _check_free(self, name: str, taken: Mapping[str, object]) -> None:
         if name in taken:

@@ -4,14 +4,16 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from xml.sax.saxutils import escape, quoteattr
 
 from pydantic import BaseModel, RootModel
 
 _TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # XML cannot hold these, not even as references.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
-_IN_ATTRIBUTE = {**_IN_TEXT, **str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})}
+# Beyond what the library escapes: a parser would turn a bare CR into LF, and it would choose single
+# quotes for an attribute that holds a double one.
+_IN_TEXT, _IN_ATTRIBUTE = {"\r": "&#13;"}, {'"': "&quot;"}
 
 
 def to_xml(workspace: str, memory: BaseModel) -> str:
@@ -21,7 +23,7 @@ def to_xml(workspace: str, memory: BaseModel) -> str:
 
 
 def _attribute(name: str, value: str) -> str:
-    return f' {name}="{value.translate(_IN_ATTRIBUTE)}"'
+    return f" {name}={quoteattr(value, _IN_ATTRIBUTE)}"
 
 
 def _element(tag: str, attribute: str, data: Any, source: Any, indent: str) -> Iterator[str]:
@@ -33,7 +35,7 @@ def _element(tag: str, attribute: str, data: Any, source: Any, indent: str) -> I
             yield from _element(*child, indent + "  ")
         yield f"{indent}</{tag}>"
     else:
-        text = data.translate(_IN_TEXT) if isinstance(data, str) else json.dumps(data)
+        text = escape(data, _IN_TEXT) if isinstance(data, str) else json.dumps(data)
         yield f"{indent}<{tag}{attribute}>{text}</{tag}>"
 
 

@@ -1,16 +1,17 @@
 """Every kind of message that the types allow. Under `rewrite` these find crashes alone."""
 
-from _haymow_wire import Raw
-from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError, check
-from haymow.conformance._trial import Bench
+from _haymow_wire import WitValue
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
+from haymow.conformance._trial import CheckRun
 
 
-def _push_each(bench: Bench, raws: list[Raw]) -> str | None:
+def _push_each(run: CheckRun, raws: list[WitValue]) -> str | None:
     """Each gets an instance to itself, so that the first to fail is a smallest example."""
     refused = unsent = 0
     for raw in raws:
         try:
-            refused += not _is_accepted(bench, raw)
+            refused += not _is_accepted(run, raw)
         except TooLargeError:
             unsent += 1
     remarks = [
@@ -23,11 +24,11 @@ def _push_each(bench: Bench, raws: list[Raw]) -> str | None:
     return remark or None
 
 
-def _is_accepted(bench: Bench, raw: Raw) -> bool:
+def _is_accepted(run: CheckRun, raw: WitValue) -> bool:
     """A component may want a result only after a call, so try each point of a conversation."""
-    with bench.trial() as trial:
+    with run.trial() as trial:
         context = trial.new()
-        upcoming = bench.samples.conversation()
+        upcoming = run.samples.conversation()
         while (refusal := trial.offer(context, raw)) and upcoming:
             trial.offer(context, upcoming.pop(0))
         if not refusal:
@@ -42,8 +43,8 @@ def _is_accepted(bench: Bench, raw: Raw) -> bool:
     "It handles every role, `unknown` included.",
     "A role that changes makes a model take a tool's words for the user's.",
 )
-def roles(bench: Bench) -> str | None:
-    return _push_each(bench, bench.samples.roles())
+def roles(run: CheckRun) -> str | None:
+    return _push_each(run, run.samples.roles())
 
 
 @check(
@@ -53,8 +54,8 @@ def roles(bench: Bench) -> str | None:
     "It handles every case of every variant, every field, and pairs with a repeated key.",
     "A component that copies messages into types of its own easily leaves one out.",
 )
-def parts(bench: Bench) -> str | None:
-    return _push_each(bench, bench.samples.parts())
+def parts(run: CheckRun) -> str | None:
+    return _push_each(run, run.samples.parts())
 
 
 @check(
@@ -64,10 +65,10 @@ def parts(bench: Bench) -> str | None:
     "It handles `final`, true and false, under every role. From 0.0.63.",
     "It tells the assistant's answer from its reasoning.",
 )
-def final(bench: Bench) -> str | None:
-    if not bench.samples.has_final:
-        raise SkippedError(f"Messages have no `final` at {bench.component.version}.")
-    return _push_each(bench, bench.samples.finals())
+def final(run: CheckRun) -> str | None:
+    if not run.samples.has_final:
+        raise SkippedError(f"Messages have no `final` at {run.stage.program.version}.")
+    return _push_each(run, run.samples.finals())
 
 
 @check(
@@ -77,8 +78,8 @@ def final(bench: Bench) -> str | None:
     "It handles empty strings and lists, and a message with no parts.",
     "Models send empty answers, and tools take no arguments.",
 )
-def empty(bench: Bench) -> str | None:
-    return _push_each(bench, bench.samples.empties())
+def empty(run: CheckRun) -> str | None:
+    return _push_each(run, run.samples.empties())
 
 
 @check(
@@ -88,8 +89,8 @@ def empty(bench: Bench) -> str | None:
     "It handles all of ASCII, NUL included, and astral and combining characters, in every string.",
     "C strings end at NUL, UTF-16 splits astral characters, and libraries trim and normalise.",
 )
-def unicode(bench: Bench) -> str | None:
-    return _push_each(bench, bench.samples.texts())
+def unicode(run: CheckRun) -> str | None:
+    return _push_each(run, run.samples.texts())
 
 
 @check(
@@ -99,8 +100,8 @@ def unicode(bench: Bench) -> str | None:
     "It keeps a byte order mark, U+FEFF, at the start of a string.",
     "Files that tools read may start with one. componentize-js strips it before a guest sees it.",
 )
-def bom(bench: Bench) -> str | None:
-    return _push_each(bench, [bench.samples.user("\ufeffa")])
+def bom(run: CheckRun) -> str | None:
+    return _push_each(run, [run.samples.user("\ufeffa")])
 
 
 @check(
@@ -110,10 +111,10 @@ def bom(bench: Bench) -> str | None:
     "It handles all 256 byte values, in every field that holds bytes. From 0.0.61.",
     "An image that passes through a string is ruined.",
 )
-def binary(bench: Bench) -> str | None:
-    if not bench.samples.has_bytes:
-        raise SkippedError(f"Messages have no bytes at {bench.component.version}.")
-    return _push_each(bench, bench.samples.blobs())
+def binary(run: CheckRun) -> str | None:
+    if not run.samples.has_bytes:
+        raise SkippedError(f"Messages have no bytes at {run.stage.program.version}.")
+    return _push_each(run, run.samples.blobs())
 
 
 @check(
@@ -123,5 +124,5 @@ def binary(bench: Bench) -> str | None:
     "It handles a text of 4 MiB, a blob of 1 MiB, and a message of 1,000 parts.",
     "Tools return whole files, and fixed buffers overflow.",
 )
-def large(bench: Bench) -> str | None:
-    return _push_each(bench, bench.samples.large())
+def large(run: CheckRun) -> str | None:
+    return _push_each(run, run.samples.large())

@@ -1,21 +1,24 @@
 """Several contexts in one instance. haymow gives each its own, but Hayride's host does not."""
 
-from haymow.conformance._contract import BreachError, UnprovokedError, check
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._contract import BreachError, UnprovokedError
 from haymow.conformance._notation import diff
-from haymow.conformance._trial import Bench, Context, Trial
-from haymow.host._weight import strings_in
+from haymow.conformance._trial import CheckRun, Trial, TrialContext
+from haymow.host import strings_in
 
 
-def _tag(context: Context) -> str:
+def _tag(context: TrialContext) -> str:
     return f"owner-{context.name}"
 
 
-def _push_tagged(bench: Bench, trial: Trial, context: Context, count: int = 1) -> None:
+def _push_tagged(run: CheckRun, trial: Trial, context: TrialContext, count: int = 1) -> None:
     start = len(context.accepted)
-    trial.offer(context, *bench.samples.chat(start, start + count, _tag(context)))
+    trial.offer(context, *run.samples.chat(start, start + count, _tag(context)))
 
 
-def _verify_own(bench: Bench, trial: Trial, context: Context, others: list[Context]) -> None:
+def _verify_own(
+    run: CheckRun, trial: Trial, context: TrialContext, others: list[TrialContext]
+) -> None:
     """Tags show a leak even where the profile allows any view."""
     view = trial.read(context)
     for other in others:
@@ -23,7 +26,7 @@ def _verify_own(bench: Bench, trial: Trial, context: Context, others: list[Conte
         if other is not context and own != view:
             raise BreachError(
                 f"The view of {context.name} has a message that was pushed into {other.name}.",
-                diff(bench.samples.type, own, view),
+                diff(run.samples.type, own, view),
             )
     trial.hold_to_profile(context, view)
 
@@ -31,8 +34,8 @@ def _verify_own(bench: Bench, trial: Trial, context: Context, others: list[Conte
 class _Unmoved:
     """The views of the contexts that the next calls must leave alone."""
 
-    def __init__(self, bench: Bench, trial: Trial, contexts: list[Context]) -> None:
-        self._message, self._trial = bench.samples.type, trial
+    def __init__(self, run: CheckRun, trial: Trial, contexts: list[TrialContext]) -> None:
+        self._message, self._trial = run.samples.type, trial
         self._views = {context: trial.read(context) for context in contexts}
 
     def after(self, action: str) -> None:
@@ -49,19 +52,19 @@ class _Unmoved:
     "Contexts in one instance, used in turn, neither see nor change each other's messages.",
     "State in a global variable shows one user's conversation to another.",
 )
-def interleaved(bench: Bench) -> None:
-    with bench.trial() as trial:
-        contexts: list[Context] = []
+def interleaved(run: CheckRun) -> None:
+    with run.trial() as trial:
+        contexts: list[TrialContext] = []
         for turn in range(30):
             if turn in (0, 1, 4):
-                unmoved = _Unmoved(bench, trial, contexts)
+                unmoved = _Unmoved(run, trial, contexts)
                 contexts.append(trial.new())
                 unmoved.after(f"Constructing {contexts[-1].name}")
             context = contexts[turn % len(contexts)]
-            unmoved = _Unmoved(bench, trial, [other for other in contexts if other is not context])
-            _push_tagged(bench, trial, context)
+            unmoved = _Unmoved(run, trial, [other for other in contexts if other is not context])
+            _push_tagged(run, trial, context)
             unmoved.after(f"A push into {context.name}")
-            _verify_own(bench, trial, context, contexts)
+            _verify_own(run, trial, context, contexts)
     if not all(context.accepted for context in contexts):
         raise UnprovokedError("Not every context accepted a message.")
 
@@ -73,21 +76,21 @@ def interleaved(bench: Bench) -> None:
     "A context can be dropped while others live on, and none that comes later inherits from it.",
     "A destructor that frees too much, or a reused handle, corrupts other conversations.",
 )
-def dropped(bench: Bench) -> None:
-    with bench.trial() as trial:
+def dropped(run: CheckRun) -> None:
+    with run.trial() as trial:
         living = [trial.new(), trial.new()]
         made = living.copy()
         for turn in range(6):
             for context in living:
-                _push_tagged(bench, trial, context, 1 + 4 * turn)
+                _push_tagged(run, trial, context, 1 + 4 * turn)
             doomed = living.pop(turn % 2)
-            unmoved = _Unmoved(bench, trial, living)
+            unmoved = _Unmoved(run, trial, living)
             trial.drop(doomed)
             unmoved.after(f"Dropping {doomed.name}")
             living.append(trial.new())
             made.append(living[-1])
             for context in living:
-                _verify_own(bench, trial, context, made)
+                _verify_own(run, trial, context, made)
         for context in living:
             trial.drop(context)
     if not made[0].accepted:

@@ -8,8 +8,9 @@ import sys
 import time
 from collections.abc import Callable
 
-from haymow.conformance._contract import BreachError, UnprovokedError, check
-from haymow.conformance._trial import Bench, Context, Trial
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._contract import BreachError, UnprovokedError
+from haymow.conformance._trial import CheckRun, Trial, TrialContext
 
 _SHORT, _LONGER = 500, (4000, 8000)
 _BOUND = 5  # Linear cost gives a ratio of 1. Quadratic gives 8 and 16.
@@ -20,12 +21,12 @@ _BATCH = 10
 _clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 # The seconds for one message.
-Measure = Callable[[Bench, Trial, Context], float]
+Measure = Callable[[CheckRun, Trial, TrialContext], float]
 
 
-def _pushing(bench: Bench, trial: Trial, context: Context) -> float:
+def _pushing(run: CheckRun, trial: Trial, context: TrialContext) -> float:
     start = len(context.accepted)
-    raws = bench.samples.chat(start, start + _BATCH)
+    raws = run.samples.chat(start, start + _BATCH)
     began = _clock()
     refusal = trial.offer(context, *raws)
     if refusal:
@@ -33,7 +34,7 @@ def _pushing(bench: Bench, trial: Trial, context: Context) -> float:
     return (_clock() - began) / _BATCH
 
 
-def _reading(bench: Bench, trial: Trial, context: Context) -> float:
+def _reading(run: CheckRun, trial: Trial, context: TrialContext) -> float:
     began = _clock()
     trial.read(context)
     return (_clock() - began) / len(context.accepted)
@@ -46,8 +47,8 @@ def _reading(bench: Bench, trial: Trial, context: Context) -> float:
     f"A push costs about the same after {_LONGER[-1]:,} messages as after {_SHORT}.",
     "Otherwise the time to restore a thread grows with the square of its length.",
 )
-def push(bench: Bench) -> None:
-    _compare(bench, _pushing, 50e-6, "A push takes")
+def push(run: CheckRun) -> None:
+    _compare(run, _pushing, 50e-6, "A push takes")
 
 
 @check(
@@ -57,21 +58,21 @@ def push(bench: Bench) -> None:
     f"A read costs about the same for each of {_LONGER[-1]:,} messages as for each of {_SHORT}.",
     "Otherwise every turn of a long conversation waits for it.",
 )
-def read(bench: Bench) -> None:
-    _compare(bench, _reading, 5e-6, "For each message, a read takes")
+def read(run: CheckRun) -> None:
+    _compare(run, _reading, 5e-6, "For each message, a read takes")
 
 
-def _compare(bench: Bench, measure: Measure, trifle: float, what: str) -> None:
+def _compare(run: CheckRun, measure: Measure, trifle: float, what: str) -> None:
     """A cost below `trifle` passes whatever the ratio: caches and the host's own work decide it."""
-    with bench.trial() as small, bench.trial() as large:
+    with run.trial() as small, run.trial() as large:
         short, long = small.new(), large.new()
-        _fill(bench, small, short, _SHORT)
+        _fill(run, small, short, _SHORT)
         for length in _LONGER:
-            _fill(bench, large, long, length)
+            _fill(run, large, long, length)
             cheap, dear = float("inf"), float("inf")
             for sample in range(_SAMPLES):
-                cheap = min(cheap, measure(bench, small, short))
-                dear = min(dear, measure(bench, large, long))
+                cheap = min(cheap, measure(run, small, short))
+                dear = min(dear, measure(run, large, long))
                 # The first samples are cold, which would flatter the ratio.
                 if dear < trifle or (sample > 1 and dear < _BOUND * cheap):
                     break
@@ -82,11 +83,11 @@ def _compare(bench: Bench, measure: Measure, trifle: float, what: str) -> None:
                 )
 
 
-def _fill(bench: Bench, trial: Trial, context: Context, length: int) -> None:
+def _fill(run: CheckRun, trial: Trial, context: TrialContext, length: int) -> None:
     for start in range(len(context.accepted), length, _SHORT):
-        if trial.offer(context, *bench.samples.chat(start, min(start + _SHORT, length))):
+        if trial.offer(context, *run.samples.chat(start, min(start + _SHORT, length))):
             raise _full(context)
 
 
-def _full(context: Context) -> UnprovokedError:
+def _full(context: TrialContext) -> UnprovokedError:
     return UnprovokedError(f"It refused a message after {len(context.accepted):,}.")

@@ -5,7 +5,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from _haymow_wire import Raw
+from _haymow_wire import WitValue
+from haymow.conformance._checks._procedure import check
 from haymow.conformance._contract import (
     BreachError,
     BrokenErrorResourceError,
@@ -14,11 +15,10 @@ from haymow.conformance._contract import (
     SkippedError,
     TooLargeError,
     UnprovokedError,
-    check,
 )
 from haymow.conformance._notation import counted, diff
 from haymow.conformance._samples import Samples
-from haymow.conformance._trial import Bench
+from haymow.conformance._trial import CheckRun
 
 _MOST_REFUSALS = 40
 _TOUCHY_TEXTS = (
@@ -29,12 +29,12 @@ _TOUCHY_TEXTS = (
 
 
 class _Refusal(NamedTuple):
-    history: list[Raw]
-    message: Raw
+    history: list[WitValue]
+    message: WitValue
     breach: BreachError | None = None
 
 
-def _provocations(samples: Samples) -> Iterator[list[Raw]]:
+def _provocations(samples: Samples) -> Iterator[list[WitValue]]:
     """In batches, each of which ends at its first refusal."""
     kinds = (samples.roles, samples.finals, samples.empties, samples.parts, samples.texts)
     singles = [
@@ -50,12 +50,12 @@ def _provocations(samples: Samples) -> Iterator[list[Raw]]:
     yield from ([raw] for raw in samples.large())
 
 
-def _refusals(bench: Bench) -> Iterator[_Refusal]:
+def _refusals(run: CheckRun) -> Iterator[_Refusal]:
     """A crash or a hang is for another check to report."""
-    waiting, crashes = _provocations(bench.samples), 0
+    waiting, crashes = _provocations(run.samples), 0
     while crashes < _MOST_REFUSALS:
         try:
-            with bench.trial() as trial:
+            with run.trial() as trial:
                 context = trial.new()
                 for batch in waiting:
                     with suppress(TooLargeError):
@@ -70,8 +70,8 @@ def _refusals(bench: Bench) -> Iterator[_Refusal]:
             return
 
 
-def _first_refusals(bench: Bench) -> list[_Refusal]:
-    if found := list(islice(_refusals(bench), _MOST_REFUSALS)):
+def _first_refusals(run: CheckRun) -> list[_Refusal]:
+    if found := list(islice(_refusals(run), _MOST_REFUSALS)):
         return found
     raise UnprovokedError("No message that it was offered made it return an error.")
 
@@ -83,18 +83,18 @@ def _first_refusals(bench: Bench) -> list[_Refusal]:
     "Every `error` that it returns has a working `code`, `data` and destructor.",
     "A host asks each error why, and a trap then loses the whole history.",
 )
-def methods(bench: Bench) -> str:
+def methods(run: CheckRun) -> str:
     try:
-        with bench.trial() as trial:
+        with run.trial() as trial:
             trial.read(trial.new())  # The one read that a component is likely to refuse.
     except BrokenErrorResourceError:
         raise
     except BreachError:
         pass  # That is for history.new to report.
-    refusals = _first_refusals(bench)
+    refusals = _first_refusals(run)
     for refusal in refusals:
         if refusal.breach:
-            with bench.trial() as trial:  # If the message alone shows it, that is the example.
+            with run.trial() as trial:  # If the message alone shows it, that is the example.
                 trial.offer(trial.new(), refusal.message)
             raise refusal.breach
     return f"{counted(len(refusals), 'error')} provoked."
@@ -107,13 +107,13 @@ def methods(bench: Bench) -> str:
     "A refused push leaves the context as it was.",
     "The host tells its caller that the message was not stored, and carries on.",
 )
-def state(bench: Bench) -> str:
-    refusals = [refusal for refusal in _first_refusals(bench) if not refusal.breach]
+def state(run: CheckRun) -> str:
+    refusals = [refusal for refusal in _first_refusals(run) if not refusal.breach]
     if not refusals:
         raise SkippedError("No context outlives a refusal: see errors.methods.")
-    opening = bench.samples.conversation()[:2]
+    opening = run.samples.conversation()[:2]
     repeated = sum(
-        any(_is_refused_cleanly(bench, history, message) for history in (opening, found))
+        any(_is_refused_cleanly(run, history, message) for history in (opening, found))
         for found, message, _ in refusals
     )
     if not repeated:
@@ -121,9 +121,9 @@ def state(bench: Bench) -> str:
     return f"{counted(repeated, 'refusal')} provoked."
 
 
-def _is_refused_cleanly(bench: Bench, history: list[Raw], message: Raw) -> bool:
+def _is_refused_cleanly(run: CheckRun, history: list[WitValue], message: WitValue) -> bool:
     """False if it is not refused after this history."""
-    with bench.trial() as trial:
+    with run.trial() as trial:
         context = trial.new()
         if history:
             trial.offer(context, *history)
@@ -131,8 +131,8 @@ def _is_refused_cleanly(bench: Bench, history: list[Raw], message: Raw) -> bool:
         if not trial.offer(context, message):
             return False
         if (after := trial.read(context)) != before:
-            changes = diff(bench.samples.type, before, after)
+            changes = diff(run.samples.type, before, after)
             raise BreachError("A push that was refused changed the view.", changes)
-        if before == context.accepted and not trial.offer(context, bench.samples.answer("Go on.")):
+        if before == context.accepted and not trial.offer(context, run.samples.answer("Go on.")):
             trial.verify(context)  # Damage may show only with the next push.
     return True

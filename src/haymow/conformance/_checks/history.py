@@ -2,16 +2,11 @@
 
 from random import Random
 
-from haymow.conformance._contract import (
-    BreachError,
-    Profile,
-    SkippedError,
-    UnprovokedError,
-    check,
-)
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._contract import BreachError, Profile, SkippedError, UnprovokedError
 from haymow.conformance._notation import counted
 from haymow.conformance._samples import prose
-from haymow.conformance._trial import Bench
+from haymow.conformance._trial import CheckRun
 
 _LONG = 3000
 
@@ -23,8 +18,8 @@ _LONG = 3000
     "A new context gives a list, not an error. It is empty, unless the profile is `rewrite`.",
     "An agent may read before it pushes.",
 )
-def new(bench: Bench) -> None:
-    with bench.trial() as trial:
+def new(run: CheckRun) -> None:
+    with run.trial() as trial:
         trial.verify(trial.new())
 
 
@@ -35,10 +30,10 @@ def new(bench: Bench) -> None:
     "It accepts a short conversation with a tool call, and has a view with content for the model.",
     "Refusing everything, or showing nothing, would satisfy every other check.",
 )
-def conversation(bench: Bench) -> None:
-    with bench.trial() as trial:
+def conversation(run: CheckRun) -> None:
+    with run.trial() as trial:
         context = trial.new()
-        for raw in bench.samples.conversation():
+        for raw in run.samples.conversation():
             if refusal := trial.offer(context, raw):
                 raise BreachError(f"It refused an ordinary message: {refusal}")
             view = trial.verify(context)
@@ -54,13 +49,13 @@ def conversation(bench: Bench) -> None:
     "Messages come back in the order in which they were pushed, whatever their roles and texts.",
     "A model reads the view as a sequence of events.",
 )
-def order(bench: Bench) -> None:
-    if bench.profile is Profile.REWRITE:
+def order(run: CheckRun) -> None:
+    if run.profile is Profile.REWRITE:
         raise SkippedError("The profile rewrite claims no order.")
-    samples = bench.samples
+    samples = run.samples
     # Sorted neither by text nor by role, and enough of them that "10" could come before "2".
     roles = ["user", "assistant", "user", "assistant", "system", "user", "user", "assistant"] * 5
-    with bench.trial() as trial:
+    with run.trial() as trial:
         context = trial.new()
         for index, role in enumerate(roles):
             trial.offer(context, samples.message(role, samples.text(str(99 - index * 7 % 41))))
@@ -76,9 +71,9 @@ def order(bench: Bench) -> None:
     "A message that equals an earlier one is a message of its own.",
     'A user says "yes" more than once.',
 )
-def duplicates(bench: Bench) -> None:
-    yes, question = bench.samples.user("yes"), bench.samples.answer("Go on?")
-    with bench.trial() as trial:
+def duplicates(run: CheckRun) -> None:
+    yes, question = run.samples.user("yes"), run.samples.answer("Go on?")
+    with run.trial() as trial:
         context = trial.new()
         for raw in (yes, yes, question, yes, question, question):
             trial.offer(context, raw)
@@ -94,9 +89,9 @@ def duplicates(bench: Bench) -> None:
     f"The view stays right through {_LONG:,} pushes of varied sizes, with reads between them.",
     "A garbage collector may free or reuse the arguments that a guest retained.",
 )
-def long(bench: Bench) -> str | None:
-    samples, random = bench.samples, Random(bench.seed)
-    with bench.trial() as trial:
+def long(run: CheckRun) -> str | None:
+    samples, random = run.samples, Random(run.seed)
+    with run.trial() as trial:
         context = trial.new()
         for index in range(_LONG):
             # Sizes from many of an allocator's classes, and enough in all to make it collect.

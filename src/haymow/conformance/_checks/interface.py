@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from haymow._loading import Binary
+from haymow._wasm import survey
 from haymow.conformance._contract import Check
 from haymow.errors import LoadError
-from haymow.host._program import Program, program_for
-from haymow.host._survey import survey
+from haymow.host import MissingImportError, Program, TypeMismatchError, program_for
 
 EXPORTS = Check(
     "interface.exports",
@@ -32,28 +32,28 @@ IMPORTS = Check(
 CHECKS = (EXPORTS, TYPES, IMPORTS)
 
 
-class Misfit(NamedTuple):
+class LinkFailure(NamedTuple):
+    """The check that a component which cannot be linked fails, and those that it passed first."""
+
     check: Check
     problem: str
     passed: tuple[Check, ...]
 
 
-def link(binary: Binary) -> Program | Misfit:
+def link(binary: Binary) -> Program | LinkFailure:
     """Raises `LoadError` for what is no valid component at all."""
     found = survey(binary.data, binary.name)
     try:
         found.version()
     except LoadError as error:
-        return Misfit(EXPORTS, str(error), ())
+        return LinkFailure(EXPORTS, str(error), ())
     try:
         found.inner_version()
     except LoadError as error:
-        return Misfit(IMPORTS, str(error), (EXPORTS,))
+        return LinkFailure(IMPORTS, str(error), (EXPORTS,))
     try:
         return program_for(binary.data, binary.sha256, binary.name)
-    except LoadError as error:
-        if error._about == "types":
-            return Misfit(TYPES, str(error), (EXPORTS,))
-        if error._about == "imports":
-            return Misfit(IMPORTS, str(error), (EXPORTS, TYPES))
-        raise
+    except TypeMismatchError as error:
+        return LinkFailure(TYPES, str(error), (EXPORTS,))
+    except MissingImportError as error:
+        return LinkFailure(IMPORTS, str(error), (EXPORTS, TYPES))

@@ -6,26 +6,22 @@ gets more: a garbage collector levels off at some point, and a leak only lasts l
 
 from collections.abc import Callable, Iterator
 
-from _haymow_wire import Raw
-from haymow.conformance._contract import (
-    BreachError,
-    CrashError,
-    UnprovokedError,
-    check,
-)
-from haymow.conformance._trial import Bench, Context, Trial
-from haymow.host import Limits
-from haymow.host._shares import Shares, size_text
+from _haymow_wire import WitValue
+from haymow._terminal import size_text
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._contract import BreachError, CrashError, UnprovokedError
+from haymow.conformance._trial import CheckRun, Trial, TrialContext
+from haymow.host import Limits, MemoryBudget
 
 _MIB = 1 << 20
 _HEADROOMS = (2 * _MIB, 8 * _MIB, 32 * _MIB, 128 * _MIB)
 _BULK = 16 << 10
 
 # Yields after each round, for ever.
-Work = Callable[[Bench, Trial], Iterator[None]]
+Work = Callable[[CheckRun, Trial], Iterator[None]]
 
 
-def _filled(trial: Trial, script: list[Raw]) -> Context:
+def _filled(trial: Trial, script: list[WitValue]) -> TrialContext:
     context = trial.new()
     trial.offer(context, *script)
     if not context.accepted:
@@ -33,15 +29,15 @@ def _filled(trial: Trial, script: list[Raw]) -> Context:
     return context
 
 
-def _reading(bench: Bench, trial: Trial) -> Iterator[None]:
-    context = _filled(trial, [*bench.samples.conversation(), bench.samples.bulky(_BULK)])
+def _reading(run: CheckRun, trial: Trial) -> Iterator[None]:
+    context = _filled(trial, [*run.samples.conversation(), run.samples.bulky(_BULK)])
     while True:
         trial.read(context)
         yield
 
 
-def _dropping(bench: Bench, trial: Trial) -> Iterator[None]:
-    script = [*bench.samples.conversation(), bench.samples.bulky(_BULK)]
+def _dropping(run: CheckRun, trial: Trial) -> Iterator[None]:
+    script = [*run.samples.conversation(), run.samples.bulky(_BULK)]
     while True:
         trial.drop(_filled(trial, script))
         yield
@@ -54,9 +50,9 @@ def _dropping(bench: Bench, trial: Trial) -> Iterator[None]:
     "Its memory does not grow with reads alone.",
     "The history is read on every turn, so a leaked copy of it soon uses up any limit.",
 )
-def reads(bench: Bench) -> str | None:
+def reads(run: CheckRun) -> str | None:
     advice = "Free what `messages` returned, in its post-return function."
-    return _seek_leak(bench, _reading, 2000, "read", advice)
+    return _seek_leak(run, _reading, 2000, "read", advice)
 
 
 @check(
@@ -66,25 +62,25 @@ def reads(bench: Bench) -> str | None:
     "The memory of a dropped context is used again.",
     "A host may keep one instance for many conversations.",
 )
-def dropped(bench: Bench) -> str | None:
+def dropped(run: CheckRun) -> str | None:
     advice = (
         "Free the messages in the destructor. Some toolchains never run it, or free nothing there."
         " That is harmless under haymow, which gives each context an instance of its own."
     )
-    return _seek_leak(bench, _dropping, 500, "dropped context", advice)
+    return _seek_leak(run, _dropping, 500, "dropped context", advice)
 
 
-def _seek_leak(bench: Bench, work: Work, rounds: int, noun: str, advice: str) -> str | None:
-    allowed, usual = bench.component.limits.memory, Limits()
+def _seek_leak(run: CheckRun, work: Work, rounds: int, noun: str, advice: str) -> str | None:
+    allowed, usual = run.limits.memory, Limits()
     # The guest gets only a share of a limit.
-    per_byte = usual.memory / Shares.of(usual, bench.component._program.memories, 1).each_memory
-    need = _least_memory(bench, work)
+    per_byte = usual.memory / MemoryBudget.of(usual, run.stage.program.memories, 1).each_memory
+    need = _least_memory(run, work)
     deaths: list[tuple[int, int, CrashError]] = []
     for headroom in _HEADROOMS:
         limit = need + int(headroom * per_byte)
         if limit > allowed:
             break
-        done, crash = _endure(bench, work, limit, rounds)
+        done, crash = _endure(run, work, limit, rounds)
         if crash is None:
             return f"It levels off within {size_text(headroom)} of growth." if deaths else None
         deaths.append((headroom, done, crash))
@@ -104,12 +100,12 @@ def _seek_leak(bench: Bench, work: Work, rounds: int, noun: str, advice: str) ->
     )
 
 
-def _endure(bench: Bench, work: Work, limit: int, rounds: int) -> tuple[int, CrashError | None]:
+def _endure(run: CheckRun, work: Work, limit: int, rounds: int) -> tuple[int, CrashError | None]:
     """How many rounds it lasts, and what ends it."""
     done = 0
     try:
-        with bench.trial(memory=limit) as trial:
-            for done, _ in enumerate(work(bench, trial), 1):
+        with run.trial(memory=limit) as trial:
+            for done, _ in enumerate(work(run, trial), 1):
                 if done == rounds:
                     break
     except CrashError as crash:
@@ -117,15 +113,15 @@ def _endure(bench: Bench, work: Work, limit: int, rounds: int) -> tuple[int, Cra
     return done, None
 
 
-def _least_memory(bench: Bench, work: Work) -> int:
+def _least_memory(run: CheckRun, work: Work) -> int:
     """The lowest limit, to within 2 MiB, under which it gets through one round."""
-    low, high = 0, bench.component.limits.memory
-    if crash := _endure(bench, work, high, 1)[1]:
+    low, high = 0, run.limits.memory
+    if crash := _endure(run, work, high, 1)[1]:
         raise crash
     while high - low > 2 * _MIB:
         middle = (low + high) // 2
         try:
-            fits = not _endure(bench, work, middle, 1)[1]
+            fits = not _endure(run, work, middle, 1)[1]
         except (UnprovokedError, BreachError):  # It may refuse for lack of memory.
             fits = False
         low, high = (low, middle) if fits else (middle, high)

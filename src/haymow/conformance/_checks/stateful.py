@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, Verbosity, seed, settings, strategies as st
 from hypothesis.errors import Flaky
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -15,16 +14,17 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from _haymow_wire import Raw
-from haymow.conformance._contract import BreachError, UnprovokedError, check
+from _haymow_wire import WitValue
+from haymow._wasm.wit import ROLE
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._contract import BreachError, UnprovokedError
 from haymow.conformance._notation import counted, diff
 from haymow.conformance._reduction import reduced
-from haymow.conformance._trial import Bench, Context, Trial
+from haymow.conformance._trial import CheckRun, Trial, TrialContext
 from haymow.conformance._values import values_of
-from haymow.host._types import ROLE
 
 _MOST_CONTEXTS = 3
-# Hypothesis gains most in its first tries, and takes thousands for what `reduced` does in tens.
+# Hypothesis shrinks most in its first tries. `reduced` finishes the job in far fewer.
 _SHRINKING_TRIES = 150
 _SHRINKING_SECONDS = 45.0  # Each step towards a smaller hang costs a whole timeout.
 
@@ -51,17 +51,17 @@ class _Stop(BaseException):
 class _Search:
     """What has been found so far. It does not rely on a failure happening twice."""
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
+    def __init__(self, run: CheckRun) -> None:
+        self.run = run
         self.smallest: BreachError | None = None
         self.accepted = self.calls = 0
         self.is_stopped = self.is_late = False
-        self.mishap: Exception | None = None  # What ended it, if not the component.
+        self.own_error: Exception | None = None  # A fault of the suite that ended the search.
         self._deadline = float("inf")
         self._tries = 0
 
     def found(self, breach: BreachError) -> None:
-        allowed = _SHRINKING_SECONDS if self.bench.wants_example else 0
+        allowed = _SHRINKING_SECONDS if self.run.wants_example else 0
         self._deadline = min(self._deadline, time.monotonic() + allowed)
         if self.smallest is None or len(breach.script) <= len(self.smallest.script):
             self.smallest = breach
@@ -82,34 +82,34 @@ class _Session:
         self._search = search
         self._stack = ExitStack()
         self._trial: Trial
-        self._views: dict[Context, list[Raw]] = {}  # Those that no push has made stale.
-        self.contexts: list[Context] = []
+        self._views: dict[TrialContext, list[WitValue]] = {}  # Those that no push has made stale.
+        self.contexts: list[TrialContext] = []
         self.do(self._start)
 
     def do(self, step: Callable[..., None], *arguments: object) -> None:
         self._search.calls += 1
         try:
-            with self._stack as stack:  # A failure leaves through the trial, for its evidence.
+            with self._stack as stack:  # On a failure the trial exits, and adds its calls.
                 step(*arguments)
                 self._stack = stack.pop_all()
         except BreachError as breach:
             self._search.found(breach)
             raise
         except Exception as error:
-            self._search.mishap, self._search.is_stopped = error, True
+            self._search.own_error, self._search.is_stopped = error, True
             raise _Stop from error
 
     def close(self) -> None:
         self._stack.close()
 
     def _start(self) -> None:
-        self._trial = self._stack.enter_context(self._search.bench.trial())
+        self._trial = self._stack.enter_context(self._search.run.trial())
         self.new()
 
     def new(self) -> None:
         self.contexts.append(self._trial.new())
 
-    def push(self, which: int, messages: list[Raw], then_read: bool) -> None:
+    def push(self, which: int, messages: list[WitValue], then_read: bool) -> None:
         context = self.contexts[which % len(self.contexts)]
         for message in messages:
             if not self._trial.offer(context, message):
@@ -128,14 +128,14 @@ class _Session:
         if view != (before := self._views.setdefault(context, view)):
             raise BreachError(
                 f"The view of {context.name} changed, though it accepted no push.",
-                diff(self._search.bench.samples.type, before, view),
+                diff(self._search.run.samples.type, before, view),
             )
 
     def drop(self, which: int) -> None:
         self._trial.drop(self.contexts.pop(which % len(self.contexts)))
 
 
-def _without_marks(value: Raw) -> Raw:
+def _without_marks(value: WitValue) -> WitValue:
     """A leading byte order mark is for content.bom, which is only a SHOULD."""
     if isinstance(value, tuple):
         return tuple(map(_without_marks, value))
@@ -143,7 +143,7 @@ def _without_marks(value: Raw) -> Raw:
 
 
 def _machine(search: _Search) -> type[RuleBasedStateMachine]:
-    samples = search.bench.samples
+    samples = search.run.samples
     index = st.integers(0, _MOST_CONTEXTS - 1)
     conversation = samples.conversation()
     # Small messages are much cheaper to make, and most faults of sequence need no more.
@@ -167,11 +167,11 @@ def _machine(search: _Search) -> type[RuleBasedStateMachine]:
             self.session.do(self.session.push, 0, conversation[:length], False)
 
         @rule(which=index, messages=st.lists(message, min_size=1, max_size=4))
-        def push_and_read(self, which: int, messages: list[Raw]) -> None:
+        def push_and_read(self, which: int, messages: list[WitValue]) -> None:
             self.session.do(self.session.push, which, messages, True)
 
         @rule(which=index, messages=st.lists(small, min_size=1, max_size=4))
-        def push(self, which: int, messages: list[Raw]) -> None:
+        def push(self, which: int, messages: list[WitValue]) -> None:
             self.session.do(self.session.push, which, messages, False)
 
         @rule(which=index, back=index)
@@ -205,28 +205,28 @@ def _machine(search: _Search) -> type[RuleBasedStateMachine]:
     "It keeps to its profile through random sequences of constructions, pushes, reads and drops.",
     "Some faults need a combination that no fixed script has.",
 )
-def calls(bench: Bench) -> str:
-    search = _Search(bench)
-    machine = seed(bench.seed)(_machine(search))
+def calls(run: CheckRun) -> str:
+    search = _Search(run)
+    machine = seed(run.seed)(_machine(search))
     is_flaky = False
     try:
         run_state_machine_as_test(machine, settings=_SETTINGS)
     except (BreachError, _Stop):
         pass
     except Flaky:  # This is also what Hypothesis makes of being stopped.
-        if not search.smallest and not search.mishap:
+        if not search.smallest and not search.own_error:
             raise
         is_flaky = True
     if search.smallest:
-        breach = reduced(bench, search.smallest, values=True)
+        breach = reduced(run, search.smallest, values=True)
         if breach is search.smallest and search.is_late:
             breach.problem += " Shrinking was cut short, so fewer calls may show it."
         elif is_flaky and not search.is_stopped:
             breach.problem += " The same calls do not fail every time."
         breach.script = ()  # It is as small as it will get.
         raise breach
-    if search.mishap:
-        raise search.mishap
+    if search.own_error:
+        raise search.own_error
     if not search.accepted:
         raise UnprovokedError("It accepted no message.")
     return f"{counted(search.calls, 'step')}."

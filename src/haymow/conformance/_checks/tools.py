@@ -4,12 +4,13 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from _haymow_wire import Raw
-from haymow.conformance._contract import BreachError, Profile, UnprovokedError, check
+from _haymow_wire import WitValue
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._contract import BreachError, Profile, UnprovokedError
 from haymow.conformance._notation import show
 from haymow.conformance._samples import Samples, prose
-from haymow.conformance._trial import Bench
-from haymow.host._weight import strings_in
+from haymow.conformance._trial import CheckRun
+from haymow.host import strings_in
 
 _ROUNDS = 97
 _TAG = re.compile(r"plot-\d+-\d\d")
@@ -22,24 +23,24 @@ _TAG = re.compile(r"plot-\d+-\d\d")
     "When it drops messages, a tool call and its result go together.",
     "Providers refuse a request that has one without the other.",
 )
-def pairs(bench: Bench) -> None:
-    samples, has_dropped = bench.samples, False
-    with bench.trial() as trial:
+def pairs(run: CheckRun) -> None:
+    samples, has_dropped = run.samples, False
+    with run.trial() as trial:
         context = trial.new()
         trial.offer(context, samples.conversation()[0])
         for round_ in range(_ROUNDS):
             for step in _steps(samples, round_):
                 if trial.offer(context, *step):
-                    return _conclude(bench, has_dropped)  # The script's own pairs may be broken.
+                    return _conclude(run, has_dropped)  # The script's own pairs may be broken.
                 # Until it drops something, each read only costs more than the last.
                 if has_dropped or round_ < 6 or round_ % 8 == 0:
                     view = trial.read(context)
                     has_dropped |= len(view) < len(context.accepted)
-                    _require_pairs(bench, view)
-    return _conclude(bench, has_dropped)
+                    _require_pairs(run, view)
+    return _conclude(run, has_dropped)
 
 
-def _steps(samples: Samples, round_: int) -> Iterator[list[Raw]]:
+def _steps(samples: Samples, round_: int) -> Iterator[list[WitValue]]:
     """What an agent pushes before each call of the model.
 
     Rounds differ in length and size, so that the edge of any window falls at every point.
@@ -53,17 +54,17 @@ def _steps(samples: Samples, round_: int) -> Iterator[list[Raw]]:
         yield [*thought, samples.call(*tags), *results]
 
 
-def _conclude(bench: Bench, has_dropped: bool) -> None:
-    if not has_dropped and bench.profile is not Profile.LOSSLESS:
+def _conclude(run: CheckRun, has_dropped: bool) -> None:
+    if not has_dropped and run.profile is not Profile.LOSSLESS:
         raise UnprovokedError(
             "It dropped no message. If it has a budget, test it with a small one."
         )
 
 
-def _require_pairs(bench: Bench, view: list[Raw]) -> None:
+def _require_pairs(run: CheckRun, view: list[WitValue]) -> None:
     def breach(index: int, problem: str) -> BreachError:
         near = range(max(index - 1, 0), min(index + 2, len(view)))
-        lines = [f"{' +'[n == index]} [{n}] {show(bench.samples.type, view[n])}" for n in near]
+        lines = [f"{' +'[n == index]} [{n}] {show(run.samples.type, view[n])}" for n in near]
         return BreachError(f"Message [{index}] of the view has {problem}.", lines)
 
     waiting: deque[tuple[int, str | None]] = deque()
@@ -81,5 +82,5 @@ def _require_pairs(bench: Bench, view: list[Raw]) -> None:
         raise breach(waiting[0][0], "a call without its result")
 
 
-def _tag_of(payload: Raw) -> str | None:
+def _tag_of(payload: WitValue) -> str | None:
     return next((found[0] for text in strings_in(payload) if (found := _TAG.match(text))), None)

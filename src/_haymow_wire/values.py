@@ -1,0 +1,157 @@
+"""The rules for what a message may hold. The host's model and the SDK's both follow these."""
+
+import base64
+import json
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, NoReturn
+
+# Well inside what pydantic's JSON parser and Python's stack can take.
+MAX_DEPTH = 100
+# Python refuses to print or parse an integer of more than 4,300 digits.
+MAX_INT_BITS = 14_000
+
+
+def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
+    raise TypeError("a message is frozen: copy this value with copy.deepcopy() to change it")
+
+
+class FrozenDict(dict[str, Any]):
+    """Equal to the plain dict, and accepted by `json`, but read-only. Its copies are plain."""
+
+    __slots__ = ()
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: object, handler: Any) -> Any:
+        return handler(dict)  # Lets the host's JSON Schema state it as a default.
+
+    def __copy__(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __deepcopy__(self, _memo: object) -> Any:
+        return thaw(self)
+
+
+class FrozenList(list[Any]):
+    """Equal to the plain list, and accepted by `json`, but read-only. Its copies are plain."""
+
+    __slots__ = ()
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenList, (list(self),)
+
+    def __copy__(self) -> list[Any]:
+        return list(self)
+
+    def __deepcopy__(self, _memo: object) -> Any:
+        return thaw(self)
+
+
+EMPTY = FrozenDict()
+
+
+def clean_text(value: Any) -> Any:
+    """Replace each lone surrogate, which UTF-8 cannot hold, with U+FFFD."""
+    if isinstance(value, str) and not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return value
+
+
+def freeze(value: Any, depth: int = 0) -> Any:
+    """Return a read-only copy of a JSON value, or raise ValueError if it is none."""
+    if isinstance(value, str):
+        return clean_text(str.__str__(value))
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        if value.bit_length() > MAX_INT_BITS:
+            raise ValueError("an integer is too long for JSON")
+        return int(value)
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise ValueError(f"{value} is not a JSON number")
+        return float(value)
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, Mapping):
+        if not all(isinstance(key, str) for key in value):
+            raise ValueError("the keys of a JSON object must be strings")
+        return FrozenDict({freeze(key): freeze(item, depth + 1) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return FrozenList([freeze(item, depth + 1) for item in value])
+    raise ValueError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def thaw(value: Any) -> Any:
+    """Return a JSON value as plain dicts and lists that the caller may change."""
+    if isinstance(value, dict):
+        return {key: thaw(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [thaw(item) for item in value]
+    return value
+
+
+def json_object(value: Any) -> FrozenDict:
+    if type(value) is FrozenDict:
+        return value
+    if not isinstance(value, Mapping):
+        raise ValueError(f"expected a JSON object, not {type(value).__name__}")
+    frozen: FrozenDict = freeze(value)
+    return frozen
+
+
+def argument_text(arguments: Mapping[str, Any]) -> str:
+    """How a call's arguments are spelled when they are given as an object."""
+    return json.dumps(freeze(arguments), ensure_ascii=False, separators=(",", ":"))
+
+
+def to_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode("ascii")
+
+
+def binary(value: Any) -> bytes:
+    """Bytes, or the base64 text that stands for them in JSON."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if not isinstance(value, str):
+        raise ValueError(f"expected bytes or base64 text, not {type(value).__name__}")
+    try:
+        return base64.b64decode(value, validate=True)
+    except ValueError:
+        raise ValueError("expected bytes, and this text is not base64") from None
+
+
+# The spellings that pydantic takes for a bool.
+_BOOLS: dict[object, bool] = {
+    **dict.fromkeys((1, "1", "on", "t", "true", "y", "yes"), True),
+    **dict.fromkeys((0, "0", "off", "f", "false", "n", "no"), False),
+}
+
+
+def boolean(value: Any) -> bool:
+    """A bool, 0 or 1, or a word for one such as "false"."""
+    key = value.lower() if isinstance(value, str) else value
+    if not isinstance(key, str | int | float) or key not in _BOOLS:
+        raise ValueError(f"expected true or false, not {value!r:.40}")
+    return _BOOLS[key]
+
+
+def is_final_by_default(role: str, part_types: Collection[str]) -> bool:
+    """The assistant's text is its answer, unless the same message calls a tool."""
+    return role == "assistant" and "text" in part_types and "tool_call" not in part_types

@@ -1,0 +1,60 @@
+"""What the mappings to each framework's messages have in common."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from haymow._conversion import EncodeReport, Entry, Rules, arrange, identified, stand_in
+from haymow.messages import Message, Part, Role, Text, ToolCall
+
+
+def gather(
+    messages: Sequence[Message],
+    rules: Rules,
+    report: EncodeReport,
+    continues: Callable[[Entry, Entry], bool] = lambda _first, _entry: False,
+) -> list[list[Entry]]:
+    """Pair calls with results, and group the entries that make one message of the framework's.
+
+    `continues` says whether an entry joins the group that another began. Neither is the model's.
+    """
+    groups: list[list[Entry]] = []
+    names: dict[str, str] = {}
+    calling = False
+    for entry in arrange(messages, rules, report):
+        names |= {part.id: part.name for part in entry.parts if isinstance(part, ToolCall)}
+        result = entry.result
+        if result and not result.name and not rules.extras.of(entry.extra).present:
+            # Providers' formats leave a result unnamed, and frameworks don't.
+            entry.parts[0] = result.model_copy(update={"name": names.get(result.call_id, "")})
+        if entry.role is Role.ASSISTANT:
+            # The Responses API has an item for each call, but results must follow them all.
+            joins = calling
+            calling = calling or any(isinstance(part, ToolCall) for part in entry.parts)
+        else:
+            first, calling = groups[-1][0] if groups else None, False
+            joins = (
+                first is not None and first.role is not Role.ASSISTANT and continues(first, entry)
+            )
+        if not joins:
+            groups.append([])
+        groups[-1].append(entry)
+    return groups
+
+
+def as_text(part: Part, place: str, report: EncodeReport) -> Text | None:
+    """Return a part as it reads in a place that takes only text, if it can be read there."""
+    part = identified(part)
+    return part if isinstance(part, Text) else stand_in(part, place, report)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def from_json(text: str) -> Any:
+    """Return a JSON text's value, or the text itself if it is none, as after a policy's cut."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

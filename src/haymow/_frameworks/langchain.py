@@ -1,0 +1,336 @@
+"""LangChain's messages, to and from ours.
+
+One message is one message. Content moves to real parts, and the other fields stay under
+`extra["langchain"]`, except those that say it again. docs/frameworks.md lists the marks.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from _haymow_wire.values import freeze, thaw, to_base64
+from haymow._conversion import (
+    ANY_IMAGE,
+    PDF,
+    UNKNOWN,
+    EncodeReport,
+    Entry,
+    Extras,
+    Json,
+    Kept,
+    Rules,
+    arguments_of,
+    from_base64,
+    from_url,
+    guard,
+    identified,
+    is_web,
+    overlay,
+    result_parts,
+    to_file_data,
+)
+from haymow._extras import needs_extra
+from haymow._frameworks._mapping import as_text, from_json, gather, to_json
+from haymow.messages import (
+    Blob,
+    Link,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+
+with needs_extra("langchain"):
+    from langchain_core import messages as lc
+
+_EXTRAS = Extras("langchain")
+_RULES = Rules(_EXTRAS, plain_names=False, any_provider=True)
+_ROLES = {
+    "human": Role.USER,
+    "user": Role.USER,
+    "ai": Role.ASSISTANT,
+    "assistant": Role.ASSISTANT,
+    "system": Role.SYSTEM,
+    "developer": Role.SYSTEM,
+}
+_CLASSES: dict[Role, type[lc.BaseMessage]] = {
+    Role.SYSTEM: lc.SystemMessage,
+    Role.ASSISTANT: lc.AIMessage,
+}
+_FILES = ("image", "audio", "video", "file", "document")
+# Blocks that hold a call which `tool_calls` has too, and their keys for its id and arguments.
+_CALL_BLOCKS = {
+    "tool_call": ("id", "args"),
+    "invalid_tool_call": ("id", "args"),
+    "tool_use": ("id", "input"),
+    "function_call": ("call_id", "arguments"),
+    "custom_tool_call": ("call_id", "input"),
+}
+# What integrations are known to copy from the content, in a shape that no search would find.
+_COPIES = frozenset({"tool_calls", "function_call", "parsed", "logprobs", "logprobs_result"})
+# An integration reads these to rebuild its request, and they are no copy of the content.
+_NEEDED = frozenset({"id", "model_provider", "output_version", "reasoning", "tool_outputs"})
+_SHORTEST_QUOTE = 8
+_DERIVED = ("annotations", "citations", "logprobs", "parsed", "signature", "extras")
+
+
+def stored_id(message: Message) -> str | None:
+    """The id that LangChain gave a message, if it came from there."""
+    fields = message.extra.get(_EXTRAS.format)
+    found = fields.get("id") if isinstance(fields, Mapping) else None
+    return found if isinstance(found, str) else None
+
+
+def decode(messages: Iterable[lc.BaseMessage]) -> list[Message]:
+    return [_read(message) for message in messages]
+
+
+def encode(messages: Sequence[Message]) -> list[Any]:
+    """Return a valid request. What had to be repaired is reported by a `FormatWarning`."""
+    report = EncodeReport("LangChain", own=_EXTRAS.format)
+    written = [_write(entries, report) for entries in gather(messages, _RULES, report)]
+    report.foreign_fields(messages)
+    report.warn()
+    return [message for message in written if message is not None]
+
+
+def _read(message: lc.BaseMessage) -> Message:
+    calls = _read_calls(message) if isinstance(message, lc.AIMessage) else []
+    kwargs = dict(message.additional_kwargs)
+    parts: list[Any] = []
+    if isinstance(kwargs.get("reasoning_content"), str):
+        thought = kwargs.pop("reasoning_content")
+        parts.append(Reasoning(text=thought, extra=_EXTRAS.keep({}, kwarg=True)))
+    if isinstance(message.content, list):
+        parts += [_read_block(block, calls) for block in message.content]
+    elif message.content or not calls:
+        parts.append(Text(text=message.content))
+    parts += calls
+    said = set(_sayings(parts))
+    fields = {
+        "id": message.id,
+        "name": message.name,
+        "role": getattr(message, "role", None),
+        "usage_metadata": _plain(getattr(message, "usage_metadata", None)),
+        "additional_kwargs": _without_copies(kwargs, said),
+        "response_metadata": _without_copies(message.response_metadata, said),
+    }
+    fields = {key: value for key, value in fields.items() if value}
+    if isinstance(message, lc.ToolMessage):
+        # Its `artifact` is for the program: no model is sent it, and it often repeats the content.
+        name, failed = fields.pop("name", ""), message.status == "error"
+        result = ToolResult(content=parts, call_id=message.tool_call_id, name=name, is_error=failed)
+        role, parts = Role.TOOL, [result]
+    else:
+        kinds = (role for role, kind in _CLASSES.items() if isinstance(message, kind))
+        role = next(kinds, _ROLES.get(str(fields.get("role", message.type)), Role.UNKNOWN))
+    extra = _EXTRAS.keep(fields, list=isinstance(message.content, list))
+    return Message(role=role, content=parts, extra=extra or {_EXTRAS.format: {}})
+
+
+def _read_calls(message: lc.AIMessage) -> list[ToolCall]:
+    valid = [
+        ToolCall(id=call["id"] or "", name=call["name"], arguments=to_json(call["args"]))
+        for call in message.tool_calls
+    ]
+    # An invalid call's `error` quotes its arguments, so it is not kept.
+    return valid + [
+        ToolCall(
+            id=call["id"] or "",
+            name=call["name"] or "",
+            arguments=call["args"] or "",
+            extra=_EXTRAS.keep({}, invalid=True),
+        )
+        for call in message.invalid_tool_calls
+    ]
+
+
+def _read_block(block: str | Json, calls: list[ToolCall]) -> Part:
+    """Read one element of a content list. If it is one of the calls, take that out of `calls`."""
+    if isinstance(block, str):
+        return Text(text=block, extra=_EXTRAS.keep({}, bare=True))
+    fields = {key: _plain(value) for key, value in block.items() if key != "parsed"}
+    kind = str(fields.get("type"))
+    if kind in ("text", "text-plain") and isinstance(fields.get("text"), str):
+        text = fields.pop("text")
+        checksum = guard(text, fields, _DERIVED)
+        return Text(
+            text=text, extra=_EXTRAS.keep(fields, usual={"type": "text"}, checksum=checksum)
+        )
+    if kind in ("reasoning", "thinking") and isinstance(fields.get(kind), str):
+        text = fields.pop(kind)
+        return Reasoning(
+            text=text, extra=_EXTRAS.keep(fields, checksum=guard(text, fields, _DERIVED))
+        )
+    if kind in _CALL_BLOCKS:
+        id_key, arguments_key = _CALL_BLOCKS[kind]
+        if call := next((call for call in calls if call.id == fields.get(id_key)), None):
+            calls.remove(call)
+            if kind == "function_call" and isinstance(fields.get("arguments"), str):
+                call = call.model_copy(update={"arguments": fields["arguments"]})
+            for copied in (id_key, arguments_key, "name", "partial_json", "error"):
+                fields.pop(copied, None)
+            return _EXTRAS.mark(call, block=fields)
+    return _read_file(kind, fields) or Opaque(extra=_EXTRAS.keep(fields, block=True))
+
+
+def _read_file(kind: str, fields: Json) -> Blob | Link | None:
+    """Read media in LangChain's own shape, OpenAI's or Anthropic's. `$at` is where it stood."""
+    part: Blob | Link
+    for path in ("base64", "url", "image_url", "image_url.url", "source.data", "source.url"):
+        outer, _, key = path.rpartition(".")
+        holder = fields.get(outer) if outer else fields
+        if kind not in (*_FILES, "image_url") or not isinstance(holder, dict):
+            continue
+        if not isinstance(value := holder.get(key), str):
+            continue
+        mime_type = holder.get("mime_type") or holder.get("media_type")
+        if key.endswith("url"):
+            usual = ANY_IMAGE if kind.startswith("image") else ""
+            part = from_url(value, str(mime_type or usual))
+        elif holder.get("type") != "text" and (data := from_base64(value)) is not None:
+            part = Blob(data=data, mime_type=str(mime_type or UNKNOWN))
+        else:
+            continue
+        del holder[key]
+        return part.model_copy(update={"extra": _EXTRAS.keep(fields, at={path: True})})
+    return None
+
+
+def _plain(value: Any) -> Any:
+    """A copy of a JSON value. Any other is an object of the running program's, and becomes None."""
+    try:
+        return thaw(freeze(value))
+    except ValueError:
+        return None
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _sayings(parts: Iterable[Part]) -> Iterator[str]:
+    for part in parts:
+        if isinstance(part, Text | Reasoning):
+            yield part.text
+        elif isinstance(part, ToolCall):
+            yield from _strings(from_json(part.arguments))
+
+
+def _without_copies(fields: Mapping[Any, Any], said: set[str]) -> Json:
+    """A policy that redacts the content would leave these behind, for the model to read."""
+
+    def repeats(text: str) -> bool:
+        quoted = (saying in text for saying in said if len(saying) >= _SHORTEST_QUOTE)
+        return bool(text) and (text in said or any(quoted))
+
+    kept = {}
+    for key, value in fields.items():
+        plain = _plain(value)
+        if not isinstance(key, str) or key in _COPIES or (plain is None and value is not None):
+            continue
+        if key in _NEEDED or not any(map(repeats, _strings(plain))):
+            kept[key] = plain
+    return kept
+
+
+def _write(entries: list[Entry], report: EncodeReport) -> lc.BaseMessage | None:
+    role, result = entries[0].role, entries[0].result
+    kept = _EXTRAS.of(entries[0].extra)
+    parts: Sequence[Part] = [part for entry in entries for part in entry.parts]
+    fields = kept.fields()
+    values: Json = {}
+    if result:
+        parts = result_parts(result, report)
+        values = {"tool_call_id": result.call_id, "name": result.name or None}
+        values["status"] = "error" if result.is_error else "success"
+    blocks: list[Any] = []
+    for part in parts:
+        if isinstance(part, ToolCall):
+            key, call, block = _write_call(part)
+            values.setdefault(key, []).append(call)
+            blocks += [block] if block else []
+        elif isinstance(part, Reasoning) and _EXTRAS.of(part.extra).marked("kwarg"):
+            values["additional_kwargs"] = {"reasoning_content": part.text}
+        elif (written := _write_block(part, role, report)) is not None:
+            blocks.append(written)
+    if not (blocks or values) and (parts or not kept.present):
+        return None
+    values["content"] = _as_content(blocks, kept)
+    kind = lc.ToolMessage if result else _CLASSES.get(role, lc.HumanMessage)
+    with suppress(ValidationError):
+        chat = "role" in fields and not values.keys() - {"content"}
+        return (lc.ChatMessage if chat else kind)(**overlay(dict(values), fields))
+    report.left_out("fields that a policy made invalid")
+    return kind(**values)
+
+
+def _as_content(blocks: list[Any], kept: Kept) -> str | list[Any]:
+    if kept.marked("list") or len(blocks) > 1:
+        return blocks
+    if not blocks:
+        return ""
+    plain = isinstance(blocks[0], dict) and blocks[0].keys() == {"type", "text"}
+    return blocks[0]["text"] if plain else blocks
+
+
+def _write_call(part: ToolCall) -> tuple[str, Json, Json | None]:
+    """Return the field that lists the call, its entry there, and its block if it had one."""
+    kept = _EXTRAS.of(part.extra)
+    args = None if kept.marked("invalid") else arguments_of(part)
+    call = {"id": part.id, "name": part.name, "args": part.arguments if args is None else args}
+    block = kept.table("block")
+    if block and (kind := str(block.get("type"))) in _CALL_BLOCKS:
+        id_key, arguments_key = _CALL_BLOCKS[kind]
+        spellings = {
+            "function_call": part.arguments,
+            "custom_tool_call": next(iter((args or {}).values()), ""),
+            "tool_use": args or {},
+        }
+        block |= {id_key: part.id, "name": part.name}
+        block[arguments_key] = spellings.get(kind, call["args"])
+    return "invalid_tool_calls" if args is None else "tool_calls", call, block
+
+
+def _write_block(part: Part, role: Role, report: EncodeReport) -> str | Json | None:
+    kept = _EXTRAS.of(part.extra)
+    if isinstance(part, Opaque) and kept.marked("block"):
+        return kept.fields()
+    if isinstance(part, Reasoning) and (kind := kept.choice("type", ["reasoning", "thinking"])):
+        if kept.describes(part.text):
+            return {**kept.fields(), kind: part.text}
+        report.left_out("reasoning that no longer matches its signature")
+        return None
+    if isinstance(part, Blob | Link) and (path := next(iter(kept.table("at") or {}), None)):
+        outer, _, key = path.rpartition(".")
+        body = {key: to_file_data(part, bare=not key.endswith("url"))}
+        return overlay({outer: body} if outer else {**body}, kept.fields())
+    if role not in (Role.SYSTEM, Role.ASSISTANT) and (file := _write_file(identified(part))):
+        return file
+    text = as_text(part, f"{role}'s content", report)
+    if text is None or kept.marked("bare"):
+        return text.text if text else None
+    fields = _EXTRAS.of(text.extra).fields_for(text.text, _DERIVED)
+    return {"type": "text", **fields, "text": text.text}
+
+
+def _write_file(part: Part) -> Json | None:
+    """Return LangChain's standard block, which each integration turns into its provider's."""
+    if not (isinstance(part, Blob) or (isinstance(part, Link) and is_web(part))):
+        return None
+    kind = "file" if part.mime_type == PDF else part.mime_type.partition("/")[0]
+    if kind not in _FILES:
+        return None
+    if isinstance(part, Link):
+        return {"type": kind, "url": part.uri}
+    return {"type": kind, "base64": to_base64(part.data), "mime_type": part.mime_type}

@@ -1,0 +1,34 @@
+"""Reading and writing WebAssembly binaries, and the interface's types in `wit`.
+
+None of it needs wasmtime, so both the host and the build use it.
+"""
+
+from haymow._wasm._binary import (
+    HEADER_SIZE,
+    MalformedError,
+    Reader,
+    encode_name,
+    encode_number,
+    encode_section,
+    sections,
+)
+from haymow._wasm._sections import Entry, Section, Sort, entries, entry_count
+from haymow._wasm._survey import COMPONENT_HEADER, Survey, survey
+
+__all__ = [
+    "COMPONENT_HEADER",
+    "HEADER_SIZE",
+    "Entry",
+    "MalformedError",
+    "Reader",
+    "Section",
+    "Sort",
+    "Survey",
+    "encode_name",
+    "encode_number",
+    "encode_section",
+    "entries",
+    "entry_count",
+    "sections",
+    "survey",
+]

@@ -1,0 +1,115 @@
+"""What can be learned about a component without compiling it."""
+
+from dataclasses import dataclass
+
+from _haymow_wire import VERSIONS
+from haymow._terminal import printable
+from haymow._wasm._binary import HEADER_SIZE, MalformedError, sections
+from haymow._wasm._sections import Section, Sort, entries, entry_count
+from haymow._wasm.wit import INTERFACE
+from haymow.errors import LoadError
+
+_MAGIC = b"\0asm"
+_MODULE_HEADER = _MAGIC + b"\x01\x00\x00\x00"
+COMPONENT_HEADER = _MAGIC + b"\x0d\x00\x01\x00"
+_CORE_TABLES, _CORE_MEMORIES = 4, 5
+_MAX_NESTING = 32
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`memories` and `tables` count definitions, so they are right unless one is used twice."""
+
+    name: str
+    imports: dict[str, int]
+    exports: tuple[str, ...]
+    memories: int
+    tables: int
+
+    def version(self) -> str:
+        """The interface version that it exports."""
+        exported = _versions(self.exports)
+        if not exported:
+            others = printable(", ".join(self.exports[:5])) or "nothing"
+            raise LoadError(
+                f"{self.name} does not export {INTERFACE}: it exports {others}."
+                " Build it for a world that exports that interface."
+            )
+        return self._supported(exported, "exports")
+
+    def inner_version(self) -> str | None:
+        """The interface version that it imports, if it is a filter."""
+        imported = _versions(tuple(self.imports))
+        return self._supported(imported, "imports") if imported else None
+
+    def _supported(self, versions: list[str], verb: str) -> str:
+        if supported := [version for version in versions if version in VERSIONS]:
+            return max(supported, key=VERSIONS.index)
+        stated = f"at version {printable(versions[0])}" if versions[0] else "without a version"
+        raise LoadError(
+            f"{self.name} {verb} {INTERFACE} {stated}, and haymow runs {VERSIONS[0]} to"
+            f" {VERSIONS[-1]}. Build it against one of those."
+        )
+
+
+def _versions(names: tuple[str, ...]) -> list[str]:
+    split = (name.partition("@") for name in names)
+    return [version for interface, _, version in split if interface == INTERFACE]
+
+
+def survey(binary: bytes | memoryview, name: str) -> Survey:
+    """Raises `LoadError` if the bytes are no component at all."""
+    _check_header(binary, name)
+    imports: dict[str, int] = {}
+    exports: list[str] = []
+    try:
+        for section, body in sections(binary):
+            if section == Section.IMPORT:
+                imports.update((entry.name, entry.sort) for entry in entries(section, body))
+            elif section == Section.EXPORT:
+                exports += (e.name for e in entries(section, body) if e.sort != Sort.TYPE)
+        memories, tables = _definitions(binary, 0)
+    except MalformedError as error:
+        raise LoadError(
+            f"{name} is cut off or damaged: {error}. Build or download it again."
+        ) from None
+    return Survey(name, imports, tuple(exports), memories, tables)
+
+
+def _check_header(binary: bytes | memoryview, name: str) -> None:
+    head = bytes(binary[:64])
+    if head.startswith(COMPONENT_HEADER):
+        return
+    if not head:
+        problem = "is empty. Build or download it again."
+    elif head.startswith(_MODULE_HEADER):
+        problem = (
+            "is a core WebAssembly module, not a component. Build it with `-target wasip2`,"
+            " or wrap it with `wasm-tools component new`."
+        )
+    elif len(head) < HEADER_SIZE and _MAGIC.startswith(head[:4]):
+        problem = "is cut off within its header. Build or download it again."
+    elif head.startswith(_MAGIC):
+        problem = "uses another version of the component binary format. Build it again."
+    elif head.startswith(b"version https://git-lfs"):
+        problem = "is a Git LFS pointer, not the component itself. Run `git lfs pull`."
+    else:
+        problem = "is not a WebAssembly binary. Give the .wasm file that the build made."
+    raise LoadError(f"{name} {problem}")
+
+
+def _definitions(component: bytes | memoryview, depth: int) -> tuple[int, int]:
+    if depth > _MAX_NESTING:
+        raise MalformedError("its components are nested too deeply")
+    memories = tables = 0
+    for section, body in sections(component):
+        if section == Section.COMPONENT:
+            nested = _definitions(body, depth + 1)
+            memories, tables = memories + nested[0], tables + nested[1]
+        elif section == Section.MODULE:
+            for core_section, core_body in sections(body):
+                if core_section == _CORE_MEMORIES:
+                    memories += entry_count(core_body)
+                elif core_section == _CORE_TABLES:
+                    tables += entry_count(core_body)
+    return memories, tables

@@ -1,0 +1,21 @@
+"""How a check is declared."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from haymow.conformance._contract import Basis, Check, Level
+from haymow.conformance._trial import CheckRun
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """A check and its code, which raises one of the contract's errors, or passes with a remark."""
+
+    check: Check
+    perform: Callable[[CheckRun], str | None]
+
+
+def check(
+    id: str, level: Level, basis: Basis, requirement: str, reason: str
+) -> Callable[[Callable[[CheckRun], str | None]], Procedure]:
+    return lambda perform: Procedure(Check(id, level, basis, requirement, reason), perform)

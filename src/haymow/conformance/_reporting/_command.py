@@ -1,0 +1,25 @@
+"""The command line that repeats a run."""
+
+import shlex
+import subprocess
+import sys
+
+from haymow._terminal import printable
+from haymow.host import Grants, Limits, Stage
+
+
+def command(name: str, grants: Grants, inner: Stage | None, *flags: str) -> str:
+    words = ["haymow", "test", f"./{name}" if name.startswith("-") else name, *flags]
+    for variable, value in grants.env.items():
+        words += "--env", f"{variable}={value}"
+    for path, mount in grants.mounts.items():
+        words += "--mount", f"{path}={mount.host_path}{':rw' * mount.writable}"
+    if inner:
+        words += "--inner", inner.name
+        for variable, value in inner.grants.env.items():
+            words += "--inner-env", f"{variable}={value}"
+    for limit in ("timeout", "memory", "message_size"):
+        if (amount := getattr(grants.limits, limit)) != getattr(Limits(), limit):
+            words += f"--{limit.replace('_', '-')}", str(amount)
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return printable(join(words))

@@ -1,0 +1,75 @@
+"""A report as plain text, in pieces, so that the command line can print as it goes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from textwrap import indent
+
+from haymow.conformance._contract import Outcome, Profile
+from haymow.conformance._reporting._findings import Findings, Result
+
+# Takes a text and the label of its outcome.
+Paint = Callable[[str, str], str]
+
+_TALLIES = {
+    "pass": "passed",
+    "FAIL": "failed",
+    "warn": "SHOULD not met",
+    "unprovoked": "not provoked",
+    "skip": "skipped",
+    "ERROR": "hit a fault of the suite",
+}
+
+
+def _plain(text: str, _label: str) -> str:
+    return text
+
+
+def _label(result: Result, strict: bool) -> str:
+    if result.outcome is Outcome.FAILED:
+        return "FAIL" if strict or result.check.level == "MUST" else "warn"
+    labels = {Outcome.PASSED: "pass", Outcome.SKIPPED: "skip", Outcome.ERROR: "ERROR"}
+    return labels.get(result.outcome, "unprovoked")
+
+
+def report_heading(report: Findings) -> str:
+    facts = [
+        report.version and f"interface {report.version}",
+        report.inner and f"in front of {report.inner}",
+        f"profile {report.profile}",
+        f"seed {report.seed}",
+    ]
+    return f"{report.component}: {', '.join(filter(None, facts))}\n"
+
+
+def report_row(result: Result, strict: bool, paint: Paint = _plain) -> str:
+    label = _label(result, strict)
+    remark = "" if result.outcome in (Outcome.FAILED, Outcome.ERROR) else result.message
+    return f"  {paint(f'{label:<10}', label)}  {result.check.id:<20}  {remark}".rstrip()
+
+
+def report_ending(report: Findings, paint: Paint = _plain) -> Iterator[str]:
+    """Each failure in full, and then the verdict."""
+    for result in report.results:
+        if result.outcome in (Outcome.FAILED, Outcome.ERROR):
+            label, check = _label(result, report.strict), result.check
+            yield ""
+            yield paint(f"{label} {check.id} ({check.level})", label) + f": {check.requirement}"
+            yield indent(f"Why: {check.reason}\n\n{result}", "  ")
+    counts = Counter(_label(result, report.strict) for result in report.results)
+    tally = ", ".join(
+        f"{counts[label]} {words}" for label, words in _TALLIES.items() if counts[label]
+    )
+    yield ""
+    yield paint(f"{tally}.", "pass" if report.ok else "FAIL")
+    if report.would_pass:
+        yield (
+            f"It fails the profile {report.profile}, but would pass {report.would_pass}."
+            f" If that is what it means to do, test it with --profile {report.would_pass}."
+        )
+    elif report.ok and report.profile is Profile.REWRITE:
+        yield "Under rewrite, what it makes of a message is not checked: test that yourself."
+
+
+def as_text(report: Findings) -> str:
+    rows = [report_row(result, report.strict) for result in report.results]
+    return "\n".join([report_heading(report), *rows, *report_ending(report)])

@@ -1,0 +1,69 @@
+"""An upper estimate of the host memory that a message takes, made before it is built."""
+
+import re
+from collections.abc import Iterator
+from sys import getsizeof
+from typing import Any
+
+from _haymow_wire import WitValue, content_60, content_61
+
+_OBJECT = 500  # A message or a part, with its dict.
+_JSON_VALUE = 150  # Parsed, and then frozen. Two bytes of JSON can become a whole list.
+_JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_CONTROLS = bytes(range(32))
+
+
+def footprint(raw: WitValue) -> int:
+    parts = raw[1]
+    if len(parts) == 1 and type(parts[0][1]) is str:
+        return 2 * _OBJECT + getsizeof(parts[0][1])
+    return _OBJECT + _size(parts) + sum(map(_growth, parts))
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, tuple):
+        return _OBJECT // 2 + sum(map(_size, value))
+    return getsizeof(value)
+
+
+def _growth(part: WitValue) -> int:
+    """How much more a part takes once the JSON in its strings is parsed, or its text escaped."""
+    case, payload = part
+    match case:
+        case "blob":
+            return _parsed(content_61.unseal(part) or "")
+        case "text":
+            return 0 if isinstance(payload, str) else _parsed(content_60.unseal(part) or "")
+        case "tool-input":
+            return _escaped("".join(strings_in(payload)))
+        case "tool-output" if isinstance(payload[0], tuple):
+            return sum(map(_parsed, strings_in(payload[1])))
+        case "tool-output":
+            return _parsed(payload[3]) if payload[3].startswith(content_60.PACKED_START) else 0
+    return sum(map(_parsed, strings_in(payload)))
+
+
+def _width(text: str) -> int:
+    """One wide character widens the whole string that it is joined into."""
+    return 1 if text.isascii() else 4
+
+
+def _parsed(text: str) -> int:
+    if not text.lstrip().startswith(("{", "[", '"')):
+        return 0
+    values = sum(map(_JSON_STRING.sub("", text).count, ",[{"))
+    return len(text) * (4 if "\\u" in text else _width(text)) + _JSON_VALUE * values
+
+
+def _escaped(text: str) -> int:
+    data = text.encode()
+    controls = len(data) - len(data.translate(None, _CONTROLS))
+    return (len(data) + 5 * controls + sum(map(text.count, '"\\'))) * _width(text)
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from strings_in(item)

@@ -1,0 +1,144 @@
+"""The host's side of the bridge. `host/_bridge/_caller.py` describes the buffers."""
+
+import struct
+from binascii import unhexlify
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from wasmtime.component import Func, Instance
+
+from haymow._wasm.wit import ERROR_CODE, Record
+from haymow.host._bridge import BRIDGE_EXPORT, NEW, REFUSED
+from haymow.host._budget import MemoryBudget
+from haymow.host._buffers import (
+    HEADER_ROOM,
+    BadBufferError,
+    OverBudgetError,
+    PackedMessages,
+    Source,
+    footprint,
+)
+from haymow.host._calls._protocol import Convert, RefusedError, error_text, exported, remember_type
+from haymow.host._sandbox import NEVER, Sandbox
+
+_HEADER = struct.Struct("<4I")
+_RUN = struct.Struct("<II")
+
+
+class View:
+    """What a read gave, with each message's footprint, so that the next read can repeat it."""
+
+    def __init__(self, items: Iterable[Any] = (), footprints: Iterable[int] = ()) -> None:
+        self.items = list(items)
+        self.footprints = list(footprints)
+
+    def following(self, source: Source, runs_at: int, message: Record, convert: Convert) -> "View":
+        """Apply the runs that stand in `source` from the offset `runs_at` to its end."""
+        view, at, allowance = View(), runs_at, source.budget
+        while at < len(source.view):
+            if at < 0 or at + _RUN.size > len(source.view):
+                raise BadBufferError("a run leads out of the buffer")
+            start, count = _RUN.unpack_from(source.view, at)
+            at += _RUN.size
+            if start == NEW:
+                raws = source.records(message, at, count)
+                at += count * message.size
+                footprints = list(map(footprint, raws))
+            elif start + count <= len(self.items):
+                footprints = self.footprints[start : start + count]
+            else:
+                raise BadBufferError("a run repeats messages that were never read")
+            allowance -= sum(footprints)
+            if allowance < 0:
+                raise OverBudgetError
+            view.footprints += footprints
+            view.items += convert(raws) if start == NEW else self.items[start : start + count]
+        return view
+
+
+class BridgedCalls:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        instance: Instance,
+        message: Record,
+        budget: MemoryBudget,
+        convert: Convert,
+    ) -> None:
+        self._sandbox = sandbox
+        self._instance = instance
+        self._message = message
+        self._budget = budget
+        self._convert = convert
+        self._functions: dict[str, Func] = {}
+        self._last = View()
+        places = (budget.page, budget.last_view, budget.arena_base, budget.arena_end)
+        self._call("instantiation", "set-up", *places)
+
+    def _function(self, name: str) -> Func:
+        function = self._functions.get(name)
+        if function is None:
+            store = self._sandbox.store
+            function = remember_type(store, exported(store, self._instance, BRIDGE_EXPORT, name))
+            self._functions[name] = function
+        return function
+
+    def _call(self, doing: str, name: str, *arguments: Any) -> Any:
+        return self._sandbox.run(doing, self._function(name), *arguments)
+
+    def new(self) -> Any:
+        return self._call("its constructor", "new")
+
+    def push(self, handle: Any, batch: PackedMessages) -> Iterator[int]:
+        buffer, at, left = batch.buffer, HEADER_ROOM, len(batch.raws)
+        keep = bool(batch.read_as)
+        if keep:
+            self._last = View()
+        while left:
+            _HEADER.pack_into(buffer, 0, handle, at, left, keep)
+            answer = self._call("push", "push", buffer.hex())
+            if keep:
+                self._last, keep = View(batch.read_as, map(footprint, batch.raws)), False
+            accepted = answer & ~REFUSED
+            yield accepted
+            if answer & REFUSED:
+                raise RefusedError
+            # The bridge returned so that the deadline is set anew. It still has the other records.
+            buffer = bytearray(_HEADER.size)
+            at, left = at + accepted * self._message.size, left - accepted
+
+    def read(self, handle: Any) -> list[Any]:
+        # Forget the last view first: if this is interrupted, the bridge may hold a newer one.
+        last, self._last = self._last, View()
+        reply = unhexlify(self._call("messages", "read", handle, len(last.items)))
+        if not reply:
+            raise RefusedError
+        start, runs, end, _ = _HEADER.unpack_from(reply)
+        if not start <= runs <= end <= self._budget.arena_end:
+            raise BadBufferError("the reply does not lie in the arena")
+        data = bytearray(reply[_HEADER.size :])
+        if len(data) < end - start:
+            self._sandbox.run("messages", self._fetch, data, start, end)
+        source = Source(data, start, self._budget.result)
+        self._last = last.following(source, runs - start, self._message, self._convert)
+        return self._last.items.copy()
+
+    def _fetch(self, store: Any, data: bytearray, start: int, end: int) -> None:
+        """In pages: wasmtime limits what one call may return, and hex is twice the size."""
+        page = self._function("page")
+        store.set_epoch_deadline(NEVER)  # This is the host's time: no guest code runs.
+        for at in range(start + len(data), end, self._budget.page):
+            data += unhexlify(page(store, at, end - at))
+
+    def drop(self, handle: Any) -> None:
+        self._call("its destructor", "drop", handle)
+
+    def code(self) -> str:
+        index: int = self._call("error.code", "code")
+        return ERROR_CODE.cases[index]
+
+    def data(self) -> str:
+        return error_text(unhexlify(self._call("error.data", "data")))
+
+    def drop_error(self) -> None:
+        self._call("its error's destructor", "drop-error")

@@ -1,0 +1,24 @@
+"""From a binary to a running component: programs, instances, and stacks of them."""
+
+from haymow.host._runtime._inspection import Inspection, examine
+from haymow.host._runtime._instance import ComponentInstance
+from haymow.host._runtime._program import (
+    MissingImportError,
+    Program,
+    TypeMismatchError,
+    program_for,
+)
+from haymow.host._runtime._session import Session
+from haymow.host._runtime._stage import Stage
+
+__all__ = [
+    "ComponentInstance",
+    "Inspection",
+    "MissingImportError",
+    "Program",
+    "Session",
+    "Stage",
+    "TypeMismatchError",
+    "examine",
+    "program_for",
+]

@@ -1,0 +1,211 @@
+"""Turns a binary into native code that is linked, checked, and ready to instantiate."""
+
+import hashlib
+import logging
+import os
+import re
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from wasmtime import Engine, Store, WasmtimeError, component as wasm
+
+from haymow._terminal import printable
+from haymow._wasm import MalformedError, Survey, survey
+from haymow._wasm.wit import INTERFACE
+from haymow.errors import LoadError
+from haymow.host import _cache
+from haymow.host._bridge import PROXY_IMPORT, wrapping
+from haymow.host._budget import MemoryBudget
+from haymow.host._engine import engines
+from haymow.host._runtime._typecheck import mismatch
+from haymow.host._sandbox import Functions, cause_of, wasi_linker
+
+_logger = logging.getLogger("haymow")
+
+_REMEMBERED = 16
+_SLOW_TO_COMPILE = 1 << 20
+_MOST_INSTANCES = 200
+
+
+class TypeMismatchError(LoadError):
+    """A valid component exports the interface with other types than its version has."""
+
+
+class MissingImportError(LoadError):
+    """A valid component imports what the host cannot supply."""
+
+
+class MiscountError(Exception):
+    """The instance has more memories or tables than was thought. Divide the limit again."""
+
+
+class Program:
+    """Shared by every `Component` of the same bytes."""
+
+    def __init__(self, binary: bytes | memoryview, sha256: str, name: str, *, bridge: bool) -> None:
+        found = survey(binary, name)
+        self.sha256 = sha256
+        self.version = found.version()
+        self.inner_version = found.inner_version()
+        self.memories = found.memories + bool(self.inner_version)  # The proxy has one.
+        self.tables = found.tables
+        self.engine = engines.current()
+
+        bridged, obstacle = None, ""
+        if bridge:
+            try:
+                bridged = _compile(self.engine, binary, sha256, name, wrapping(binary, found))
+            except (WasmtimeError, MalformedError) as error:
+                obstacle = cause_of(error)
+        self.is_bridged = bridged is not None
+        self._compiled = bridged or self._compile_unwrapped(binary, found, obstacle)
+        served = {PROXY_IMPORT: _INNER_FUNCTIONS} if self.inner_version else {}
+        with _programs.lock:  # wasmtime-py keeps host functions in a table that has no lock.
+            self._linker = wasi_linker(self.engine, found.imports, served)
+        self._check_imports(name)
+        if obstacle:
+            _logger.warning(
+                "%s cannot go through the bridge (%s). It runs, but ten or more times slower, and"
+                " its history can hold only some 2 MB of blobs.",
+                name,
+                obstacle,
+            )
+
+    def _compile_unwrapped(
+        self, binary: bytes | memoryview, found: Survey, obstacle: str
+    ) -> wasm.Component:
+        name = found.name
+        try:
+            compiled = _compile(self.engine, binary, self.sha256, name, (b"", b""))
+        except WasmtimeError as error:
+            raise LoadError(
+                f"{name} is not a valid component: {cause_of(error)}. Build or download it again."
+            ) from None
+        if difference := mismatch(self.engine, compiled, self.version):
+            raise TypeMismatchError(
+                f"{name} exports {INTERFACE}@{self.version} with other types than that version"
+                f" has: {printable(difference)}. Build it against that version's WIT.",
+            )
+        if "async function" in obstacle:
+            raise TypeMismatchError(
+                f"{name} has an async function where {INTERFACE} has none ({obstacle})."
+                " Build it against that version's WIT.",
+            )
+        if self.inner_version:
+            raise MissingImportError(
+                f"{name} cannot be stacked on another component ({obstacle})."
+                f" Build it against the WIT of {INTERFACE}@{self.inner_version}.",
+            )
+        return compiled
+
+    def _check_imports(self, name: str) -> None:
+        """Link in a store that allows no instance: that checks every import, and runs no code."""
+        with Store(self.engine) as store:
+            store.set_limits(instances=0)
+            try:
+                self._linker.instantiate(store, self._compiled)
+            except WasmtimeError as error:
+                cause = cause_of(error)
+                if cause.startswith("resource limit exceeded"):
+                    return
+                raise MissingImportError(_explain_import(name, cause)) from None
+
+    def instantiate(self, store: Store, budget: MemoryBudget) -> wasm.Instance:
+        store.set_limits(
+            memory_size=budget.each_memory,
+            memories=budget.memories + self.is_bridged,
+            table_elements=budget.each_table,
+            tables=budget.tables,
+            instances=_MOST_INSTANCES,
+        )
+        try:
+            return self._linker.instantiate(store, self._compiled)
+        except WasmtimeError as error:
+            # A module that is instantiated twice has more than the binary defines.
+            found = re.search(r"(memory|table) count too high", cause_of(error))
+            if found and found[1] == "memory" and self.memories < _MOST_INSTANCES:
+                self.memories = budget.memories * 2
+            elif found and found[1] == "table" and self.tables < _MOST_INSTANCES:
+                self.tables = budget.tables * 2
+            else:
+                raise
+        raise MiscountError
+
+
+def _served(method: str) -> Callable[..., Any]:
+    return lambda call, _store, *arguments: getattr(call.inner, method)(*arguments)
+
+
+# What the proxy imports. Each goes to the `InnerContexts` of the call that is running.
+_INNER_FUNCTIONS: Functions = {
+    name: _served(name.replace("-", "_"))
+    for name in ("new", "push", "messages", "drop", "code", "data", "drop-error")
+}
+
+
+def _explain_import(name: str, cause: str) -> str:
+    found = re.match(r"component imports \w+ `(.+?)`", cause)
+    if not found:
+        return f"{name} cannot be linked: {cause}."
+    advice = "Build it without that import."
+    if found[1].startswith("wasi:http/"):
+        advice = "With componentize-js, pass `--disable http fetch-event`."
+    return (
+        f"{name} imports {found[1]}, which haymow does not supply in that form: a component gets"
+        f" WASI 0.2 without HTTP. {advice} ({cause})"
+    )
+
+
+def _compile(
+    engine: Engine, guest: bytes | memoryview, sha256: str, name: str, around: tuple[bytes, bytes]
+) -> wasm.Component:
+    key = _cache.entry_key(sha256, *around)
+    if cached := _cache.fetch(engine, key):
+        return cached
+    if len(guest) > _SLOW_TO_COMPILE and sys.stderr and sys.stderr.isatty():
+        print(
+            f"Compiling {name} to native code. That takes a few seconds, and only the first time.",
+            file=sys.stderr,
+        )
+    compiled = wasm.Component(engine, b"".join((around[0], guest, around[1])))
+    # A built-in's digest is read from a file beside it, and may be stale while it is rebuilt.
+    if hashlib.sha256(guest).hexdigest() == sha256:
+        _cache.store(key, compiled)
+    return compiled
+
+
+class _Programs:
+    """The programs that were loaded last. Threads that want the same one compile it once."""
+
+    def __init__(self) -> None:
+        self._recent: OrderedDict[str, Program] = OrderedDict()
+        self.reset_locks()
+
+    def reset_locks(self) -> None:
+        self.lock = threading.Lock()
+        self._compiling: dict[str, threading.Lock] = {}
+
+    def get(self, binary: bytes | memoryview, sha256: str, name: str) -> Program:
+        with self._compiling.setdefault(sha256, threading.Lock()):
+            try:
+                program = self._recent.get(sha256) or Program(binary, sha256, name, bridge=True)
+                with self.lock:
+                    self._recent[sha256] = program
+                    self._recent.move_to_end(sha256)
+                    if len(self._recent) > _REMEMBERED:
+                        self._recent.popitem(last=False)
+                return program
+            finally:
+                with suppress(KeyError):
+                    del self._compiling[sha256]
+
+
+_programs = _Programs()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_programs.reset_locks)
+
+program_for = _programs.get

@@ -1,0 +1,111 @@
+"""Serves a filter's import of the context interface from an inner component."""
+
+import struct
+from binascii import unhexlify
+from collections.abc import Callable
+from functools import cache
+from itertools import count
+from typing import Any
+
+from _haymow_wire import WitValue
+from haymow._wasm.wit import ERROR_CODE, List, message_type
+from haymow.errors import ContextError, MessageError, PushError
+from haymow.host._bridge import PROXY_BASE
+from haymow.host._buffers import OverBudgetError, Source, footprint, to_messages, to_wit, writer
+from haymow.host._calls import Convert
+from haymow.host._runtime._instance import ComponentInstance
+
+_MOST_ERRORS = 100  # That a filter may hold at once. Each takes the host's memory.
+
+
+class InnerContexts:
+    """All the contexts that one filter constructs. They share an instance, and so its limits."""
+
+    def __init__(
+        self, start: Callable[[Convert], ComponentInstance], version: str, budget: int
+    ) -> None:
+        """`version` is the one that the filter imports, and `budget` what one push may take."""
+        self._version = version
+        self._message = message_type(version)
+        self._budget = budget
+        self._instance = instance = start(lambda raws: _translate(raws, their_version, version))
+        their_version = instance.version
+        self._numbers = count(1)
+        self._contexts: dict[int, Any] = {}
+        self._errors: dict[int, tuple[str, str]] = {}
+
+    @property
+    def closed(self) -> bool:
+        return self._instance.closed
+
+    def close(self) -> None:
+        self._instance.close()
+
+    def finish(self) -> None:
+        """Run the destructors of the contexts that the filter did not drop."""
+        for context in list(self._contexts):
+            self.drop(context)
+        self._instance.finish()
+
+    def new(self) -> int:
+        number = next(self._numbers)
+        self._contexts[number] = self._instance.new()
+        return number
+
+    def push(self, context: int, digits: str) -> int:
+        data = unhexlify(digits)
+        at = len(data) - self._message.size
+        raws = Source(data, PROXY_BASE, self._budget).records(self._message, at, 1)
+        if footprint(raws[0]) > self._budget:
+            raise OverBudgetError
+        try:
+            raws = _translate(raws, self._version, self._instance.version)
+            self._instance.push(self._contexts[context], raws)
+        except MessageError as error:
+            return self._hold(PushError.code, str(error))
+        except ContextError as error:
+            return self._hold(error.code, error.data)
+        return 0
+
+    def messages(self, context: int) -> str:
+        buffer = bytearray(12)
+        try:
+            raws = self._instance.read(self._contexts[context])
+        except ContextError as error:
+            struct.pack_into("<I", buffer, 0, self._hold(error.code, error.data))
+        else:
+            writer(_list_of(self._version))(buffer, PROXY_BASE, 4, raws)
+        return buffer.hex()
+
+    def drop(self, context: int) -> None:
+        self._instance.drop(self._contexts.pop(context))
+
+    def _hold(self, code: str, data: str) -> int:
+        if len(self._errors) >= _MOST_ERRORS:
+            del self._errors[next(iter(self._errors))]
+        number = next(self._numbers)
+        self._errors[number] = code, data
+        return number
+
+    def code(self, error: int) -> int:
+        return ERROR_CODE.cases.index(self._errors.get(error, _FORGOTTEN)[0])
+
+    def data(self, error: int) -> str:
+        return self._errors.get(error, _FORGOTTEN)[1]
+
+    def drop_error(self, error: int) -> None:
+        self._errors.pop(error, None)
+
+
+_FORGOTTEN = ("unknown", f"the host keeps only a filter's newest {_MOST_ERRORS} errors")
+
+
+@cache
+def _list_of(version: str) -> List:
+    return List(message_type(version))
+
+
+def _translate(raws: list[WitValue], source: str, target: str) -> list[WitValue]:
+    if source == target:
+        return raws
+    return [to_wit(message, target) for message in to_messages(raws, source)]

@@ -1,0 +1,17 @@
+"""What holds a guest to its limits: the store, the watchdog, WASI, its output, and its traps."""
+
+from haymow.host._sandbox._callbacks import Inner
+from haymow.host._sandbox._store import Sandbox
+from haymow.host._sandbox._traps import HostExhaustedError, cause_of
+from haymow.host._sandbox._wasi import Functions, wasi_linker
+from haymow.host._sandbox._watchdog import NEVER
+
+__all__ = [
+    "NEVER",
+    "Functions",
+    "HostExhaustedError",
+    "Inner",
+    "Sandbox",
+    "cause_of",
+    "wasi_linker",
+]

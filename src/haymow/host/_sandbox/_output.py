@@ -1,0 +1,99 @@
+"""Captures what a guest prints, in a file that is emptied as it grows.
+
+wasmtime's callback for output panics when the process exits, so it has to be a file.
+"""
+
+import logging
+import os
+import sys
+import tempfile
+import weakref
+from contextlib import suppress
+
+from wasmtime import WasiConfig
+
+from haymow._terminal import printable
+
+_logger = logging.getLogger("haymow.guest")
+
+_KEPT_BYTES = 8 << 10
+_LOGGED_LINES = 100
+_FLOOD_BYTES = 1 << 20
+
+
+class Output:
+    def __init__(self, wasi: WasiConfig, name: str) -> None:
+        self._name = name
+        self._seen = 0
+        self._unlogged = b""
+        self._skipped = 0
+        self._tail = b""
+        self._descriptor, path = tempfile.mkstemp(prefix="haymow-")
+        self.close = weakref.finalize(self, _remove, self._descriptor, path)
+        try:
+            _keep_descriptors_free(self._descriptor)
+            wasi.stderr_file = path
+        except BaseException:
+            self.close()
+            raise
+        with suppress(PermissionError):  # Windows cannot unlink an open file.
+            os.unlink(path)
+
+    def drain_if_large(self) -> None:
+        """For a guest that is still running. Emptying its file can lose a line, so do it rarely."""
+        self._collect(beyond=_FLOOD_BYTES)
+
+    def _collect(self, beyond: int = 0) -> None:
+        """Keep the end of what is new, and give the disk its space back."""
+        with suppress(OSError):  # Output is not worth failing a call, or ending the watchdog.
+            size = os.fstat(self._descriptor).st_size
+            if size <= self._seen + beyond:
+                return
+            start = max(self._seen, size - _KEPT_BYTES)
+            new = _read(self._descriptor, start, size - start).lstrip(b"\0")  # From truncating.
+            waiting = self._unlogged + new
+            self._skipped += start - self._seen + max(len(waiting) - _KEPT_BYTES, 0)
+            self._unlogged = waiting[-_KEPT_BYTES:]
+            self._tail = (self._tail + new)[-_KEPT_BYTES:]
+            # The guest writes on at its own offset, which leaves a hole that takes no space.
+            self._seen = size
+            os.ftruncate(self._descriptor, 0)
+
+    def log(self, *, trapped: bool = False) -> None:
+        self._collect()
+        if not self._unlogged:
+            return
+        lines = self._unlogged.decode(errors="replace").removesuffix("\n").split("\n")
+        if self._skipped or len(lines) > _LOGGED_LINES:
+            lines = ["(earlier output was left out)", *lines[-_LOGGED_LINES:]]
+        self._unlogged, self._skipped = b"", 0
+        for line in lines:
+            _logger.info("%s: %s", self._name, printable(line), extra={"trapped": trapped})
+
+    def tail(self) -> str:
+        return printable(self._tail.decode(errors="replace"))
+
+
+def _keep_descriptors_free(newest: int) -> None:
+    """A context takes two, ours and wasmtime's. Raise the soft limit once half of it is used."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft != hard and 0 < soft <= 2 * newest:
+            wanted = 2 * soft if hard == resource.RLIM_INFINITY else min(2 * soft, hard)
+            with suppress(ValueError, OSError):  # macOS has a ceiling below its hard limit.
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _read(descriptor: int, start: int, size: int) -> bytes:
+    if hasattr(os, "pread"):
+        return os.pread(descriptor, size, start)
+    os.lseek(descriptor, start, os.SEEK_SET)
+    return os.read(descriptor, size)
+
+
+def _remove(descriptor: int, path: str) -> None:
+    os.close(descriptor)
+    with suppress(OSError):
+        os.unlink(path)

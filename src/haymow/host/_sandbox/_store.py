@@ -1,0 +1,103 @@
+"""A wasmtime store under limits. Every call into a guest goes through `Sandbox.run`."""
+
+import errno
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NoReturn, TypeVar
+
+from wasmtime import Engine, Store, WasmtimeError
+
+from haymow.errors import ClosedError, LoadError, TrapError
+from haymow.host._bridge import SLICE_SECONDS
+from haymow.host._buffers import BadBufferError, OverBudgetError
+from haymow.host._grants import Grants
+from haymow.host._sandbox._callbacks import ActiveCall, Inner, running
+from haymow.host._sandbox._forking import file_threads
+from haymow.host._sandbox._output import Output
+from haymow.host._sandbox._signals import signals
+from haymow.host._sandbox._traps import explain
+from haymow.host._sandbox._wasi import OutOfTimeError, configure_wasi
+from haymow.host._sandbox._watchdog import watchdog
+
+T = TypeVar("T")
+
+_GUESTS_FAULTS = (WasmtimeError, OverBudgetError, BadBufferError, OutOfTimeError)
+
+
+class Sandbox:
+    """Not safe to share between threads. If it is collected, its store and file go with it."""
+
+    def __init__(self, engine: Engine, name: str, grants: Grants, inner: Inner | None) -> None:
+        self.name = name
+        self.closed = False
+        self._limits = grants.limits
+        self._has_mounts = bool(grants.mounts)
+        self._call = ActiveCall(engine, inner)
+        wasi = configure_wasi(grants)
+        try:
+            self.output = Output(wasi, name)
+        except (OSError, WasmtimeError) as error:
+            if getattr(error, "errno", errno.EMFILE) in (errno.EMFILE, errno.ENFILE):
+                cause = "this process has no file descriptors left. Close some contexts, or raise"
+                cause += " `ulimit -n`"
+            else:
+                cause = f"no temporary file can be made for its output ({error}). Set TMPDIR"
+            raise LoadError(f"Cannot start {name}: {cause}.") from None
+        self.store = Store(engine)
+        self.store.set_wasi(wasi)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise ClosedError(f"This context of {self.name} is closed. Open a new one.")
+
+    def run(self, doing: str, function: Callable[..., T], *arguments: Any, spent: float = 0) -> T:
+        """Call `function(store, *arguments)`, `spent` seconds into its time. A trap closes this."""
+        self.check_open()
+        if self._has_mounts:
+            file_threads.claim(self.name)
+        call, outer, on_tick = self._call, running.call, self.output.drain_if_large
+        call.timeout = self._limits.timeout
+        call.deadline = time.monotonic() + call.timeout - spent + SLICE_SECONDS
+        if outer is not None and outer.deadline < call.deadline:
+            # A call from a filter to its inner component must end by the filter's deadline.
+            call.timeout, call.deadline = outer.timeout, outer.deadline
+        is_holding = signals.hold()
+        try:
+            running.call = call
+            try:
+                watchdog.watch(self.store, call.deadline, on_tick)
+                result = function(self.store, *arguments)
+            finally:
+                watchdog.release(on_tick)
+                running.call = outer
+                if self._has_mounts:
+                    file_threads.release()
+        except Exception as error:
+            self.fail(doing, call.failure or error)
+        else:
+            self.output.log()
+            return result
+        finally:
+            if is_holding:
+                signals.release()
+
+    def fail(self, doing: str, error: BaseException) -> NoReturn:
+        """Close, and raise what `error` means for the caller."""
+        self.output.log(trapped=True)
+        self.close()
+        self._call.failure = None
+        if isinstance(error, _GUESTS_FAULTS):
+            limits = replace(self._limits, timeout=self._call.timeout)
+            raise explain(error, self.name, doing, limits, self.output.tail()) from None
+        if isinstance(error, ClosedError):  # The inner component was lost in an earlier call.
+            raise TrapError(f"{self.name} cannot go on in {doing}: {error}") from None
+        raise error from None
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self.store.close()
+            self.output.close()
+            if self._call.inner:
+                self._call.inner.close()

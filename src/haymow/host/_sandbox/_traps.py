@@ -1,0 +1,75 @@
+"""The one place where wasmtime's failures, which are only text, become haymow's errors."""
+
+import re
+
+from wasmtime import ExitTrap
+
+from haymow._terminal import printable, size_text
+from haymow.errors import LimitError, TrapError
+from haymow.host._bridge import ARENA_FULL
+from haymow.host._buffers import OverBudgetError
+from haymow.host._grants import Limits
+from haymow.host._sandbox._wasi import OutOfTimeError
+
+_LINES_SHOWN = 40
+
+_HOST_EXHAUSTED = re.compile(r"mmap failed|Cannot allocate memory|os error 12\b")
+_REFUSED = re.compile(
+    r"exceeds (memory|table) limits|resource limit exceeded|fuel allocated for hostcalls"
+    r"|handle limit exceeded|resource table has no free keys"
+)
+# A guest that is refused memory traps like any other, so its output and backtrace must show it.
+_STARVED = re.compile(r"MemoryError|memory allocation of|[Oo]ut of memory|OutOfMemory")
+_ALLOCATING = re.compile(rf"{ARENA_FULL}|cabi_realloc|alloc_error|rust_oom")
+
+
+class HostExhaustedError(LimitError):
+    """This process ran out of memory, through no fault of the component."""
+
+
+def cause_of(error: Exception) -> str:
+    """The reasons in one of wasmtime's errors, on one line, without its backtrace."""
+    head, _, causes = str(error).partition("Caused by:")
+    lines = [re.sub(r"^\d+: ", "", line.strip()) for line in causes.splitlines()]
+    if "wasm backtrace" not in head:
+        lines.insert(0, " ".join(head.split()))
+    return printable(": ".join(filter(None, lines)))[:500]
+
+
+def explain(error: Exception, name: str, doing: str, limits: Limits, stderr: str) -> TrapError:
+    cause = cause_of(error)
+    printed = "\n".join(stderr.rstrip().split("\n")[-_LINES_SHOWN:])
+    ending = f"\nThe end of what it printed:\n{printed}" if printed else ""
+
+    if isinstance(error, OutOfTimeError) or cause.endswith("wasm trap: interrupt"):
+        return LimitError(
+            f"{name} took more than {limits.timeout:g} s in {doing}, so its context is closed."
+            f" If it needs longer, raise Limits(timeout=...).{ending}",
+            limit="timeout",
+            stderr=stderr,
+        )
+    if _HOST_EXHAUSTED.search(cause):
+        return HostExhaustedError(
+            f"This process has no address space or memory mappings left for {name}: each context"
+            " reserves about 8 GiB of addresses. Close some contexts, or raise `ulimit -v` or"
+            f" vm.max_map_count. ({cause})",
+            limit="memory",
+        )
+    if (
+        isinstance(error, OverBudgetError)
+        or _REFUSED.search(cause)
+        or _STARVED.search(printed)
+        or _ALLOCATING.search(str(error))
+    ):
+        return LimitError(
+            f"{name} needed more than its share of the {size_text(limits.memory)} memory limit in"
+            f" {doing}, so its context is closed. If it needs more, raise Limits(memory=...)."
+            + ending,
+            limit="memory",
+            stderr=stderr,
+        )
+    if isinstance(error, ExitTrap):
+        cause = f"it called exit with status {error.code}"
+    return TrapError(
+        f"{name} crashed in {doing} ({cause}), so its context is closed.{ending}", stderr=stderr
+    )

@@ -1,0 +1,242 @@
+"""The store for many machines."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID, uuid4
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from haymow.errors import ClosedError, StoreError
+from haymow.threads._stores._pool import Pool
+from haymow.threads._stores._sql import WAIT_SECONDS, Session, SqlStore, T
+
+_RECONNECT_SECONDS = 0.1
+_SETUP_LOCK = int.from_bytes(b"haymow")
+
+# The URL overrides these. Without them, a server that vanishes is noticed only after hours.
+_DEFAULTS = {
+    "fallback_application_name": "haymow",
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+
+# Set for each transaction, so as to hold behind a pooler and whatever the server's defaults are.
+_BEGIN_WRITE = """
+BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL idle_in_transaction_session_timeout = '60s';
+SELECT set_config('synchronous_commit', 'on', true)
+WHERE current_setting('synchronous_commit') = 'off'
+"""
+
+_RECEIPTS = """
+CREATE TABLE haymow_receipts (
+    token UUID PRIMARY KEY,
+    issued TIMESTAMPTZ NOT NULL DEFAULT now()
+)
+"""
+
+_ADVICE = {
+    "53100": "Free some disk space on the server, then try again.",
+    "55P03": "The thread or a table is locked: find the session that holds it, then try again.",
+    "3F000": "Create the schema that the search_path names.",
+    "42501": "Grant the role what it lacks.",
+    "25006": "Connect to the primary server.",
+}
+
+
+class _Session:
+    def __init__(self, connection: psycopg.Connection[Any], lock_timeout: str) -> None:
+        self._connection = connection
+        self._lock_timeout = lock_timeout
+
+    def _run(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Any]:
+        sql = sql.replace("?", "%s")
+        if self._connection.info.transaction_status != TransactionStatus.IDLE:
+            return self._connection.execute(sql, values or None, prepare=None if values else False)
+        # Even a read waits for a locked table. Statements that are sent as one text share a
+        # transaction, which a BEGIN among them keeps open, so the limit costs no round trip.
+        cursor = psycopg.ClientCursor(self._connection)
+        cursor.execute(self._lock_timeout + sql, values or None)
+        cursor.nextset()
+        return cursor
+
+    def query(self, sql: str, *values: object) -> Sequence[tuple[Any, ...]]:
+        return self._run(sql, values).fetchall()
+
+    def execute(self, sql: str, *values: object) -> int:
+        return self._run(sql, values).rowcount
+
+    def add_messages(self, thread: int, start: int, rows: Sequence[str]) -> None:
+        self.execute(
+            "INSERT INTO haymow_messages SELECT ?::bigint, ?::bigint + number - 1, message "
+            "FROM unnest(%b::text[]) WITH ORDINALITY AS added (message, number)",
+            *(thread, start, list(rows)),
+        )
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # A stray @ or / makes libpq take part of the password for the host or the database, which its
+    # errors then quote. So do its complaints about the URL itself, which are therefore dropped.
+    if re.fullmatch(r"\w+://([^@/]*@)?[^@?\0]*(\?[^\0]*)?", url):
+        with suppress(psycopg.Error, UnicodeError):
+            settings = conninfo_to_dict(url)
+            if re.fullmatch(r"[\d,]*", str(settings.get("port", ""))):
+                return settings
+    raise StoreError(
+        "The PostgreSQL URL is not valid. Write it as postgresql://user:password@host:port/name, "
+        "with any of @ / ? % in the password percent-encoded."
+    )
+
+
+class PostgresStore(SqlStore):
+    _LOCKING = "FOR UPDATE"
+
+    def __init__(self, url: str, *, create: bool = True, wait: float = WAIT_SECONDS) -> None:
+        stated = _parse(url)
+        self._settings = {**_DEFAULTS, **stated, "client_encoding": "UTF8", "autocommit": True}
+        port = f":{stated['port']}" if "port" in stated else ""
+        self.name = f"postgresql://{stated.get('host', '')}{port}/{stated.get('dbname', '')}"
+        self._wait = wait
+        self._lock_timeout = f"SET LOCAL lock_timeout = {max(1, round(wait * 1000))};"
+        self._spent_receipts: deque[UUID] = deque()
+        self._pools: dict[int, Pool] = {}
+        self._closed = False
+        # Not through `_run`, which would take a wrong password for a reason to keep trying.
+        try:
+            with psycopg.connect(**self._settings) as connection:
+                self._set_up(_Session(connection, self._lock_timeout), create)
+            return
+        except psycopg.Error as error:
+            failure = self._failure(error, "Check the URL, and that the server is running.")
+        raise failure  # Outside `except`, since psycopg's error holds the password.
+
+    def _set_up(self, db: Session, create: bool) -> None:
+        def is_ready() -> bool:
+            return bool(
+                db.query(
+                    "SELECT 1 FROM pg_tables "
+                    "WHERE tablename = 'haymow_store' AND schemaname = ANY(current_schemas(false))"
+                )
+            )
+
+        [(encoding,)] = db.query("SHOW server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(
+                f"{self.name} has the encoding {encoding}, which cannot hold every message. "
+                "Use a database that was created with ENCODING 'UTF8'."
+            )
+        if not is_ready():
+            if not create:
+                raise self._absent()
+            db.execute(_BEGIN_WRITE)
+            db.query("SELECT pg_advisory_xact_lock(?::bigint)", _SETUP_LOCK)
+            if not is_ready():
+                serial = "BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY"
+                self._create_tables(db, serial=serial, integer="BIGINT", name='TEXT COLLATE "C"')
+                db.execute(_RECEIPTS)
+            db.execute("COMMIT")
+        self._check_format(db)
+        # Each process leaves its last receipt behind. One that only reads need not sweep them up.
+        with suppress(psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction):
+            db.execute(
+                "DELETE FROM haymow_receipts WHERE token IN (SELECT token FROM haymow_receipts "
+                "WHERE issued < now() - interval '1 day' FOR UPDATE SKIP LOCKED)"
+            )
+
+    def _pool(self) -> Pool:
+        # A child must neither use nor close the connections that it shares with its parent.
+        process = os.getpid()
+        pool = self._pools.get(process) or self._pools.setdefault(process, Pool(self._settings))
+        if self._closed:
+            raise ClosedError(f"The store {self.name} is closed. Open a new Threads.")
+        return pool
+
+    def _reading(self, work: Callable[[Session], T], *, snapshot: bool = False) -> T:
+        def transaction(db: Session) -> T:
+            db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            result = work(db)
+            db.execute("COMMIT")
+            return result
+
+        return self._run(transaction if snapshot else work)
+
+    def _writing(self, work: Callable[[Session], T]) -> T:
+        # If the connection breaks during COMMIT, only the database knows what happened. So each
+        # write leaves a receipt, and a second try that finds it returns the first one's result.
+        token = uuid4()
+        in_doubt: list[T] = []
+        spent = []
+        with suppress(IndexError):
+            spent.append(self._spent_receipts.popleft())
+
+        def transaction(db: Session) -> T:
+            db.execute(_BEGIN_WRITE)
+            # This waits for the first try to end, if the server is still at it.
+            if not db.execute(
+                "WITH swept AS (DELETE FROM haymow_receipts WHERE token = ANY(?::uuid[])) "
+                "INSERT INTO haymow_receipts (token) VALUES (?) ON CONFLICT DO NOTHING",
+                *(spent, token),
+            ):
+                db.execute("ROLLBACK")
+                return in_doubt[0]
+            in_doubt.clear()
+            in_doubt.append(work(db))
+            db.execute("COMMIT")
+            return in_doubt[0]
+
+        try:
+            result = self._run(transaction)
+        except BaseException as error:
+            self._spent_receipts.extend(spent)
+            if not in_doubt or not isinstance(error, StoreError):
+                raise
+            raise StoreError(
+                f"{error} The write may or may not have been stored: read before you repeat it."
+            ) from None
+        self._spent_receipts.append(token)
+        return result
+
+    def _run(self, work: Callable[[Session], T]) -> T:
+        """Run `work` on a connection, and on another for as long as they keep breaking."""
+        deadline = time.monotonic() + self._wait
+        while True:
+            connection, broken = None, True
+            try:
+                # On leaving, this rolls back whatever an exception left open.
+                with self._pool().connection(self._wait) as connection:
+                    try:
+                        return work(_Session(connection, self._lock_timeout))
+                    finally:
+                        broken = connection.broken
+            except psycopg.Error as error:
+                # A server that shuts down says so a moment before it hangs up.
+                broken = broken or error.diag.severity_nonlocalized == "FATAL"
+                failure = self._failure(error, "Check the server, then try again.")
+            if not broken or time.monotonic() > deadline:
+                raise failure
+            if connection is None:
+                time.sleep(_RECONNECT_SECONDS)
+
+    def _failure(self, error: psycopg.Error, advice: str) -> StoreError:
+        # The rest of a server's report can quote a message.
+        cause = (error.diag.message_primary or str(error)).strip().partition("\n")[0].rstrip(".")
+        advice = _ADVICE.get(error.sqlstate or "", advice)
+        # libpq never prints a password, but a user's name is often the same word.
+        if password := self._settings.get("password"):
+            cause = re.sub(rf"(?<!\w){re.escape(str(password))}(?!\w)", "***", cause)
+        return StoreError(f"Cannot use the store {self.name}: {cause}. {advice}")
+
+    def close(self) -> None:
+        self._closed = True
+        if pool := self._pools.get(os.getpid()):
+            pool.close()

@@ -1,0 +1,19 @@
+"""What a workspace declares, which it shares with all its instances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from haymow.workspaces._handlers import Handler
+from haymow.workspaces._inputs import Input
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """The tables are by name. They grow as functions are decorated, even after an `open`."""
+
+    type: str
+    render: Callable[[Any], str] | None
+    actions: dict[str, Handler] = field(default_factory=dict)
+    outputs: dict[str, Handler] = field(default_factory=dict)
+    inputs: dict[str, Input] = field(default_factory=dict)

@@ -1,0 +1,180 @@
+"""Contexts leave nothing behind, however they end. Each test has a process to itself."""
+
+import os
+
+import pytest
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs POSIX")]
+
+
+@pytest.mark.parametrize(
+    ("source", "count", "ending"),
+    [
+        ("'in-memory'", 1000, "context.close()"),
+        ("guests.moody()", 10_000, "context.close()"),
+        ("guests.moody()", 2000, "del context"),
+        ("guests.moody()", 2000, "with suppress(haymow.TrapError): context.push(user('#'))"),
+    ],
+    ids=["python", "closed", "collected", "trapped"],
+)
+def test_contexts_leave_nothing_behind(python, tmp_path, source, count, ending):
+    script = f"""
+        import gc, os, psutil, threading, time
+        from contextlib import suppress
+        component, user, process = haymow.load({source}), haymow.Message.user, psutil.Process()
+        gc.disable()
+
+        def usage(count):
+            for _ in range(count):
+                context = component.context()
+                context.push(user("Hi"))
+                context.messages()
+                {ending}
+            descriptors = process.num_fds()
+            gc.collect()
+            while threading.active_count() > 1:
+                time.sleep(0.05)
+            return descriptors, process.num_threads(), process.memory_info().rss
+
+        before = usage(200)
+        gc.enable()
+        after = usage({count})
+        print(after[0] - before[0], after[1] - before[1], os.listdir(os.environ["TMPDIR"]))
+        print(after[2] - before[2])"""
+    result = python(script, env={**os.environ, "TMPDIR": str(tmp_path)})
+    assert result.stdout.startswith("0 0 []\n"), result
+    assert int(result.stdout.split()[-1]) < 3 << 20
+
+
+def test_the_interpreter_exits_cleanly_with_contexts_open(python, misdeeds):
+    script = """
+        import atexit, threading, time
+        printing = haymow.load(sys.argv[1], env={"CONSTRUCTOR": "print('x'); time.sleep(0.01)"})
+        kept = [printing.context() for _ in range(3)]
+        atexit.register(kept[0].close)
+        hanging = haymow.load(guests.moody()).context()
+        threading.Thread(target=hanging.push, args=[haymow.Message.user("~")], daemon=True).start()
+        time.sleep(0.1)"""
+    result = python(script, misdeeds)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    ("deed", "within"),
+    [("while True: pass", 1.25), ("while True: time.monotonic()", 1.25), ("time.sleep(99)", 0.6)],
+)
+def test_ctrl_c_takes_effect_by_the_timeout(python, misdeeds, deed, within):
+    script = """
+        import os, signal, threading, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        limits = haymow.Limits(timeout=1)
+        context = haymow.load(sys.argv[1], env={"PUSH": sys.argv[2]}, limits=limits).context()
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        began = time.monotonic()
+        try:
+            context.push(haymow.Message.user("Hi"))
+        except KeyboardInterrupt:
+            print(time.monotonic() - began)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler"""
+    result = python(script, misdeeds, deed)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert float(result.stdout) < within
+
+
+def test_any_signals_handler_can_close_the_context_and_exit(python, misdeeds):
+    script = """
+        import os, signal, threading
+        env, limits = {"PUSH": "while True: time.monotonic()"}, haymow.Limits(timeout=0.4)
+        context = haymow.load(sys.argv[1], env=env, limits=limits).context()
+        signal.signal(signal.SIGHUP, lambda *_: (context.close(), sys.exit(3)))
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGHUP]).start()
+        context.push(haymow.Message.user("Hi"))"""
+    result = python(script, misdeeds)
+    assert (result.returncode, result.stderr) == (3, "")
+
+
+def test_a_handler_that_raises_loses_no_other_signal(python):
+    script = """
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, handler := lambda *_: print("terminated"))
+        context = haymow.load(guests.moody(), limits=haymow.Limits(timeout=0.5)).context()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            threading.Timer(0.1, os.kill, [os.getpid(), number]).start()
+        try:
+            context.push(haymow.Message.user("~"))
+        except KeyboardInterrupt:
+            print(signal.getsignal(signal.SIGTERM) is handler)"""
+    assert python(script).stdout == "terminated\nTrue\n"
+
+
+@pytest.mark.parametrize("opening", ["component.context()", "threads.create()"])
+def test_a_handler_that_calls_in_again_gets_an_error_and_no_deadlock(python, opening):
+    script = f"""
+        import signal
+        component = haymow.load(guests.moody(), limits=haymow.Limits(timeout=0.3))
+        threads = haymow.Threads(":memory:", component=component)
+        target = {opening}
+        signal.signal(signal.SIGALRM, lambda *_: target.messages())
+        signal.setitimer(signal.ITIMER_REAL, 0.15)
+        target.push(haymow.Message.user("~"))"""
+    assert "in the middle of a call" in python(script).stderr.splitlines()[-1]
+
+
+def test_a_context_works_at_exit_where_python_starts_no_thread(python):
+    script = """
+        import atexit, threading
+
+        def refuse(thread):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
+
+        component, threading.Thread.start = haymow.load(guests.keeper()), refuse
+        atexit.register(lambda: print(component.context().messages()))"""
+    assert python(script).stdout == "[]\n"
+
+
+def test_a_child_forked_during_a_call_has_its_signal_handlers(python):
+    script = """
+        import os, signal, threading
+        signal.signal(signal.SIGTERM, handler := lambda *_: None)
+
+        def fork():
+            if not (child := os.fork()):
+                os._exit(signal.getsignal(signal.SIGTERM) is not handler)
+            print(os.waitpid(child, 0)[1])
+
+        context = haymow.load(guests.moody(), limits=haymow.Limits(timeout=0.5)).context()
+        threading.Timer(0.1, fork).start()
+        context.push(haymow.Message.user("~"))"""
+    assert python(script).stdout == "0\n"
+
+
+@pytest.mark.parametrize(
+    ("resource", "limit", "cause"),
+    [("RLIMIT_NOFILE", 40, "ulimit -n"), ("RLIMIT_AS", 64 << 30, "ulimit -v")],
+)
+def test_running_out_of_the_hosts_resources_says_which(python, resource, limit, cause):
+    script = f"""
+        import resource
+        component, kept = haymow.load(guests.keeper()), []
+        resource.setrlimit(resource.{resource}, ({limit}, {limit}))
+        try:
+            while len(kept) < 100:
+                kept.append(component.context())
+        except haymow.HaymowError as error:
+            print(error)
+        kept.clear()
+        print(component.context().messages())"""
+    result = python(script)
+    assert cause in result.stdout, result
+    assert result.stdout.endswith("[]\n")
+
+
+def test_contexts_are_not_held_to_half_the_soft_limit_on_descriptors(python):
+    script = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 1024))
+        component = haymow.load(guests.keeper())
+        kept = [component.context() for _ in range(100)]
+        print(len([open(sys.executable, "rb") for _ in range(50)]))"""
+    assert python(script).stdout == "50\n"

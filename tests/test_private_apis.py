@@ -1,0 +1,71 @@
+"""Each private or undocumented part of a library that haymow relies on.
+
+When one of these fails after an upgrade, the module that its name gives has to follow. The patches
+to componentize-py's runtime have tests of their own, in authoring/test_patches.py.
+"""
+
+import _signal
+import signal
+from types import SimpleNamespace
+
+import pydantic
+import pydantic_ai
+import pytest
+from pydantic_ai.models import Model
+from wasmtime import Engine, Store, component
+
+from haymow import Message, Role, Text
+from haymow.host._calls._protocol import remember_type
+from haymow.messages import text_message
+
+
+def test_signals_can_use_the_c_module_behind_signal():
+    assert _signal.valid_signals() == signal.valid_signals()
+    previous = _signal.signal(signal.SIGTERM, print)
+    try:
+        assert signal.getsignal(signal.SIGTERM) is _signal.getsignal(signal.SIGTERM) is print
+    finally:
+        _signal.signal(signal.SIGTERM, previous)
+
+
+def test_assemble_fills_every_slot_that_pydantic_has():
+    slots = {"__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"}
+    assert set(pydantic.BaseModel.__slots__) == slots
+    ours = text_message("user", "Hi", False)
+    theirs = Message(role="user", content=Text(text="Hi"), final=False)
+    assert ours.__getstate__() == theirs.__getstate__()
+
+
+def test_model_init_is_not_called_for_nested_parts():
+    Text(text="The schema is built on first use.")
+    assert Text.__pydantic_custom_init__ is False
+    assert Text.__pydantic_fields__ == Text.model_fields
+
+
+def test_to_wit_can_read_an_enums_value_without_its_property():
+    assert Role.USER._value_ == "user"
+
+
+def test_remember_type_is_what_wasmtime_asks_on_each_call():
+    text = """(component (core module $m (func (export "f") (result i32) (i32.const 7)))
+      (core instance $i (instantiate $m))
+      (func (export "f") (result u32) (canon lift (core func $i "f"))))"""
+    engine = Engine()
+    store = Store(engine)
+    instance = component.Linker(engine).instantiate(store, component.Component(engine, text))
+    function = remember_type(store, instance.get_func(store, "f"))
+    assert function(store) == 7
+    function.type = lambda store: SimpleNamespace()
+    with pytest.raises(AttributeError, match=r"params|result"):
+        function(store)
+
+
+def test_model_call_can_refresh_a_models_client():
+    assert callable(Model._refresh_http_client)
+
+
+def test_tools_can_validate_arguments_without_calling_the_function():
+    def add(a: int, b: int = 2) -> None: ...
+
+    validator = pydantic_ai.Tool(add, takes_ctx=False).function_schema.validator
+    assert validator.validate_json('{"a": "1"}') == {"a": 1, "b": 2}

@@ -1,0 +1,204 @@
+import random
+import sqlite3
+import sys
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from haymow import ConflictError, Message, StoreError
+from haymow.threads import Change, Threads
+from haymow.threads._stores._sqlite import SQLiteStore
+from support.processes import (
+    BATCH,
+    batch,
+    processes,
+    write_in_step,
+    write_past_a_size_limit,
+    write_until_killed,
+)
+
+
+@pytest.fixture
+def start():
+    """Starts a function in a new process, and returns the process and a pipe from it."""
+    with Threads(":memory:") as threads:
+        threads.create().messages()  # So that no child has to compile the component.
+    started = []
+
+    def start(target, *arguments):
+        ours, theirs = processes.Pipe(duplex=False)
+        process = processes.Process(target=target, args=(*arguments, theirs))
+        process.start()
+        theirs.close()
+        started.append(process)
+        return process, ours
+
+    yield start
+    for process in started:
+        process.kill()
+        process.join()
+
+
+def receive(pipe):
+    assert pipe.poll(120), "the other process hangs"
+    return pipe.recv()
+
+
+@pytest.mark.slow
+def test_kill_9_loses_no_acknowledged_batch_and_leaves_no_half(location, start):
+    is_sqlite = not location.startswith("postgresql://")
+    chance = random.Random(6)
+    expected = {}
+    for run in range(200 if is_sqlite else 15):
+        id = f"thread-{run // 5}"
+        process, pipe = start(write_until_killed, location, id, run)
+        acknowledged = 0
+        # Most die among their writes, and the rest while they open, or recover, the store.
+        if run % 5:
+            assert receive(pipe) == "ready"
+        if run % 5 > 2:  # However slow the machine, these have something to lose.
+            acknowledged = receive(pipe) + 1
+        time.sleep(chance.uniform(0, 0.02))
+        process.kill()
+        process.join()
+        with pipe, pytest.raises((EOFError, OSError)):  # noqa: PT012
+            while True:
+                acknowledged += pipe.recv() != "ready"
+
+        with Threads(location) as threads:
+            thread = threads.open(id, create=True)
+            # A server may still be at the last commit. A refused write waits for its lock.
+            with pytest.raises(ConflictError):
+                thread.clear(if_revision=-1)
+            history = thread.history()
+        before = expected.get(id, [])
+        stored = (len(history) - len(before)) // BATCH
+        assert stored in (acknowledged, acknowledged + 1)
+        added = [m for n in range(stored) for m in batch(f"{run}.{n}", size=n % 4 * 3000)]
+        assert history == before + added
+        expected[id] = history
+
+    if is_sqlite:
+        with closing(sqlite3.connect(location)) as db:
+            assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.slow
+def test_four_processes_lose_nothing_and_agree_on_the_order(location, start):
+    count, barrier = 100, processes.Barrier(4)
+    pipes = [start(write_in_step, location, worker, count, barrier)[1] for worker in range(4)]
+    results = [receive(pipe) for pipe in pipes]
+
+    names = {
+        revision: f"{worker}.{n}"
+        for worker, (revisions, _) in enumerate(results)
+        for n, revision in enumerate(revisions)
+    }
+    assert len(names) == 4 * count
+    order = [message.text for revision in sorted(names) for message in batch(names[revision])]
+    with Threads(location) as threads:
+        assert [message.text for message in threads.open("shared").history()] == order
+    for revisions, view in results:
+        assert revisions == sorted(revisions)
+        assert view == order
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+def test_a_forked_child_goes_on_with_the_threads_that_it_inherits(location, start):
+    threads = Threads(location)
+    thread = threads.open("a", create=True)
+    thread.push(Message.user("parent"))
+    go = processes.Event()
+
+    def child(pipe):
+        pipe.send(thread.push(Message.user("child")))
+        go.wait(60)
+        pipe.send(thread.push(Message.user("orphan")))
+
+    process, pipe = start(child)
+    receive(pipe)
+    thread.push(Message.user("parent again"))
+    # If the child held no lock of its own, this would delete the log that it goes on writing to.
+    threads.close()
+    go.set()
+    receive(pipe)
+    process.join()
+    with Threads(location) as again:
+        texts = [message.text for message in again.open("a").history()]
+    assert texts == ["parent", "child", "parent again", "orphan"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_fork_in_the_middle_of_a_write_does_not_hang_the_child(path, start, in_memory):
+    writing = threading.Event()
+
+    def decide(snapshot):
+        writing.set()
+        time.sleep(0.1)
+        return Change(header=snapshot.header, keep=0)
+
+    def child(pipe):
+        thread.push(Message.user("child"))
+        pipe.send(thread.messages())
+
+    with Threads(":memory:" if in_memory else path) as threads:
+        thread = threads.open("a", create=True)
+        writer = threading.Thread(target=threads._store.update, args=("", "a", None, decide))
+        writer.start()
+        writing.wait(60)
+        _, pipe = start(child)
+        writer.join()
+        assert pipe.poll(20), "the child hangs"
+        assert pipe.recv() == [Message.user("child")]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_write_that_the_system_refuses_stores_nothing(path, start):
+    _, pipe = start(write_past_a_size_limit, path)
+    error = receive(pipe)
+    assert isinstance(error, StoreError)
+    assert str(path) in str(error)
+    assert receive(pipe) == batch("before") + batch("after")
+
+
+def test_a_full_disk_stores_nothing_and_says_so(path):
+    with closing(SQLiteStore(str(path))) as store, Threads(store) as threads:
+        thread = threads.create()
+        thread.extend(batch("before"))
+        store._writer.query("PRAGMA max_page_count = 50")
+        with pytest.raises(StoreError, match=r"agent\.db.*disk is full.*Free some"):
+            thread.extend(batch("lost", size=100_000))
+        assert thread.messages() == thread.history() == batch("before")
+
+
+def test_a_locked_database_refuses_writes_and_still_serves_reads(path):
+    with closing(SQLiteStore(str(path), wait=0.2)) as store, Threads(store) as threads:
+        thread = threads.create()
+        thread.extend(batch("before"))
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(StoreError, match=r"agent\.db has been locked"):
+                thread.extend(batch("lost"))
+            assert thread.messages() == batch("before")
+        thread.extend(batch("after"))
+        assert thread.messages() == thread.history() == batch("before") + batch("after")
+
+
+@pytest.mark.slow
+def test_the_file_grows_with_the_messages_and_not_with_their_square(path):
+    sizes, written = [], 0
+    for half in range(2):
+        with closing(SQLiteStore(str(path))) as store, Threads(store) as threads:
+            store._writer.query("PRAGMA synchronous = OFF")  # It has no bearing on the size.
+            thread = threads.open("long", create=True)
+            for turn in range(5000):
+                text = f"Turn {half}.{turn}: how much hay is left in the north barn?"
+                thread.extend([Message.user(text), Message.assistant(text)])
+                written += 2 * len(f'{{"role":"user","content":"{text}"}}')
+        sizes.append(path.stat().st_size)
+    assert sizes[1] < 2.1 * sizes[0]
+    assert sizes[1] < 2 * written

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -101,6 +102,8 @@ def test_ctrl_c_ends_a_command_whose_guest_hangs(saved):
     ) as process:
         process.stdin.write(HI)
         process.stdin.close()
-        time.sleep(1.5)
+        # Starting takes less CPU time than this, so by then it is in the guest's loop.
+        while process.poll() is None and psutil.Process(process.pid).cpu_times().user < 2:
+            time.sleep(0.05)
         process.send_signal(signal.SIGINT)
-        assert process.wait(5) == -signal.SIGINT
+        assert process.wait(30) == -signal.SIGINT

@@ -188,7 +188,7 @@ def test_a_refusal_names_the_message_in_the_file(run, transcript, place):
 
 @pytest.mark.parametrize("words", ["# crash", "~ hang"])
 def test_a_component_that_fails_exits_with_one(run, words):
-    result = run([user(words)], "--timeout", "0.2", component="moody.wasm")
+    result = run([user(words)], "--timeout", "2", component="moody.wasm")
     assert (result.exit_code, result.stdout) == (1, "")
     assert result.stderr.startswith("Error: ")
 

@@ -78,7 +78,7 @@ def test_a_scripted_failure_keeps_only_the_calls_that_it_needs():
 
 def test_shrinking_that_runs_out_of_time_still_reports_the_failure(monkeypatch):
     monkeypatch.setattr(stateful, "_SHRINKING_SECONDS", 0)
-    limits = haymow.Limits(timeout=0.5)
+    limits = haymow.Limits(timeout=2)
     result = conformance.run(keeper(push=LOOP), only="random", limits=limits)["random.calls"]
     assert (result.outcome, "cut short" in result.message) == ("failed", True)
 

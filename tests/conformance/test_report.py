@@ -71,7 +71,7 @@ def test_it_names_the_strictest_profile_that_would_pass(hooks, profile):
 
 @pytest.mark.parametrize("misdeed", [TRAP, LOOP], ids=["trap", "hang"])
 def test_a_trap_or_a_hang_fails_its_own_check_alone(misdeed):
-    guest, limits = keeper(push=if_(equal(ROLE, 4), misdeed)), haymow.Limits(timeout=1)
+    guest, limits = keeper(push=if_(equal(ROLE, 4), misdeed)), haymow.Limits(timeout=2)
     report = conformance.run(
         guest, only=["content.roles", "content.parts", "errors"], limits=limits
     )

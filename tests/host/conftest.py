@@ -47,11 +47,11 @@ def misdeeds():
 
 @pytest.fixture
 def python():
-    """Runs a script in a new process, in which `haymow` and `guests` are imported."""
+    """Runs a script in a new process, in which `haymow`, `guests` and `timing`'s names are imported."""
 
     def run(script, *arguments, **options):
         opening = f"import sys; sys.path.insert(0, {str(TESTS)!r})\n"
-        opening += "import haymow\nfrom support import guests\n"
+        opening += "import haymow\nfrom support import guests\nfrom support.timing import *\n"
         command = [sys.executable, "-c", opening + textwrap.dedent(script), *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 

@@ -282,7 +282,7 @@ FAULTS = [
         "cost.read",
         "compares all with all",
         "a read takes",
-        messages=spin(f"(i32.mul (i32.mul {KEPT} {KEPT}) (i32.const 2))"),
+        messages=spin(f"(i32.mul (i32.mul {KEPT} {KEPT}) (i32.const 16))"),
     ),
     fault("random.calls", "needs two odd messages", "1 message, not 2", push=SUBTLE),
 ]

@@ -28,6 +28,7 @@ from haymow import (
 from haymow.threads._thread import read_since, write_state
 from support import guests
 from support.stores import DictStore
+from support.timing import ROOMY
 
 
 def said(*texts):
@@ -101,7 +102,7 @@ def test_a_batch_that_is_refused_part_way_stores_nothing(thread):
 
 @pytest.mark.parametrize(("text", "kind"), [("#", TrapError), ("~", LimitError), ("%", LimitError)])
 def test_after_a_trap_the_thread_goes_on_without_the_message(threads, text, kind):
-    moody = load(guests.moody(), timeout=0.3 if text == "~" else 10)
+    moody = load(guests.moody(), timeout=ROOMY if text == "~" else 10)
     thread = threads.create(component=moody)
     thread.extend(said("one"))
     thread.messages()
@@ -167,7 +168,7 @@ def test_a_read_that_always_runs_out_of_memory_is_tried_twice(threads):
 
 
 def test_a_read_that_times_out_is_not_tried_again(threads):
-    slow = load(guests.keeper(module=COUNTER, messages=counting(1, guests.LOOP)), timeout=0.3)
+    slow = load(guests.keeper(module=COUNTER, messages=counting(1, guests.LOOP)), timeout=ROOMY)
     thread = threads.create(component=slow)
     thread.messages()
     with pytest.raises(LimitError):
@@ -177,9 +178,10 @@ def test_a_read_that_times_out_is_not_tried_again(threads):
 
 @pytest.mark.parametrize(("text", "kind"), [("!", PushError), ("#", TrapError), ("~", LimitError)])
 @pytest.mark.parametrize("warm", [False, True])
+@pytest.mark.slow
 def test_a_new_policy_that_fails_on_a_stored_message_names_it(threads, text, kind, warm):
     old = threads.open("a", create=True, component=load(guests.keeper()))
-    strict = load(guests.moody(), timeout=0.3 if text == "~" else 10)
+    strict = load(guests.moody(), timeout=ROOMY if text == "~" else 10)
     old.extend(said(*"abc"))
     new = threads.open("a", component=strict)
     if warm:

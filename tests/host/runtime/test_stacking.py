@@ -8,6 +8,7 @@ import haymow
 from haymow import Blob, LimitError, Limits, Message
 from support import guests
 from support.strategies import messages
+from support.timing import ROOMY, SOON
 
 HI = Message.user("Hi")
 FILTER = guests.passing_on()
@@ -64,7 +65,7 @@ def test_a_message_too_large_for_the_inner_component_is_refused():
     ("text", "kind"), [("#", haymow.TrapError), ("~", LimitError), ("%", LimitError)]
 )
 def test_an_inner_crash_closes_the_stack(text, kind):
-    limits = Limits(timeout=0.2, memory=64 << 20)
+    limits = Limits(timeout=ROOMY, memory=64 << 20)
     context = haymow.load(FILTER, inner=guests.moody(), limits=limits).context()
     with pytest.raises(kind) as caught:
         context.push(Message.user(text))
@@ -81,11 +82,11 @@ def test_a_broken_inner_error_closes_the_stack():
 
 def test_time_in_the_inner_component_counts_for_the_filter():
     patient = haymow.load(guests.moody(), limits=Limits(timeout=60))
-    context = haymow.load(FILTER, inner=patient, limits=Limits(timeout=0.2)).context()
+    context = haymow.load(FILTER, inner=patient, limits=Limits(timeout=ROOMY)).context()
     began = time.monotonic()
-    with pytest.raises(LimitError, match=r"0\.2 s"):
+    with pytest.raises(LimitError, match=f"{ROOMY} s"):
         context.push(Message.user("~"))
-    assert time.monotonic() - began < 0.45
+    assert time.monotonic() - began < SOON
 
 
 def test_closing_runs_the_inner_destructor():

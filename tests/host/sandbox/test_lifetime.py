@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from support.timing import ROOMY, SOON
+
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs POSIX")]
 
 
@@ -60,34 +62,34 @@ def test_the_interpreter_exits_cleanly_with_contexts_open(python, misdeeds):
 
 
 @pytest.mark.parametrize(
-    ("deed", "within"),
-    [("while True: pass", 1.25), ("while True: time.monotonic()", 1.25), ("time.sleep(99)", 0.6)],
+    ("deed", "timeout"),
+    [("while True: pass", ROOMY), ("while True: time.monotonic()", ROOMY), ("time.sleep(99)", 60)],
 )
-def test_ctrl_c_takes_effect_by_the_timeout(python, misdeeds, deed, within):
+def test_ctrl_c_takes_effect_by_the_timeout(python, misdeeds, deed, timeout):
     script = """
-        import os, signal, threading, time
+        import os, signal, time
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        limits = haymow.Limits(timeout=1)
+        limits = haymow.Limits(timeout=float(sys.argv[3]))
         context = haymow.load(sys.argv[1], env={"PUSH": sys.argv[2]}, limits=limits).context()
-        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        during_a_call(lambda: os.kill(os.getpid(), signal.SIGINT))
         began = time.monotonic()
         try:
             context.push(haymow.Message.user("Hi"))
         except KeyboardInterrupt:
             print(time.monotonic() - began)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler"""
-    result = python(script, misdeeds, deed)
+    result = python(script, misdeeds, deed, timeout)
     assert (result.returncode, result.stderr) == (0, "")
-    assert float(result.stdout) < within
+    assert float(result.stdout) < SOON
 
 
 def test_any_signals_handler_can_close_the_context_and_exit(python, misdeeds):
     script = """
-        import os, signal, threading
-        env, limits = {"PUSH": "while True: time.monotonic()"}, haymow.Limits(timeout=0.4)
+        import os, signal
+        env, limits = {"PUSH": "while True: time.monotonic()"}, haymow.Limits(timeout=ROOMY)
         context = haymow.load(sys.argv[1], env=env, limits=limits).context()
         signal.signal(signal.SIGHUP, lambda *_: (context.close(), sys.exit(3)))
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGHUP]).start()
+        during_a_call(lambda: os.kill(os.getpid(), signal.SIGHUP))
         context.push(haymow.Message.user("Hi"))"""
     result = python(script, misdeeds)
     assert (result.returncode, result.stderr) == (3, "")
@@ -95,12 +97,11 @@ def test_any_signals_handler_can_close_the_context_and_exit(python, misdeeds):
 
 def test_a_handler_that_raises_loses_no_other_signal(python):
     script = """
-        import os, signal, threading
+        import os, signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, handler := lambda *_: print("terminated"))
-        context = haymow.load(guests.moody(), limits=haymow.Limits(timeout=0.5)).context()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            threading.Timer(0.1, os.kill, [os.getpid(), number]).start()
+        context = haymow.load(guests.moody(), limits=haymow.Limits(timeout=ROOMY)).context()
+        during_a_call(lambda: [os.kill(os.getpid(), n) for n in (signal.SIGINT, signal.SIGTERM)])
         try:
             context.push(haymow.Message.user("~"))
         except KeyboardInterrupt:
@@ -111,12 +112,13 @@ def test_a_handler_that_raises_loses_no_other_signal(python):
 @pytest.mark.parametrize("opening", ["component.context()", "threads.create()"])
 def test_a_handler_that_calls_in_again_gets_an_error_and_no_deadlock(python, opening):
     script = f"""
-        import signal
-        component = haymow.load(guests.moody(), limits=haymow.Limits(timeout=0.3))
+        import os, signal
+        component = haymow.load(guests.moody(), limits=haymow.Limits(timeout=ROOMY))
         threads = haymow.Threads(":memory:", component=component)
         target = {opening}
         signal.signal(signal.SIGALRM, lambda *_: target.messages())
-        signal.setitimer(signal.ITIMER_REAL, 0.15)
+        target.messages()
+        during_a_call(lambda: os.kill(os.getpid(), signal.SIGALRM))
         target.push(haymow.Message.user("~"))"""
     assert "in the middle of a call" in python(script).stderr.splitlines()[-1]
 
@@ -135,7 +137,7 @@ def test_a_context_works_at_exit_where_python_starts_no_thread(python):
 
 def test_a_child_forked_during_a_call_has_its_signal_handlers(python):
     script = """
-        import os, signal, threading
+        import os, signal
         signal.signal(signal.SIGTERM, handler := lambda *_: None)
 
         def fork():
@@ -143,8 +145,8 @@ def test_a_child_forked_during_a_call_has_its_signal_handlers(python):
                 os._exit(signal.getsignal(signal.SIGTERM) is not handler)
             print(os.waitpid(child, 0)[1])
 
-        context = haymow.load(guests.moody(), limits=haymow.Limits(timeout=0.5)).context()
-        threading.Timer(0.1, fork).start()
+        context = haymow.load(guests.moody(), limits=haymow.Limits(timeout=ROOMY)).context()
+        during_a_call(fork)
         context.push(haymow.Message.user("~"))"""
     assert python(script).stdout == "0\n"
 

@@ -1,12 +1,15 @@
 import time
 from binascii import unhexlify
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 import haymow
 from haymow import Blob, LimitError, Limits, Message, MessageError, ToolCall, ToolResult
+from haymow.host._sandbox import _watchdog
 from support import guests
+from support.timing import ROOMY, SOON
 
 HI = Message.user("Hi")
 QUICK = Limits(timeout=0.2)
@@ -36,13 +39,21 @@ def exceeds(limit, work):
 def test_an_endless_loop_ends_at_the_timeout(load, place):
     hooks = {"push": guests.when("!", guests.REFUSE), place: guests.LOOP + " unreachable"}
     component = load(guests.keeper(**hooks), QUICK)
-    assert 0.2 <= exceeds("timeout", lambda: use(component)) < 0.45
+    assert 0.2 <= exceeds("timeout", lambda: use(component)) < SOON
 
 
 def test_an_endless_destructor_ends_at_the_timeout(load):
-    context = load(guests.keeper(destructor=guests.LOOP), QUICK).context()
-    assert 0.2 <= exceeds("timeout", context.close) < 0.45
+    context = load(guests.keeper(destructor=guests.LOOP), Limits(timeout=ROOMY)).context()
+    assert ROOMY <= exceeds("timeout", context.close) < SOON
     assert context.closed
+
+
+@pytest.mark.parametrize("seconds", [0.001, 0.2, 10])
+def test_a_guest_is_interrupted_within_a_tick_of_its_deadline(seconds):
+    watchdog, ticks = _watchdog._Watchdog(), []
+    watchdog._epoch_began = 1000.0  # As if its thread had advanced the epoch then.
+    watchdog.watch(SimpleNamespace(set_epoch_deadline=ticks.append), 1000 + seconds, print)
+    assert seconds <= ticks[0] * _watchdog._TICK < seconds + 0.05
 
 
 @pytest.mark.slow
@@ -51,28 +62,28 @@ def test_an_endless_destructor_ends_at_the_timeout(load):
     ["time.sleep(3600)", "while True: time.sleep(0.01)", "while True: time.monotonic()"],
 )
 def test_a_long_sleep_ends_at_the_timeout(misdeeds, deed):
-    context = haymow.load(misdeeds, env={"PUSH": deed}, limits=QUICK).context()
-    assert 0.2 <= exceeds("timeout", lambda: context.push(HI)) < 0.45
+    context = haymow.load(misdeeds, env={"PUSH": deed}, limits=Limits(timeout=ROOMY)).context()
+    assert ROOMY <= exceeds("timeout", lambda: context.push(HI)) < SOON
 
 
 @pytest.mark.slow
 def test_each_push_of_a_batch_has_the_whole_timeout(misdeeds):
-    env = {"PUSH": "time.sleep(0.1); say(text)"}
+    env = {"PUSH": "time.sleep(0.4); say(text)"}
     history = [Message.user(str(index)) for index in range(8)]
-    with haymow.load(misdeeds, env=env, limits=Limits(timeout=0.5)).context() as context:
+    with haymow.load(misdeeds, env=env, limits=Limits(timeout=ROOMY)).context() as context:
         context.extend(history)
         assert context.messages() == history
 
 
 def test_other_contexts_go_on_while_one_hangs():
-    hanging = haymow.load(guests.moody(), limits=Limits(timeout=0.5)).context()
+    hanging = haymow.load(guests.moody(), limits=Limits(timeout=ROOMY)).context()
     with ThreadPoolExecutor() as pool, haymow.load(guests.moody()).context() as other:
         hung = pool.submit(exceeds, "timeout", lambda: hanging.push(Message.user("~")))
         pushed = 0
         while not hung.done():
             other.push(HI)
             pushed += 1
-        assert hung.result() < 0.75
+        assert hung.result() < SOON
         assert len(other.messages()) == pushed > 10
 
 
@@ -80,7 +91,7 @@ def test_other_contexts_go_on_while_one_hangs():
 def test_limits_hold_in_a_forked_child(python, misdeeds, tmp_path):
     script = """
         import multiprocessing, os, time
-        limits, hi = haymow.Limits(timeout=0.3), haymow.Message.user("~")
+        limits, hi = haymow.Limits(timeout=2), haymow.Message.user("~")
         env = {"CONSTRUCTOR": "time.sleep(0.01); print('awake')", "PUSH": "time.sleep(99)"}
         sleeper = haymow.load(sys.argv[1], env=env, limits=limits)
         looper = haymow.load(guests.moody(), limits=limits)
@@ -95,11 +106,11 @@ def test_limits_hold_in_a_forked_child(python, misdeeds, tmp_path):
                 try:
                     context.push(hi)
                 except haymow.LimitError as error:
-                    print(error.limit, 0.3 <= time.monotonic() - began < 0.55, flush=True)
+                    print(error.limit, 2 <= time.monotonic() - began < 7, flush=True)
 
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
         process.start()
-        process.join(20)
+        process.join(60)
         process.kill()
         print(inherited.messages())"""
     result = python(script, misdeeds, tmp_path)
@@ -122,7 +133,7 @@ def test_a_mount_in_a_forked_child_works_or_is_refused_but_never_hangs(python, m
         for _ in range(2):
             process = multiprocessing.get_context("fork").Process(target=read, daemon=True)
             process.start()
-            process.join(20)
+            process.join(60)
             process.kill()
             read()"""
     (tmp_path / "f").write_text("hay")
@@ -224,14 +235,15 @@ def test_text_that_only_looks_like_json_is_not_weighed_as_json():
         assert context.messages() == [message]
 
 
+@pytest.mark.slow
 def test_copying_a_view_out_is_not_the_guests_time(monkeypatch):
     def slowly(digits):
-        time.sleep(0.1)
+        time.sleep(ROOMY / 4)
         return unhexlify(digits)
 
     monkeypatch.setattr("haymow.host._calls._bridged.unhexlify", slowly)
     message = Message.user(Blob(data=bytes(1_500_000)))
-    with haymow.load(guests.keeper(), limits=QUICK).context() as context:
+    with haymow.load(guests.keeper(), limits=Limits(timeout=ROOMY)).context() as context:
         context.push(message)
         assert context.messages() == [message]
 

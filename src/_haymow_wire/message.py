@@ -44,7 +44,7 @@ def lower(message: Fields, version: str) -> WitValue:
 
 
 def lift(raw: WitValue, version: str, *, envelopes: bool = True) -> Fields:
-    """Any raw message lifts. A damaged envelope is dropped, as all are without `envelopes`."""
+    """Any WIT value lifts. A damaged envelope is dropped, as all are without `envelopes`."""
     unseal = content_60.unseal if version == "0.0.60" else content_61.unseal
     content, sealed = [], []
     for part in raw[1]:

@@ -20,7 +20,7 @@ class Codec(NamedTuple):
 
 
 def checksum(value: Any, running: int = 0) -> int:
-    """CRC-32 of every string, byte list and bool in a raw value, each followed by a NUL."""
+    """CRC-32 of every string, byte list and bool in a WIT value, each followed by a NUL."""
     if isinstance(value, bool):
         value = "true" if value else "false"
     if isinstance(value, str):

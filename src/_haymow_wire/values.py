@@ -13,7 +13,7 @@ MAX_INT_BITS = 14_000
 
 
 def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
-    raise TypeError("a message is frozen: copy this value with copy.deepcopy() to change it")
+    raise TypeError("a message is frozen: change a copy.deepcopy() of this, and make a new message")
 
 
 class FrozenDict(dict[str, Any]):

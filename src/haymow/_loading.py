@@ -1,32 +1,24 @@
 """`load`: from whatever names a component to a `Component`."""
 
 import hashlib
-import mmap
 import os
 import re
 import stat
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
+from haymow._builtins import BUILT_INS, read_built_in
 from haymow._terminal import printable
+from haymow._wasm import Binary
 from haymow.errors import LoadError
 from haymow.host import Component, Limits, Mounts, Stage, grant, program_for, stage_of
 
-__all__ = ["BUILT_INS", "Binary", "Source", "check_digest", "load", "read"]
+__all__ = ["Source", "check_digest", "load", "read"]
 
 Source = str | os.PathLike[str] | bytes
 
-BUILT_INS = ("in-memory", "in-memory-0.0.60", "window")
-_BUILT_IN_FOLDER = Path(__file__).with_name("_builtin")
 # Two letters at least before the colon, which leaves C:name to Windows.
 _REGISTERED = re.compile(r"[^:/\\]{2,}:[^:/\\]+")
-
-
-class Binary(NamedTuple):
-    name: str
-    data: bytes | memoryview
-    sha256: str
 
 
 def load(
@@ -76,7 +68,7 @@ def read(source: Source) -> Binary:
     elif not isinstance(source, str | os.PathLike):
         raise LoadError(f"A component is a path, a name or bytes, not a {type(source).__name__}.")
     elif source in BUILT_INS:
-        return _read_built_in(str(source))
+        return read_built_in(str(source))
     else:
         name = printable(os.fsdecode(source))
         data = _read_file(_locate(source), name)
@@ -111,16 +103,3 @@ def _read_file(path: Path, name: str) -> bytes:
         ) from None
     except (OSError, ValueError) as error:
         raise LoadError(f"{name} cannot be read: {getattr(error, 'strerror', error)}.") from None
-
-
-def _read_built_in(name: str) -> Binary:
-    """Map the file, and take its digest from beside it: with a warm cache little of it is read."""
-    try:
-        sha256 = (_BUILT_IN_FOLDER / f"{name}.sha256").read_text("ascii").strip()
-        with (_BUILT_IN_FOLDER / f"{name}.wasm").open("rb") as file:
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except (OSError, ValueError):
-        raise LoadError(
-            f"The built-in {name} is missing from this installation. Install haymow again."
-        ) from None
-    return Binary(name, memoryview(mapped), sha256)

@@ -143,7 +143,7 @@ class Message:
     def to_json(self) -> str:
         """The whole message as JSON text, which the host's `Message` reads too."""
         return json.dumps(
-            self._plain(), ensure_ascii=False, separators=(",", ":"), default=to_base64
+            self._stated_fields(), ensure_ascii=False, separators=(",", ":"), default=to_base64
         )
 
     @classmethod
@@ -154,7 +154,7 @@ class Message:
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}
 
-    def _plain(self) -> Fields:
+    def _stated_fields(self) -> Fields:
         stated = {name: value for name, value in self._fields().items() if value or name == "final"}
         if self.principal == "":
             stated["principal"] = ""
@@ -173,15 +173,15 @@ class Message:
             self._lift(envelopes=False)  # Another component damaged the envelope.
 
     def _lift(self, *, envelopes: bool) -> None:
-        plain = self._codec.lift(self._value, envelopes=envelopes)
-        plain["content"] = map(from_fields, plain["content"])
-        Message.__init__(self, **plain)
+        values = self._codec.lift(self._value, envelopes=envelopes)
+        values["content"] = map(from_fields, values["content"])
+        Message.__init__(self, **values)
 
     if not TYPE_CHECKING:  # Type checkers go on reporting misspelled attributes.
 
         def __getattr__(self, name):
             if name == "_value":
-                _assign(self, name, self._codec.lower(self._plain()))
+                _assign(self, name, self._codec.lower(self._stated_fields()))
             elif name in _FIELDS:
                 self._decode()
             return object.__getattribute__(self, name)
@@ -204,7 +204,7 @@ class Message:
         return type(self).from_json, (self.to_json(),)
 
     def __repr__(self) -> str:
-        shown = self._plain() | {"role": self.role.value, "content": self.content}
+        shown = self._stated_fields() | {"role": self.role.value, "content": self.content}
         return f"Message({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 

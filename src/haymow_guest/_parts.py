@@ -252,16 +252,16 @@ _CHECKS[ToolCall]["arguments"] = _as_arguments
 
 
 def to_fields(part: Part | Tool) -> Fields:
-    plain: Fields = {} if isinstance(part, Tool) else {"type": part.type}
+    values: Fields = {} if isinstance(part, Tool) else {"type": part.type}
     for field in fields(part):
         value = getattr(part, field.name)
         if value != field.default:
-            plain[field.name] = list(map(to_fields, value)) if isinstance(value, tuple) else value
-    return plain
+            values[field.name] = list(map(to_fields, value)) if isinstance(value, tuple) else value
+    return values
 
 
-def from_fields(plain: Fields) -> Part:
-    values = dict(plain)
+def from_fields(given: Fields) -> Part:
+    values = dict(given)
     kind = PART_TYPES[values.pop("type")]
     if "content" in values:
         values["content"] = map(from_fields, values["content"])

@@ -46,7 +46,7 @@ _PUNCTUATION = re.compile(r"(?:[\s{}\[\],:0-9.eE+-]++|true|false|null)*+")
 _ESCAPE = re.compile(
     r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\.", re.DOTALL
 )
-# The characters that `_Spelling` may stand in for an escaped control character, white space first.
+# What `_Spelling` may substitute for an escaped control character. White space is tried first.
 _CONTROLS = "\v\f\x1c\x1d\x1e\x1f" + "".join(map(chr, range(32)))
 _LONG = 256  # Shorter runs of letters may be words or keys, which a policy should see.
 

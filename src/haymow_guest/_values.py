@@ -23,7 +23,7 @@ def as_bytes(value: object) -> bytes:
 
 
 def as_bool(value: object) -> bool:
-    """A word is read as the host reads it. Any other object, such as a match, counts as in `if`."""
+    """Parse a string as the host does. Use `bool` for anything else, such as a regex's match."""
     try:
         return values.boolean(value) if isinstance(value, str) else bool(value)
     except ValueError as error:

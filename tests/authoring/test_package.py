@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from haymow._loading import BUILT_INS
+from haymow._builtins import BUILT_INS
 from haymow._wasm._survey import survey
 from support.built import ROOT
 

@@ -47,7 +47,7 @@ def misdeeds():
 
 @pytest.fixture
 def python():
-    """Runs a script in a new process, in which `haymow`, `guests` and `timing`'s names are imported."""
+    """Runs a script in a new process, which has imported `haymow`, `guests` and `timing`."""
 
     def run(script, *arguments, **options):
         opening = f"import sys; sys.path.insert(0, {str(TESTS)!r})\n"

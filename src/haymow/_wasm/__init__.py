@@ -5,6 +5,7 @@ None of it needs wasmtime, so both the host and the build use it.
 
 from haymow._wasm._binary import (
     HEADER_SIZE,
+    Binary,
     MalformedError,
     Reader,
     encode_name,
@@ -12,16 +13,17 @@ from haymow._wasm._binary import (
     encode_section,
     sections,
 )
-from haymow._wasm._sections import Entry, Section, Sort, entries, entry_count
+from haymow._wasm._sections import Section, SectionEntry, Sort, entries, entry_count
 from haymow._wasm._survey import COMPONENT_HEADER, Survey, survey
 
 __all__ = [
     "COMPONENT_HEADER",
     "HEADER_SIZE",
-    "Entry",
+    "Binary",
     "MalformedError",
     "Reader",
     "Section",
+    "SectionEntry",
     "Sort",
     "Survey",
     "encode_name",

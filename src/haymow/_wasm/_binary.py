@@ -1,8 +1,17 @@
 """The framing that WebAssembly modules and components share. Standard library only."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 HEADER_SIZE = 8
+
+
+class Binary(NamedTuple):
+    """A component's bytes, with the name that errors call it by."""
+
+    name: str
+    data: bytes | memoryview
+    sha256: str
 
 
 class MalformedError(ValueError):

@@ -26,7 +26,7 @@ class Sort(IntEnum):
     INSTANCE = 5
 
 
-class Entry(NamedTuple):
+class SectionEntry(NamedTuple):
     """An import, export or alias. Each adds one item to the index space of its sort."""
 
     sort: int
@@ -43,7 +43,7 @@ def entry_count(body: memoryview) -> int:
     return entries
 
 
-def entries(section: int, body: memoryview) -> Iterator[Entry]:
+def entries(section: int, body: memoryview) -> Iterator[SectionEntry]:
     reader = Reader(body)
     for _ in range(reader.number()):
         start, name, instance = reader.at, "", None
@@ -60,7 +60,7 @@ def entries(section: int, body: memoryview) -> Iterator[Entry]:
             reader.number()
             if reader.byte():
                 _description(reader)
-        yield Entry(sort, name, bytes(body[start : reader.at]), instance)
+        yield SectionEntry(sort, name, bytes(body[start : reader.at]), instance)
 
 
 def _name(reader: Reader) -> str:

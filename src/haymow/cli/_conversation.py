@@ -46,35 +46,35 @@ def print_conversation(
     file: TextIO | None = None,
 ) -> None:
     """Print the messages. Given what was `pushed`, mark what they kept, changed and dropped."""
-    page = _Page(file or sys.stdout, marked=pushed is not None)
+    printer = _Printer(file or sys.stdout, marked=pushed is not None)
     if pushed is None:
         for message in messages:
-            page.row(None, message.role, _describe(message))
+            printer.row(None, message.role, _describe(message))
         return
     found = changes(pushed, messages)
     for fate, group in itertools.groupby(found, lambda change: change.fate):
         if fate == "dropped":
-            _print_dropped(page, list(group))
+            _print_dropped(printer, list(group))
             continue
         for change in group:
             lines = _describe(change.message)
-            page.row(fate, change.message.role, lines)
+            printer.row(fate, change.message.role, lines)
             if change.was is not None:
-                page.row(None, "was", _difference(_describe(change.was), lines), dim=True)
+                printer.row(None, "was", _difference(_describe(change.was), lines), dim=True)
     counts = Counter(change.fate for change in found)
     tally = ", ".join(f"{counts[fate]:,} {fate}" for fate in _MARKS if counts[fate])
-    page.line(f"\n{len(pushed):,} in, {len(messages):,} out{': ' if tally else ''}{tally}.")
+    printer.line(f"\n{len(pushed):,} in, {len(messages):,} out{': ' if tally else ''}{tally}.")
 
 
-def _print_dropped(page: "_Page", dropped: list[DiffEntry]) -> None:
+def _print_dropped(printer: "_Printer", dropped: list[DiffEntry]) -> None:
     hidden = range(_DROPPED_AT_EACH_END, len(dropped) - _DROPPED_AT_EACH_END)
     for index, change in enumerate(dropped):
         if len(hidden) < 2 or index not in hidden:
             text = " ".join(_describe(change.message))
             glimpse = text if len(text) <= _GLIMPSE else f"{text[: _GLIMPSE - 3]}..."
-            page.row("dropped", change.message.role, [glimpse], dim=True)
+            printer.row("dropped", change.message.role, [glimpse], dim=True)
         elif index == hidden.start:
-            page.row("dropped", "...", [f"{len(hidden):,} more"], dim=True)
+            printer.row("dropped", "...", [f"{len(hidden):,} more"], dim=True)
 
 
 def _difference(was: list[str], now: list[str]) -> list[str]:
@@ -84,7 +84,7 @@ def _difference(was: list[str], now: list[str]) -> list[str]:
     return [line for line in was if line not in remaining] or was
 
 
-class _Page:
+class _Printer:
     def __init__(self, file: TextIO, *, marked: bool) -> None:
         self._file = file
         self._marked = marked

@@ -15,7 +15,7 @@ from haymow.cli._conversation import print_conversation
 from haymow.messages import Message
 
 
-class _Format(click.Choice[str]):
+class _FormatName(click.Choice[str]):
     def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
         return str(choice).lower().replace("-", "_")
 
@@ -23,14 +23,14 @@ class _Format(click.Choice[str]):
 from_option = click.option(
     "--from",
     "from_format",
-    type=_Format(list(FORMATS)),
+    type=_FormatName(list(FORMATS)),
     metavar="FORMAT",
     help=f"The input's format, if it is not recognised: {', '.join(FORMATS)}.",
 )
 to_option = click.option(
     "--to",
     "to_format",
-    type=_Format([*FORMATS, "text"]),
+    type=_FormatName([*FORMATS, "text"]),
     metavar="FORMAT",
     help=f"The output's format: {', '.join(FORMATS)}, or text for people.",
 )

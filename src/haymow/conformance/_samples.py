@@ -1,4 +1,4 @@
-"""The raw messages that the checks push. None has an envelope."""
+"""The WIT values that the checks push. None has an envelope."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

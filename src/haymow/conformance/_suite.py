@@ -9,7 +9,8 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from haymow._loading import BUILT_INS, Source, check_digest, load, read
+from haymow._builtins import BUILT_INS
+from haymow._loading import Source, check_digest, load, read
 from haymow._terminal import printable
 from haymow.authoring import declared_profile
 from haymow.conformance._checks import CHECKS, PROCEDURES

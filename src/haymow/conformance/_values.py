@@ -1,4 +1,4 @@
-"""Hypothesis strategies for the raw values of any of the interface's types.
+"""Hypothesis strategies for the WIT values of any of the interface's types.
 
 Hypothesis mixes constants from whatever source files the process has imported into its strings,
 bytes and large integers. These draw only integers below 100, so that a seed gives the same values

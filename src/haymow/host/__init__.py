@@ -4,14 +4,14 @@ from haymow.host._budget import MemoryBudget
 from haymow.host._buffers import strings_in
 from haymow.host._cache import cache_entries, cache_folder, why_untrusted
 from haymow.host._component import Component, stage_of
-from haymow.host._context import Context, session_of
+from haymow.host._context import Context, live_context_of
 from haymow.host._grants import Grants, Limits, Mount, Mounts, grant
 from haymow.host._runtime import (
     ComponentInstance,
     Inspection,
+    LiveContext,
     MissingImportError,
     Program,
-    Session,
     Stage,
     TypeMismatchError,
     examine,
@@ -27,20 +27,20 @@ __all__ = [
     "HostExhaustedError",
     "Inspection",
     "Limits",
+    "LiveContext",
     "MemoryBudget",
     "MissingImportError",
     "Mount",
     "Mounts",
     "Program",
-    "Session",
     "Stage",
     "TypeMismatchError",
     "cache_entries",
     "cache_folder",
     "examine",
     "grant",
+    "live_context_of",
     "program_for",
-    "session_of",
     "stage_of",
     "strings_in",
     "why_untrusted",

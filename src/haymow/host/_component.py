@@ -39,5 +39,5 @@ class Component:
 
 
 def stage_of(component: Component) -> Stage:
-    """What haymow's other packages run a component by. A method would be public for good."""
+    """For haymow's own packages. It is a function so that it stays out of the public API."""
     return component._stage

@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Self
 
 from haymow.errors import TrapError
-from haymow.host._runtime import Session
+from haymow.host._runtime import LiveContext
 from haymow.messages import Message, MessageLike, as_message, as_messages
 
 _logger = logging.getLogger("haymow")
@@ -19,32 +19,32 @@ class Context:
     the component's destructor.
     """
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, live: LiveContext) -> None:
+        self._live = live
 
     @property
     def closed(self) -> bool:
         """True after `close()`, and after the component has crashed."""
-        return self._session.closed
+        return self._live.closed
 
     def push(self, message: MessageLike) -> None:
         """Give the component a message. If it refuses, this raises a `ContextError`."""
-        self._session.extend([as_message(message)])
+        self._live.extend([as_message(message)])
 
     def extend(self, messages: Iterable[MessageLike]) -> None:
         """Push in order, up to the first refusal, whose `accepted` says how many went in.
 
         If any of the messages is invalid, none is pushed.
         """
-        self._session.extend(as_messages(messages))
+        self._live.extend(as_messages(messages))
 
     def messages(self) -> list[Message]:
         """The component's view: what the model should see now."""
-        return self._session.messages()
+        return self._live.messages()
 
     def close(self) -> None:
         """Run the component's destructor, and free the context even if that raises `TrapError`."""
-        self._session.close()
+        self._live.close()
 
     def __enter__(self) -> Self:
         return self
@@ -63,6 +63,6 @@ class Context:
             _logger.warning("%s", trap)  # It must not hide the error that is on its way.
 
 
-def session_of(context: Context) -> Session:
-    """What threads need of a context beyond its methods, which are public for good."""
-    return context._session
+def live_context_of(context: Context) -> LiveContext:
+    """For haymow's own packages. It is a function so that it stays out of the public API."""
+    return context._live

@@ -172,7 +172,7 @@ class Thread:
         return self._replicas.use(Key(self.scope, self.id, self._component(), self._caller))
 
 
-# What adapters, workspaces and turns need of a thread. As methods, these would be public for good.
+# For adapters, workspaces and turns. These are functions so that they stay out of the public API.
 
 
 def read_since(thread: Thread, mark: Mark | None) -> Tail:

@@ -86,7 +86,7 @@ class Loop:
                     self._first_view = await offload(self._begin, input)
                     exchange.messages = list(self._first_view)
                     await through_middleware(turn, self._agent.middleware, self._answer)
-                    # An answer that was stored by an earlier run has passed the middleware then.
+                    # An answer that an earlier run stored went through the middleware in that run.
                     turn.response = answer = self._earlier_answer or self._reply()
                     if answer.text and not self._streamed:
                         await self._emit(answer.text)

@@ -10,7 +10,7 @@ from haymow.workspaces._inputs import Input
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """The tables are by name. They grow as functions are decorated, even after an `open`."""
+    """Its actions, outputs and inputs, by name. Decorators add to them, even after an `open`."""
 
     type: str
     render: Callable[[Any], str] | None

@@ -98,5 +98,5 @@ class Instance(Generic[Args, Memory]):
 
 
 def definition_of(instance: Instance[Any, Any]) -> Definition:
-    """What an agent needs of an instance's workspace. A method would be public for good."""
+    """For `turns`. It is a function so that it stays out of the public API."""
     return instance._definition

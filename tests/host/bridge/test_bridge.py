@@ -93,7 +93,7 @@ def test_a_replayed_history_is_read_right(count):
     with haymow.load(guests.keeper(), limits=Limits(memory=64 << 20)).context() as context:
         context.push(Message.user("first"))
         context.messages()
-        context._session.extend(history, is_history=True)
+        context._live.extend(history, is_history=True)
         for _ in range(2):
             view = context.messages()
             assert view == [Message.user("first"), *history]

@@ -1,9 +1,13 @@
 """Contexts leave nothing behind, however they end. Each test has a process to itself."""
 
 import os
+import subprocess
+import sys
+import textwrap
 
 import pytest
 
+from support.built import ROOT
 from support.timing import ROOMY, SOON
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs POSIX")]
@@ -180,3 +184,21 @@ def test_contexts_are_not_held_to_half_the_soft_limit_on_descriptors(python):
         kept = [component.context() for _ in range(100)]
         print(len([open(sys.executable, "rb") for _ in range(50)]))"""
     assert python(script).stdout == "50\n"
+
+
+def test_a_context_used_at_exit_leaves_the_programs_own_files_alone(tmp_path):
+    script = """
+        import atexit, os
+
+        @atexit.register  # First, so that it runs after every other handler.
+        def save():
+            files = [open(f"{sys.argv[1]}/{n}", "w+b", buffering=0) for n in range(8)]
+            for file in files:
+                file.write(b"hay")
+            context.push(haymow.Message.user("Hi"))
+            print({os.fstat(file.fileno()).st_size for file in files})
+
+        from support import guests
+        context = haymow.load(guests.keeper()).context()"""
+    command = [sys.executable, "-c", "import sys, haymow" + textwrap.dedent(script), tmp_path]
+    assert subprocess.check_output(command, cwd=ROOT / "tests", text=True) == "{3}\n"

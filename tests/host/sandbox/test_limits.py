@@ -219,7 +219,7 @@ def test_a_small_guest_cannot_make_the_host_allocate_much(message, times):
 def test_arguments_that_swell_when_escaped_are_weighed_as_they_will_be():
     context = haymow.load(guests.keeper(), limits=SMALL).context()
     call = ("tool-input", ("f", (("a", "\x01" * 2_000_000), ("b", "😀"))))
-    context._session._instance.push(context._session._handle, [("assistant", (call,), False)])
+    context._live._instance.push(context._live._handle, [("assistant", (call,), False)])
     exceeds("memory", context.messages)
 
 

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from haymow._loading import Binary
-from haymow._wasm import survey
+from haymow._wasm import Binary, survey
 from haymow.conformance._contract import Check
 from haymow.errors import LoadError
 from haymow.host import MissingImportError, Program, TypeMismatchError, program_for

@@ -66,7 +66,7 @@ class _Search:
         if self.smallest is None or len(breach.script) <= len(self.smallest.script):
             self.smallest = breach
 
-    def begin_session(self) -> None:
+    def begin_sequence(self) -> None:
         self._tries += self.smallest is not None
         self.is_late = time.monotonic() >= self._deadline
         if self.is_late or self._tries > _SHRINKING_TRIES:
@@ -74,11 +74,11 @@ class _Search:
             raise _Stop
 
 
-class _Session:
+class _Sequence:
     """One sequence of calls, in an instance of its own."""
 
     def __init__(self, search: _Search) -> None:
-        search.begin_session()
+        search.begin_sequence()
         self._search = search
         self._stack = ExitStack()
         self._trial: Trial
@@ -159,7 +159,7 @@ def _machine(search: _Search) -> type[RuleBasedStateMachine]:
     class Machine(RuleBasedStateMachine):
         def __init__(self) -> None:
             super().__init__()
-            self.session = _Session(search)
+            self.session = _Sequence(search)
 
         # Arbitrary messages would seldom look like a conversation.
         @initialize(length=st.integers(0, len(conversation)))

@@ -7,8 +7,8 @@ from wasmtime import wat2wasm
 
 from haymow._wasm import (
     COMPONENT_HEADER,
-    Entry,
     Section,
+    SectionEntry,
     Sort,
     Survey,
     encode_name,
@@ -129,7 +129,7 @@ def _copy_imports(parent: _Parent, guest: bytes | memoryview, but: str) -> dict[
     imported: dict[str, _Item] = {}
     copied: set[_Item] = set()
 
-    def can_copy(section: int, entry: Entry) -> bool:
+    def can_copy(section: int, entry: SectionEntry) -> bool:
         if section == Section.ALIAS:
             return entry.instance is None or (Sort.INSTANCE, entry.instance) in copied
         return section == Section.IMPORT and entry.name != but

@@ -1,4 +1,4 @@
-"""Between `Message` objects and raw WIT values, with a short cut for one plain text."""
+"""Between `Message` objects and WIT values, with a short cut for one plain text."""
 
 from _haymow_wire import WitValue, has_final, lift, lower
 from haymow.errors import MessageError

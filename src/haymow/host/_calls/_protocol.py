@@ -10,7 +10,7 @@ from wasmtime.component import Func, Instance
 from _haymow_wire import WitValue
 from haymow.host._buffers import PackedMessages
 
-# Turns the raw messages of a view into what the reader wants, one for one.
+# Turns the WIT values of a view into what the reader wants, one for one.
 Convert = Callable[[list[WitValue]], list[Any]]
 
 

@@ -1,4 +1,4 @@
-"""A running component: any number of contexts in one sandbox, spoken to in raw WIT values."""
+"""A running component: any number of contexts in one sandbox, spoken to in WIT values."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -11,8 +11,8 @@ from haymow.host._buffers import to_messages
 from haymow.host._calls import Convert
 from haymow.host._grants import Grants
 from haymow.host._runtime._instance import ComponentInstance
+from haymow.host._runtime._live_context import LiveContext
 from haymow.host._runtime._program import MiscountError, Program
-from haymow.host._runtime._session import Session
 from haymow.host._runtime._stacking import InnerContexts
 
 
@@ -43,9 +43,9 @@ class Stage:
         writable = any(mount.writable for mount in self.grants.mounts.values())
         return writable or (self.inner is not None and self.inner.has_writable_mount)
 
-    def open(self) -> Session:
+    def open(self) -> LiveContext:
         """Start a new, empty context."""
-        return Session(self.instantiate(partial(to_messages, version=self.program.version)))
+        return LiveContext(self.instantiate(partial(to_messages, version=self.program.version)))
 
     def instantiate(self, convert: Convert = list) -> ComponentInstance:
         """Start an instance with no context yet. By default its reads give WIT values."""

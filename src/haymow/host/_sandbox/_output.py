@@ -30,6 +30,8 @@ class Output:
         self._tail = b""
         self._descriptor, path = tempfile.mkstemp(prefix="haymow-")
         self.close = weakref.finalize(self, _remove, self._descriptor, path)
+        # An `atexit` handler may still use the context. Only on Windows is a file left to remove.
+        self.close.atexit = sys.platform == "win32"
         try:
             _keep_descriptors_free(self._descriptor)
             wasi.stderr_file = path
@@ -45,12 +47,15 @@ class Output:
 
     def _collect(self, beyond: int = 0) -> None:
         """Keep the end of what is new, and give the disk its space back."""
+        if not self.close.alive:
+            return  # The descriptor's number may be another file's by now.
         with suppress(OSError):  # Output is not worth failing a call, or ending the watchdog.
             size = os.fstat(self._descriptor).st_size
             if size <= self._seen + beyond:
                 return
             start = max(self._seen, size - _KEPT_BYTES)
-            new = _read(self._descriptor, start, size - start).lstrip(b"\0")  # From truncating.
+            # Truncating leaves NULs before the guest's next write.
+            new = _read(self._descriptor, start, size - start).lstrip(b"\0")
             waiting = self._unlogged + new
             self._skipped += start - self._seen + max(len(waiting) - _KEPT_BYTES, 0)
             self._unlogged = waiting[-_KEPT_BYTES:]
@@ -75,7 +80,7 @@ class Output:
 
 
 def _keep_descriptors_free(newest: int) -> None:
-    """A context takes two, ours and wasmtime's. Raise the soft limit once half of it is used."""
+    """Each context uses two file descriptors. Double the soft limit once half of it is in use."""
     if sys.platform != "win32":
         import resource
 

@@ -4,7 +4,7 @@ import copy
 from typing import TypeVar
 
 from haymow.errors import ContextError, HaymowError, MessageError, TrapError
-from haymow.host import Component, Session, session_of
+from haymow.host import Component, LiveContext, live_context_of
 from haymow.messages import Message
 
 E = TypeVar("E", bound=HaymowError)
@@ -17,45 +17,45 @@ def reworded(error: E, text: str) -> E:
     return other
 
 
-def open_with(component: Component, messages: list[Message]) -> Session:
+def open_with(component: Component, messages: list[Message]) -> LiveContext:
     """A new context that has accepted `messages`."""
-    session = session_of(component.context())
-    _load_history(session, messages)
-    return session
+    context = live_context_of(component.context())
+    _load_history(context, messages)
+    return context
 
 
-def _load_history(session: Session, messages: list[Message]) -> None:
+def _load_history(context: LiveContext, messages: list[Message]) -> None:
     try:
-        session.extend(messages, is_history=True)
+        context.extend(messages, is_history=True)
     except BaseException:
-        session.discard()
+        context.discard()
         raise
 
 
-def replay(component: Component, messages: list[Message], thread: object) -> Session:
+def replay(component: Component, messages: list[Message], thread: object) -> LiveContext:
     """Like `open_with`, but a failure names the stored message of `thread` that caused it."""
-    session = session_of(component.context())
+    context = live_context_of(component.context())
     try:
-        _load_history(session, messages)
-        return session
+        _load_history(context, messages)
+        return context
     except ContextError as error:
         raise _blame(error, component, messages, error.accepted, thread) from None
     except (TrapError, MessageError):
-        good = session.accepted
+        good = context.accepted
 
     # A batch does not say which message was at fault, so go on from there one at a time. This may
     # even succeed, if it was only the batch as a whole that ran out of time or memory.
-    session = open_with(component, messages[:good])
+    context = open_with(component, messages[:good])
     try:
         for position in range(good, len(messages)):
             try:
-                session.extend([messages[position]])
+                context.extend([messages[position]])
             except (ContextError, TrapError, MessageError) as error:
                 raise _blame(error, component, messages, position, thread) from None
     except BaseException:
-        session.discard()
+        context.discard()
         raise
-    return session
+    return context
 
 
 def _blame(

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from haymow.errors import ContextError, LimitError, MessageError, TrapError
-from haymow.host import Component, Session
+from haymow.host import Component, LiveContext
 from haymow.messages import Message
 from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
 from haymow.threads._replay._rebuilding import E, open_with, replay, reworded
@@ -35,21 +35,21 @@ class Replica:
 
     def __init__(self, component: Component) -> None:
         self._component = component
-        self._session: Session | None = None
+        self._context: LiveContext | None = None
         self._mark = _NOWHERE
         self._was_read = False
         self._lock_first_for = 0
 
     def discard(self) -> None:
         # A thread's component has no writable mount, so its destructor would have no effect.
-        session, self._session, self._mark, self._was_read = self._session, None, _NOWHERE, False
-        if session is not None:
-            session.discard()
+        context, self._context, self._mark, self._was_read = self._context, None, _NOWHERE, False
+        if context is not None:
+            context.discard()
 
     def messages(self, journal: Journal) -> list[Message]:
-        session, _ = self._catch_up(journal)
+        context, _ = self._catch_up(journal)
         try:
-            view = session.messages()
+            view = context.messages()
         except TrapError as error:
             if not self._may_have_leaked(error):
                 raise
@@ -87,13 +87,13 @@ class Replica:
     ) -> int:
         pushed_at: Mark | None = None
 
-        def push(session: Session, page: Page) -> None:
+        def push(context: LiveContext, page: Page) -> None:
             nonlocal pushed_at
             journal.expect(page, if_revision)
             # Until the write is known to have landed, the instance matches no journal.
             pushed_at, self._mark = page.mark, _NOWHERE
             try:
-                session.extend(batch.messages)
+                context.extend(batch.messages)
             except MessageError:
                 self._mark = page.mark  # None of it reached the component.
                 raise
@@ -110,20 +110,20 @@ class Replica:
             if page.mark != pushed_at:
                 if page.rows:
                     self._lock_first_for = _LOCK_FIRST_WRITES
-                session = self._follow(journal, page)
-                if session is None:
+                context = self._follow(journal, page)
+                if context is None:
                     raise _OvertakenError
-                push(session, page)
+                push(context, page)
             header = page.header.appended(batch.labels)
             return Change(header=header.encode(), keep=page.length, rows=batch.rows)
 
         try:
             start = 0
             if not replay_locked:
-                session, page = self._catch_up(journal)
+                context, page = self._catch_up(journal)
                 start = page.length
                 if push_first:
-                    push(session, page)
+                    push(context, page)
             revision = journal.update(start, decide)
             assert pushed_at is not None
             self._mark = Mark(pushed_at.epoch, pushed_at.length + len(batch.rows))
@@ -144,45 +144,45 @@ class Replica:
             return Change(header=header.encode(), keep=0, rows=batch.rows)
 
         try:
-            session = open_with(self._component, batch.messages)
+            context = open_with(self._component, batch.messages)
         except (ContextError, TrapError) as error:
             raise _as_not_stored(error) from None
         try:
             revision = journal.update(None, decide)
         except BaseException:
-            session.discard()
+            context.discard()
             raise
         self.discard()
-        self._session, self._mark = session, mark
+        self._context, self._mark = context, mark
         return revision
 
-    def _catch_up(self, journal: Journal) -> tuple[Session, Page]:
+    def _catch_up(self, journal: Journal) -> tuple[LiveContext, Page]:
         start = self._mark.length
         while True:  # At most twice: a page that starts at 0 can always be followed.
             page = journal.read(start)
-            if (session := self._follow(journal, page)) is not None:
-                return session, page
+            if (context := self._follow(journal, page)) is not None:
+                return context, page
             start = 0
 
-    def _follow(self, journal: Journal, page: Page) -> Session | None:
+    def _follow(self, journal: Journal, page: Page) -> LiveContext | None:
         """Bring the instance to the page's end. Return None if that takes earlier rows too."""
-        session = self._session
-        if session is not None and not session.closed and page.follows(self._mark):
+        context = self._context
+        if context is not None and not context.closed and page.follows(self._mark):
             if not page.rows:
-                return session
+                return context
             messages = journal.decode(page)
             self._mark = _NOWHERE
             # If the fault is the message's, the replay meets it again and names it.
             with suppress(ContextError, TrapError, MessageError):
-                session.extend(messages)
+                context.extend(messages)
                 self._mark = page.mark
-                return session
+                return context
         self.discard()
         if page.start:
             return None
-        self._session = replay(self._component, journal.decode(page), journal)
+        self._context = replay(self._component, journal.decode(page), journal)
         self._mark = page.mark
-        return self._session
+        return self._context
 
     def _may_have_leaked(self, error: TrapError) -> bool:
         if isinstance(error, LimitError):

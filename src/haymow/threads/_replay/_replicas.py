@@ -23,7 +23,7 @@ class Key(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Entry:
+class _Slot:
     replica: Replica
     lock: threading.RLock = field(default_factory=threading.RLock)
     in_call: bool = False
@@ -39,7 +39,7 @@ class Replicas:
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self._entries: OrderedDict[Key, _Entry] = OrderedDict()
+        self._entries: OrderedDict[Key, _Slot] = OrderedDict()
 
     def check_open(self) -> None:
         if self._closed:
@@ -50,7 +50,7 @@ class Replicas:
         with self._lock:
             entry = self._entries.get(key)
             if entry is None:
-                entry = self._entries[key] = _Entry(Replica(key.component))
+                entry = self._entries[key] = _Slot(Replica(key.component))
             self._entries.move_to_end(key)
             entry.users += 1
         try:

@@ -12,7 +12,7 @@ from haymow.messages import Message
 T = TypeVar("T")
 
 
-class Session:
+class LiveContext:
     """What a `Context` and a thread's replica are made of. It is safe to share between threads."""
 
     def __init__(self, instance: ComponentInstance) -> None:
@@ -34,7 +34,9 @@ class Session:
         return self._instance.accepted
 
     def extend(self, messages: list[Message], *, is_history: bool = False) -> None:
-        """With `is_history`, the next read reuses these objects instead of the last view's."""
+        """Push in order. With `is_history`, the next read returns these very objects for the
+        messages that are unchanged, which saves decoding them.
+        """
         version = self._instance.version
         raws = [to_wit(message, version) for message in messages]
         self._call(self._instance.push, raws, messages if is_history else ())

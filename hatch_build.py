@@ -15,9 +15,8 @@ OUTPUT = ROOT / "src" / "haymow" / "_builtin"
 
 # name: (folder in components/, interface version)
 BUILT_INS = {
-    "in-memory": ("in-memory", "0.0.65"),
+    **{file.parent.name: (file.parent.name, "0.0.65") for file in ROOT.glob("components/*/*.toml")},
     "in-memory-0.0.60": ("in-memory", "0.0.60"),
-    "window": ("window", "0.0.65"),
 }
 
 

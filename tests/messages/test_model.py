@@ -149,3 +149,22 @@ def test_a_message_has_a_json_schema():
 def test_errors_can_be_pickled(error):
     copied = pickle.loads(pickle.dumps(error))
     assert (type(copied), str(copied), vars(copied)) == (type(error), "a", vars(error))
+
+
+@pytest.mark.parametrize(
+    ("message", "update", "final"),
+    [
+        (Message.assistant("Done."), {"content": ToolCall(name="f")}, False),
+        (Message.assistant("Done."), {"role": "user"}, False),
+        (Message.user("Done."), {"role": "assistant"}, True),
+        (Message.assistant("Wait.", ToolCall(name="f")), {"content": "Done."}, True),
+        (Message.assistant("Done.", final=True), {"content": ToolCall(name="f")}, False),
+        (Message.assistant("Looking.", final=False), {"content": "Still looking."}, False),
+        (Message.assistant(ToolCall(name="f"), final=True), {"role": "user"}, True),
+        (Message.assistant("Done."), {"content": ToolCall(name="f"), "final": True}, True),
+        (Message.assistant("Looking.", final=False), {"labels": ["a"]}, False),
+    ],
+)
+def test_a_default_final_follows_a_copys_content_and_a_chosen_one_stays(message, update, final):
+    for source in message, Message.model_validate_json(message.model_dump_json()):
+        assert source.model_copy(update=update).final is final

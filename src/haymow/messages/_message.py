@@ -81,6 +81,18 @@ class Message(Model):
     def tool(cls, *content: str | Part, **options: Unpack[_Options]) -> Self:
         return cls(role=Role.TOOL, content=content, **options)
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a validated copy with some fields changed.
+
+        A `final` that was only the default follows a new `role` or `content`. One that differed
+        from the default was somebody's choice, and stays.
+        """
+        fields = dict(self.__dict__)
+        changes = update or {}
+        if ("role" in changes or "content" in changes) and self.final == _is_answer(fields):
+            del fields["final"]
+        return self.model_validate({**fields, **changes})
+
     @property
     def text(self) -> str:
         """The `Text` parts, joined."""

@@ -9,6 +9,7 @@ from haymow._conversion._content import (
     result_parts,
     write_content,
 )
+from haymow._conversion._editing import map_parts, same, with_content, without_field
 from haymow._conversion._extra import Extras, Json, Kept, checksum, guard, overlay
 from haymow._conversion._media import (
     ANY_IMAGE,
@@ -26,7 +27,7 @@ from haymow._conversion._media import (
     to_file_data,
     to_url,
 )
-from haymow._conversion._pairing import Entry, Rules, arrange, mark_unpaired
+from haymow._conversion._pairing import arrange, mark_unpaired, pair
 from haymow._conversion._reading import (
     ItemError,
     as_list,
@@ -40,10 +41,13 @@ from haymow._conversion._reading import (
     prune,
     read_each,
     read_list,
+    refuse_other_replies,
     take,
     take_text,
 )
+from haymow._conversion._repairs import repair
 from haymow._conversion._report import EncodeReport, FormatWarning
+from haymow._conversion._rules import Entry, Rules
 
 __all__ = [
     "ANY_IMAGE",
@@ -75,22 +79,29 @@ __all__ = [
     "is_image",
     "is_web",
     "kind_of",
+    "map_parts",
     "mark_unpaired",
     "member",
     "need",
     "need_role",
     "overlay",
     "own_block",
+    "pair",
     "plain",
     "prune",
     "read_content",
     "read_each",
     "read_list",
+    "refuse_other_replies",
+    "repair",
     "result_parts",
+    "same",
     "stand_in",
     "take",
     "take_text",
     "to_file_data",
     "to_url",
+    "with_content",
+    "without_field",
     "write_content",
 ]

@@ -2,8 +2,11 @@
 
 import base64
 import re
+from typing import Any
 
 from _haymow_wire.values import to_base64
+from haymow._conversion._editing import entry_of, with_entry
+from haymow._conversion._extra import Extras
 from haymow._conversion._report import EncodeReport
 from haymow.messages import Blob, Link, Opaque, Part, Reasoning, Resource, Text, Tools
 
@@ -23,6 +26,13 @@ _SIGNATURES = {
     rb"RIFF....WAVE": "audio/wav",
     rb"ID3|\xff[\xfb\xf3\xf2]": "audio/mpeg",
     rb"%PDF-": PDF,
+    # Few providers take these, and they are often passed off as one of the above.
+    rb"BM....\0\0\0\0": "image/bmp",
+    rb"II\*\0|MM\0\*": "image/tiff",
+    rb"....ftyphei[cx]": "image/heic",
+    rb"....ftypavif": "image/avif",
+    rb"fLaC\0": "audio/flac",
+    rb"OggS\0": "audio/ogg",
 }
 _SUFFIXES = {r"png|jpe?g|gif|webp": ANY_IMAGE, r"pdf": PDF}
 
@@ -110,6 +120,33 @@ def identified(part: Part) -> Part:
         stated = _sniff(part.data) if isinstance(part, Blob) else _guess(part.uri)
     stated = _ALIASES.get(stated, stated)
     return part if stated == part.mime_type else part.model_copy(update={"mime_type": stated})
+
+
+def with_true_type(part: Part, extras: Extras, report: EncodeReport) -> Part:
+    """Return inline media under the type of its bytes, where they plainly say another."""
+    if part.type not in ("blob", "link", "resource"):
+        return part
+    blob = identified(part)
+    # Any other type may be a kind of file that only starts like one of these.
+    if not isinstance(blob, Blob) or blob.mime_type not in (ANY_IMAGE, *_SIGNATURES.values()):
+        return part
+    stated, entry = blob.mime_type, entry_of(part, extras)
+    if isinstance(part, Blob) and entry.get("type") == "image" and part.mime_type in _ALIASES:
+        stated = part.mime_type  # A block that keeps its own type is written as it is spelled.
+    actual = _sniff(blob.data)
+    if actual in (stated, UNKNOWN):
+        return part
+    report.changed(f"wrote {stated} content as {actual}, which is what its bytes are")
+    corrected = Blob(data=blob.data, mime_type=actual)
+    if entry and actual in IMAGES and stated.startswith("image/"):  # Its block still suits it.
+        return with_entry(corrected, extras, _replaced(entry, stated, actual))
+    return corrected
+
+
+def _replaced(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(item, old, new) for key, item in value.items()}
+    return new if value == old else value
 
 
 def stand_in(part: Part, place: str, report: EncodeReport) -> Text | None:

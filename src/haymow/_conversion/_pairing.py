@@ -7,83 +7,38 @@ a provider would refuse. Two things are never repaired, so that `encode(decode(x
 - What was already odd when it was decoded from the same format, which is marked `$as_is`.
 """
 
-import hashlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from _haymow_wire.values import EMPTY
 from haymow._conversion._content import result_parts
 from haymow._conversion._extra import Extras
+from haymow._conversion._matching import Call, Round, made_up_id, match, replacement_id
+from haymow._conversion._repairs import mark_faulty, repair
 from haymow._conversion._report import EncodeReport
+from haymow._conversion._rules import Entry, Rules
 from haymow.messages import Blob, Link, Message, Part, Resource, Role, Text, ToolCall, ToolResult
 
 _NO_RESULT = "Error: this call has no result."
 _LONGEST_NAME = 128  # The Responses API's limit. Anthropic's is 200.
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What one target demands of calls and results."""
-
-    extras: Extras
-    id_pattern: str = r"(?s).+"
-    unique_in: Literal["round", "request"] | None = None
-    """Where no two calls may share an id."""
-    plain_names: bool = True
-    any_provider: bool = False
-    """The target is a framework, so a call that it did not make has to suit every provider."""
-    adjacent: bool = True
-    """Results come directly after their calls."""
-    ordered: bool = False
-    """Results come in the order of their calls."""
-
-
 _EVERY_PROVIDER = Rules(Extras(""), id_pattern=r"[a-zA-Z0-9_-]{1,40}", unique_in="request")
 
 
-@dataclass(eq=False)
-class Entry:
-    """A message, or a piece of one. Calls are the assistant's, and each result is on its own."""
-
-    role: Role
-    parts: list[Part]
-    extra: Mapping[str, Any] = field(default_factory=dict)
-    final: bool = False
-
-    @property
-    def result(self) -> ToolResult | None:
-        return self.parts[0] if self.parts and isinstance(self.parts[0], ToolResult) else None
-
-
-@dataclass(eq=False)
-class _Call:
-    part: ToolCall
-    entry: Entry
-    index: int
-    round: "_Round"
-    answer: Entry | None = None
-    late: bool = False
-
-
-@dataclass(eq=False)
-class _Round:
-    """The calls of consecutive assistant entries, up to the last tool entry directly after them."""
-
-    calls: list[_Call] = field(default_factory=list)
-    end: int = 0
-
-
 def arrange(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> list[Entry]:
+    """Return the conversation as the target takes it: repaired, and then paired."""
+    return pair(repair(messages, rules, report), rules, report)
+
+
+def pair(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> list[Entry]:
     """Return the conversation with every call answered in its place, and every result asked for."""
     return _Pairing(messages, rules, report).arrange()
 
 
 def mark_unpaired(messages: list[Message], rules: Rules) -> list[Message]:
-    """Mark the calls and results of freshly decoded messages that `arrange` would change."""
+    """Mark whatever `arrange` would change in freshly decoded messages."""
     pairing = _Pairing(messages, rules, EncodeReport(rules.extras.format))
     pairing.arrange()
     odd = set(map(id, pairing.changed))
@@ -94,7 +49,7 @@ def mark_unpaired(messages: list[Message], rules: Rules) -> list[Message]:
         parts = [rules.extras.mark(p, as_is=True) if id(p) in odd else p for p in message.content]
         return message.model_copy(update={"content": parts})
 
-    return list(map(marked, messages)) if odd else messages
+    return mark_faulty(list(map(marked, messages)) if odd else messages, rules)
 
 
 def _split(message: Message) -> Iterator[Entry]:
@@ -119,27 +74,18 @@ def _split(message: Message) -> Iterator[Entry]:
             extra = EMPTY
 
 
-def _made_up_id(*seed: str) -> str:
-    # From the call alone, so that ids stay put, and prompt caches warm, as a window slides.
-    return "call_" + hashlib.sha256("\0".join(seed).encode()).hexdigest()[:20]
-
-
-def _may_answer(result: ToolResult, call: ToolCall) -> bool:
-    # An open call that went out under a made-up id is answered under that one.
-    return not (result.call_id and call.id) or result.call_id == _made_up_id(call.id)
-
-
 class _Pairing:
     def __init__(self, messages: Sequence[Message], rules: Rules, report: EncodeReport) -> None:
         self.changed: list[Part] = []
         self._rules = rules
         self._report = report
         self._entries = [entry for message in messages for entry in _split(message)]
-        self._rounds: list[_Round] = []
-        self._asked_by: dict[Entry, _Call] = {}
+        self._rounds = match(self._entries, rules)
+        self._calls = [call for round in self._rounds for call in round.calls]
+        self._asked_by = {call.answer: call for call in self._calls if call.answer}
+        self._updates = {entry for call in self._calls for entry in call.updates}
 
     def arrange(self) -> list[Entry]:
-        self._match()
         self._name()
         return self._order()
 
@@ -148,45 +94,11 @@ class _Pairing:
         self.changed.append(part)
         return not self._rules.extras.of(part.extra).marked("as_is")
 
-    def _match(self) -> None:
-        waiting: dict[str, tuple[_Round, list[_Call]]] = {}
-        current = _Round(end=-2)
-        for at, entry in enumerate(self._entries):
-            follows = current.end == at - 1
-            if entry.role is Role.ASSISTANT:
-                if not follows or self._entries[at - 1].role is not Role.ASSISTANT:
-                    current = _Round(end=-2)
-                for index, part in enumerate(entry.parts):
-                    if isinstance(part, ToolCall):
-                        if not current.calls:
-                            self._rounds.append(current)
-                        current.calls.append(call := _Call(part, entry, index, current))
-                        # Some servers use the same ids in every round.
-                        if part.id not in waiting or waiting[part.id][0] is not current:
-                            waiting[part.id] = (current, [])
-                        waiting[part.id][1].append(call)
-                if current.calls:
-                    current.end = at
-            elif entry.role is Role.TOOL:
-                if follows:
-                    current.end = at
-                if result := entry.result:
-                    if result.call_id in waiting and result.call_id:
-                        round, calls = waiting[result.call_id]
-                    else:
-                        round = current
-                        calls = [c for c in current.calls if _may_answer(result, c.part)]
-                        calls.sort(key=lambda call: call.part.name != result.name)
-                    if found := next((call for call in calls if call.answer is None), None):
-                        found.answer, found.late = entry, round.end != at
-                        self._asked_by[entry] = found
-
     def _name(self) -> None:
-        calls = [call for round in self._rounds for call in round.calls]
-        given = {call.part.id for call in calls}
-        used: dict[str, _Round] = {}
+        given = {call.part.id for call in self._calls}
+        used: dict[str, Round] = {}
         repeats = Counter[str]()
-        for call in calls:
+        for call in self._calls:
             part, rules = call.part, self._rules
             if rules.any_provider and not rules.extras.of(call.entry.extra).present:
                 rules = _EVERY_PROVIDER
@@ -196,7 +108,7 @@ class _Pairing:
                 or (rules.unique_in == "round" and used[part.id] is call.round)
             )
             if repeated or not re.fullmatch(rules.id_pattern, part.id):
-                base = _made_up_id(part.id) if part.id else _made_up_id(part.name, part.arguments)
+                base = replacement_id(part)
                 while "id" not in update or update["id"] in given:
                     repeats[base] += 1
                     update["id"] = base if repeats[base] == 1 else f"{base}_{repeats[base]}"
@@ -213,18 +125,25 @@ class _Pairing:
                 call.entry.parts[call.index] = part.model_copy(update=update)
             call_id = self._id_of(call)
             used[call_id] = call.round
-            if call.answer:
-                self._address(call.answer, call_id, follow=call_id != part.id)
+            # Where the ids go out as they came, the guess has changed nothing.
+            committed = call_id != part.id or self._rules.ordered
+            for entry in (call.answer, *call.updates) if call.answer else ():
+                committed |= self._address(entry, call_id, follow=call_id != part.id)
+            if committed and call.round.guessed:
+                self._report.changed(
+                    "guessed from their order which result answers which call, since no id says"
+                )
 
-    def _id_of(self, call: _Call) -> str:
+    def _id_of(self, call: Call) -> str:
         part = call.entry.parts[call.index]
         assert isinstance(part, ToolCall)
         return part.id
 
-    def _address(self, entry: Entry, call_id: str, *, follow: bool = False) -> None:
+    def _address(self, entry: Entry, call_id: str, *, follow: bool = False) -> bool:
         result = entry.result
         if result and result.call_id != call_id and (self._may_change(result) or follow):
             entry.parts[0] = result.model_copy(update={"call_id": call_id})
+        return entry.result is not result
 
     def _order(self) -> list[Entry]:
         only_results = all(entry.role is Role.TOOL for entry in self._entries)
@@ -241,12 +160,14 @@ class _Pairing:
                 arranged += strays
                 strays.clear()
             result = entry.result
-            if result is None or entry in self._asked_by:
+            if entry in self._updates:
+                self._place_update(entry, arranged)
+            elif result is None or entry in self._asked_by:
                 if entry not in moved:
                     arranged.append(entry)
             elif only_results and result.call_id:
                 if not re.fullmatch(self._rules.id_pattern, result.call_id):
-                    self._address(entry, _made_up_id(result.call_id))
+                    self._address(entry, made_up_id(result.call_id))
                 arranged.append(entry)
             elif self._may_change(result):
                 strays.append(self._as_user(result))
@@ -256,7 +177,18 @@ class _Pairing:
                 self._close(ends[at], arranged, moved)
         return arranged + strays
 
-    def _close(self, round: _Round, arranged: list[Entry], moved: set[Entry]) -> None:
+    def _place_update(self, entry: Entry, arranged: list[Entry]) -> None:
+        """A later result for an open call may come in any user's turn, but has to open it."""
+        at = len(arranged)
+        while arranged[at - 1].role not in (Role.ASSISTANT, Role.TOOL):
+            at -= 1
+        if at < len(arranged) and self._may_change(entry.parts[0]):
+            self._report.changed("moved a result to the start of its turn")
+            arranged.insert(at, entry)
+        else:
+            arranged.append(entry)
+
+    def _close(self, round: Round, arranged: list[Entry], moved: set[Entry]) -> None:
         calls = list(round.calls)
         if round.end == len(self._entries) - 1:
             # Its results may be yet to come. Only a gap among ordered ones has to be filled.

@@ -1,6 +1,7 @@
 """Taking a provider's JSON apart, with errors that say where it is wrong."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import io
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -23,6 +24,9 @@ _KINDS = {
 }
 # The SDKs' `parse` methods add these to a response. They repeat its text, and no API takes them.
 _CLIENT_SIDE = ("parsed", "parsed_arguments", "parsed_output")
+_EVENTS = ("response.", "message_start", "message_delta", "message_stop", "content_block_")
+# The SDKs leave out a field that holds one of these.
+_NOT_GIVEN = ("NotGiven", "Omit")
 
 
 class ItemError(MessageError):
@@ -45,7 +49,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         if not all(isinstance(key, str) for key in value):
             raise MessageError("the keys of a JSON object must be strings.")
-        return {key: plain(item) for key, item in value.items()}
+        return {k: plain(v) for k, v in value.items() if type(v).__name__ not in _NOT_GIVEN}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, Message):
@@ -58,6 +62,8 @@ def plain(value: Any) -> Any:
             exclude=_client_side(value),
             warnings=False,  # The SDKs don't validate, so a newer API's values are no fault.
         )
+    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray | Set | io.IOBase):
+        return [plain(item) for item in value]  # The SDKs take a generator for any list.
     return value
 
 
@@ -74,6 +80,7 @@ def _client_side(value: object) -> dict[Any, Any]:
 
 def as_list(data: object) -> list[Any]:
     """Let one message stand for a list of one."""
+    refuse_other_replies(data)
     if isinstance(data, Mapping) and data.keys().isdisjoint({"role", "type"}):
         for key in "messages", "input":
             if key in data:
@@ -84,6 +91,22 @@ def as_list(data: object) -> list[Any]:
         hint = " Parse JSON text with json.loads() first." if isinstance(data, str | bytes) else ""
         raise MessageError(f"Expected a list of messages, not {kind_of(data)}.{hint}")
     return list(data)
+
+
+def refuse_other_replies(data: object) -> None:
+    """Name the replies of an API that hold no conversation, or only a piece of one."""
+    if member(data, "role") is not None:
+        return
+    kind = member(data, "type")
+    if isinstance(kind, str) and kind.startswith(_EVENTS):
+        raise MessageError("This is one event of a stream. Decode the finished response.")
+    error = data if kind == "error" and not member(data, "error") else member(data, "error")
+    if kind in ("error", None) and error:
+        said = str(member(error, "message") or error)[:200]
+        raise MessageError(f"This is an error from the API, and holds no message: {said!r}")
+    if kind is None and isinstance(member(data, "data"), list):
+        # Its order depends on how it was asked for, and is often the newest first.
+        raise MessageError("This is one page of a list. Pass all the items, the oldest first.")
 
 
 def member(data: object, name: str) -> Any:

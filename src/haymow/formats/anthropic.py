@@ -3,8 +3,11 @@
 Tool results, which Anthropic puts in the user's turn, become a message with the role `tool`.
 """
 
+import io
 import itertools
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -20,7 +23,6 @@ from haymow._conversion import (
     Kept,
     Rules,
     arguments_of,
-    arrange,
     as_list,
     checksum,
     enclose,
@@ -36,10 +38,13 @@ from haymow._conversion import (
     need_role,
     overlay,
     own_block,
+    pair,
     plain,
     prune,
     read_content,
     read_each,
+    refuse_other_replies,
+    repair,
     result_parts,
     stand_in,
     take,
@@ -47,6 +52,7 @@ from haymow._conversion import (
     write_content,
 )
 from haymow.errors import MessageError
+from haymow.formats._anthropic_repairs import drop_declined_blocks, is_inline, place_inline_system
 from haymow.messages import (
     Blob,
     Link,
@@ -65,8 +71,15 @@ from haymow.messages import (
 __all__ = ["decode", "encode"]
 
 _EXTRAS = Extras("anthropic")
-_RULES = Rules(_EXTRAS, id_pattern=r"[a-zA-Z0-9_-]+", unique_in="request")
+_RULES = Rules(
+    _EXTRAS,
+    id_pattern=r"[a-zA-Z0-9_-]+",
+    unique_in="request",
+    is_interim=lambda result: bool(_EXTRAS.of(result.extra).choice("status", ["running"])),
+    repairs=(drop_declined_blocks, place_inline_system),
+)
 _ROLES = ("user", "assistant", "system")
+_SYSTEM_FIELDS = {"output_config", "clear_at"}
 _MEDIA = ("image", "document")
 _DERIVED = ("citations", "parsed_output")
 
@@ -77,9 +90,10 @@ def decode(data: Iterable[Any]) -> list[Message]:
     Also takes a bare list of messages, the SDK's objects, or a whole response.
     """
     messages = []
+    refuse_other_replies(data)
     if isinstance(data, Mapping) and "role" not in data:
-        if "system" in data:
-            messages.append(_read_system({"system": plain(data["system"])}))
+        if "system" in data and (system := plain({"system": data["system"]})):
+            messages.append(_read_system(system))
         if "messages" not in data:
             raise MessageError('Expected {"system": ..., "messages": [...]}, with "messages".')
         data = data["messages"]
@@ -104,23 +118,29 @@ def encode(messages: Iterable[MessageLike]) -> dict[str, Any]:
     """
     checked = as_messages(messages)
     report = EncodeReport(_EXTRAS.format)
-    system: list[Entry] = []
+    system: list[Message] = []
     conversation: list[Message] = []
     for message in checked:
-        inline = _EXTRAS.of(message.extra).marked("separate") or any(
-            isinstance(part, ToolCall | ToolResult) for part in message.content
-        )
-        if message.role is not Role.SYSTEM or inline:
+        if not _is_instruction(message):
             conversation.append(message)
             continue
         if conversation:
             report.changed("moved a later system message up into system")
-        system.append(Entry(Role.SYSTEM, list(message.content), message.extra))
+        system.append(message)
+    repaired = repair([*system, *conversation], _RULES, report)
+    system = list(itertools.takewhile(_is_instruction, repaired))
     request = _write_system(system, report)
-    request["messages"] = _write_turns(arrange(conversation, _RULES, report), report)
+    request["messages"] = _write_turns(pair(repaired[len(system) :], _RULES, report), report)
     report.foreign_fields(checked)
     report.warn()
     return request
+
+
+def _is_instruction(message: Message) -> bool:
+    """Whether a message belongs in the request's `system`."""
+    if message.role is not Role.SYSTEM or is_inline(message, _EXTRAS):
+        return False
+    return not (message.calls or message.results)
 
 
 def _is_response(item: object) -> bool:
@@ -152,13 +172,13 @@ def _read_system(fields: Json) -> Message:
 def _read_turn(item: Json) -> tuple[Role, Message, *tuple[Message, ...]]:
     role = Role(need_role(item, _ROLES))
     del item["role"]
-    if "content" not in item:
+    if "content" not in item and not (role is Role.SYSTEM and item.keys() <= _SYSTEM_FIELDS):
         raise MessageError('"content" is missing.')
     parts, marks = _read_content(item, "content", role)
     last_other = max((i for i, p in enumerate(parts) if not isinstance(p, ToolCall)), default=0)
     for index, part in enumerate(parts[:last_other]):
         if isinstance(part, ToolCall):
-            parts[index] = _EXTRAS.mark(part, as_is=True)
+            parts[index] = _EXTRAS.mark(part, in_place=True)
     runs = itertools.groupby(parts, lambda p: Role.TOOL if isinstance(p, ToolResult) else role)
     (first_role, first), *rest = [(role, list(run)) for role, run in runs] or [(role, [])]
     extra = _EXTRAS.keep(item, empty=not parts, **marks)
@@ -170,8 +190,22 @@ def _read_turn(item: Json) -> tuple[Role, Message, *tuple[Message, ...]]:
 
 
 def _read_content(fields: Json, key: str, role: Role) -> tuple[list[Any], Json]:
-    parts, marks = read_content(fields, key, lambda block: _read_block(block, role))
+    declined = set(map(id, _declined_calls(fields.get(key))))
+
+    def read(block: Json) -> Sequence[Part]:
+        if id(block) in declined:
+            return [Opaque(extra=_EXTRAS.keep(block))]
+        return _read_block(block, role)
+
+    parts, marks = read_content(fields, key, read)
     return [_EXTRAS.mark(p, as_is=True) if _is_blank(p) else p for p in parts], marks
+
+
+def _declined_calls(content: object) -> list[object]:
+    """The calls of a model that then declined, before another took over. Nobody may run them."""
+    blocks = content if isinstance(content, list) else []
+    last = max((at for at, b in enumerate(blocks) if member(b, "type") == "fallback"), default=0)
+    return [block for block in blocks[:last] if member(block, "type") == "tool_use"]
 
 
 def _is_blank(part: Part) -> bool:
@@ -193,8 +227,10 @@ def _read_block(block: Json, role: Role) -> Sequence[Part]:
     if kind == "tool_use" and role is Role.ASSISTANT:
         del block["type"]
         call_id, name = take_text(block, "id"), take(block, "name", str)
-        arguments = take(block, "input", dict)
-        return [ToolCall(id=call_id, name=name, arguments=arguments, extra=_EXTRAS.keep(block))]
+        blank = block.get("input") is None
+        arguments = "" if blank else take(block, "input", dict)
+        extra = _EXTRAS.keep(block, blank=blank)
+        return [ToolCall(id=call_id, name=name, arguments=arguments, extra=extra)]
     if kind == "tool_result" and role is Role.USER:
         return [_read_result(block)]
     if kind == "search_result" and (parts := _read_enclosed(block, block)):
@@ -207,12 +243,17 @@ def _read_block(block: Json, role: Role) -> Sequence[Part]:
 def _read_result(block: Json) -> ToolResult:
     del block["type"]
     call_id = take_text(block, "tool_use_id")
-    is_error = block.get("is_error") is True and block.pop("is_error")
+    failed = block.get("status") == "failed" and "is_error" not in block
+    is_error = failed or block.get("is_error") is True
+    if failed:
+        del block["status"]
+    elif is_error and "status" not in block:
+        del block["is_error"]
     odd = is_error and not _is_all_text(block.get("content"))
     parts, marks = _read_content(block, "content", Role.TOOL)
     if odd:
         parts = [_EXTRAS.mark(part, as_is=True) for part in parts]
-    extra = _EXTRAS.keep(block, **marks)
+    extra = _EXTRAS.keep(block, status=failed, **marks)
     return ToolResult(call_id=call_id, content=parts, is_error=is_error, extra=extra)
 
 
@@ -230,7 +271,7 @@ def _read_source(block: Json, source: Json, role: Role) -> Sequence[Part]:
     if form == "url":
         mime_type = ANY_IMAGE if kind == "image" else PDF
         part = Link(uri=take(source, "url", str), mime_type=mime_type)
-    elif form == "base64" and (data := from_base64(source.get("data"))) is not None:
+    elif form == "base64" and (data := _read_data(source.get("data"))) is not None:
         del source["data"]
         part = Blob(data=data, mime_type=take(source, "media_type", str))
     else:
@@ -240,6 +281,19 @@ def _read_source(block: Json, source: Json, role: Role) -> Sequence[Part]:
     if kind == _usual_type(part, role) == _usual_type(identified(part), role):
         del block["type"]
     return [part.model_copy(update={"extra": _EXTRAS.keep(block)}) if block else part]
+
+
+def _read_data(data: object) -> bytes | None:
+    """In place of base64, the SDK also takes a `Path` or an open file. A string is never a path."""
+    if not isinstance(data, os.PathLike | io.IOBase):
+        return from_base64(data)
+    try:
+        read = Path(data).read_bytes() if isinstance(data, os.PathLike) else data.read()
+    except (OSError, ValueError) as error:
+        raise MessageError(f'the file in "data" cannot be read ({error}).') from None
+    if not isinstance(read, bytes):
+        raise MessageError('the file in "data" is open as text. Open it with the mode "rb".')
+    return read
 
 
 def _read_enclosed(block: Json, holder: Json) -> Sequence[Part]:
@@ -270,9 +324,9 @@ def _usual_type(part: Part, role: Role) -> str | None:
     return None
 
 
-def _write_system(entries: list[Entry], report: EncodeReport) -> Json:
-    blocks = [block for e in entries for block in _write_blocks(e.parts, Role.SYSTEM, report)]
-    kept = _EXTRAS.of(entries[0].extra if entries else {})
+def _write_system(messages: list[Message], report: EncodeReport) -> Json:
+    blocks = [block for m in messages for block in _write_blocks(m.content, Role.SYSTEM, report)]
+    kept = _EXTRAS.of(messages[0].extra if messages else {})
     if not blocks and not kept.marked("empty"):
         return {}
     return write_content("system", blocks, kept)
@@ -330,7 +384,7 @@ def _without_stranded_thinking(entries: list[Entry], report: EncodeReport) -> li
 def _calls_last(parts: list[Part]) -> tuple[Sequence[Part], Sequence[Part]]:
     """The API wants nothing between calls and the turn with their results."""
     calls = [part for part in parts if isinstance(part, ToolCall)]
-    if any(_EXTRAS.of(call.extra).marked("as_is") for call in calls):
+    if any(_EXTRAS.of(c.extra).marked(mark) for c in calls for mark in ("in_place", "as_is")):
         return parts, ()
     return [part for part in parts if not isinstance(part, ToolCall)], calls
 
@@ -404,7 +458,8 @@ def _write_call(call: ToolCall, kept: Kept, report: EncodeReport) -> Json:
         report.changed('put arguments that are not a JSON object under the key "INVALID_JSON"')
         arguments = {"INVALID_JSON": call.arguments}
     block: Json = {"type": "tool_use", "id": call.id} if call.id else {"type": "tool_use"}
-    return overlay(block | {"name": call.name}, kept.fields()) | {"input": arguments}
+    block = overlay(block | {"name": call.name}, kept.fields())
+    return block if kept.marked("blank") and not call.arguments else block | {"input": arguments}
 
 
 def _write_result(result: ToolResult, kept: Kept, report: EncodeReport) -> Json:
@@ -415,8 +470,12 @@ def _write_result(result: ToolResult, kept: Kept, report: EncodeReport) -> Json:
     # The API refuses an error with no content.
     block |= write_content("content", blocks, kept, empty="Error" * result.is_error)
     as_is = any(_EXTRAS.of(part.extra).marked("as_is") for part in result.content)
+    fields = kept.fields()
+    came_with_both = fields.get("is_error") is True and fields.pop("is_error")
     if result.is_error and (as_is or _is_all_text(blocks)):
-        block["is_error"] = True
+        block |= {"status": "failed"} if kept.marked("status") else {"is_error": True}
+        if not came_with_both:  # The API refuses `status` beside `is_error`.
+            fields.pop("status", None)
     elif result.is_error:  # The API takes only text in an error.
         report.left_out("a result's is_error, and kept its content")
-    return overlay(block, kept.fields())
+    return overlay(block, fields)

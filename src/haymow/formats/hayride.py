@@ -17,11 +17,12 @@ from haymow._conversion import (
     Kept,
     Rules,
     arguments_of,
-    arrange,
     as_list,
     expect,
+    map_parts,
     need_role,
     overlay,
+    pair,
     read_each,
     read_list,
     take,
@@ -30,6 +31,7 @@ from haymow.errors import MessageError
 from haymow.formats import _go_json
 from haymow.formats._go_json import Spelling
 from haymow.messages import (
+    Link,
     Message,
     MessageLike,
     Opaque,
@@ -57,9 +59,13 @@ def encode(messages: Iterable[MessageLike]) -> list[Any]:
     """Return Hayride's JSON. What it cannot carry is reported by a `FormatWarning`."""
     checked = as_messages(messages)
     report = EncodeReport("hayride", own=_EXTRAS.format)
+    checked = map_parts(checked, lambda part: _as_link_if_empty(part, report))
     if any(_has_id(part) for message in checked for part in message.content):
         report.left_out("call ids, and put results in the order of their calls")
-        entries = arrange(checked, _RULES, report)
+        entries = pair(checked, _RULES, report)
+    elif _names_disagree_with_order(checked):
+        report.changed("put results in the order of their calls")
+        entries = pair(checked, _RULES, report)
     else:
         entries = [Entry(m.role, list(m.content), m.extra, m.final) for m in checked]
     if any(message.labels or message.principal is not None for message in checked):
@@ -74,6 +80,22 @@ def _has_id(part: Part) -> bool:
     if isinstance(part, ToolCall):
         return bool(part.id)
     return isinstance(part, ToolResult) and bool(part.call_id)
+
+
+def _names_disagree_with_order(messages: list[Message]) -> bool:
+    calls = (call for message in messages for call in message.calls)
+    results = (result for message in messages for result in message.results)
+    return any(r.name not in ("", call.name) for call, r in zip(calls, results, strict=False))
+
+
+def _as_link_if_empty(part: Part, report: EncodeReport) -> Part:
+    """Go reads a resource only if it has text or bytes."""
+    if part.type != "resource" or part.text is not None or part.data is not None:
+        return part
+    if not (part.uri or part.name or part.title):
+        return part
+    report.changed("wrote a resource that has no body as a link")
+    return Link(uri=part.uri, name=part.name or part.title, mime_type=part.mime_type)
 
 
 def _read_message(item: Json) -> Message:

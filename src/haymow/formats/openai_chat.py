@@ -46,6 +46,7 @@ from haymow._conversion import (
     write_content,
 )
 from haymow.errors import MessageError
+from haymow.formats._openai_repairs import CHAT_REPAIRS
 from haymow.messages import (
     Blob,
     Link,
@@ -64,7 +65,7 @@ from haymow.messages import (
 __all__ = ["decode", "encode"]
 
 _EXTRAS = Extras("openai_chat")
-_RULES = Rules(_EXTRAS, id_pattern=r"(?s).{1,40}", unique_in="round")
+_RULES = Rules(_EXTRAS, id_pattern=r"(?s).{1,40}", unique_in="round", repairs=CHAT_REPAIRS)
 _ROLES = {
     "user": Role.USER,
     "assistant": Role.ASSISTANT,
@@ -125,19 +126,30 @@ def _read_message(item: Json) -> Message:
     role = _ROLES[spelled]
     if spelled == role:
         del item["role"]
-    if "content" not in item and (role is not Role.ASSISTANT or not _INSTEAD_OF_CONTENT & {*item}):
+    if "content" not in item and not _may_lack_content(item, role):
         raise MessageError('"content" is missing.')
-    parts, marks = read_content(item, "content", lambda block: [_read_block(block, role)])
+    stored = role is not Role.TOOL and not item.get("content") and item.get("content_parts")
+    key = "content_parts" if stored and isinstance(stored, list) else "content"
+    parts, marks = read_content(item, key, lambda block: [_read_block(block, role)])
+    marks["content_parts"] = key != "content"
     if role is Role.TOOL:
         call_id, name = take_text(item, "tool_call_id"), take_text(item, "name")
         extra = _EXTRAS.keep(item, named=bool(name), **marks)
         return Message.tool(ToolResult(content=parts, call_id=call_id, name=name, extra=extra))
     if role is Role.ASSISTANT:
         parts = [*_read_reasoning(item), *parts, *_read_speech(item), *_read_calls(item)]
-        if item.get("content", ()) is None:
+        if key == "content" and item.get(key, ()) is None:
             del item["content"]
     marks["checksum"] = guard(_wording(parts), item, _DERIVED)
     return Message(role=role, content=parts, extra=_EXTRAS.keep(item, empty=not parts, **marks))
+
+
+def _may_lack_content(item: Json, role: Role) -> bool:
+    if item.get("content_parts"):
+        return True
+    # Any other field may be a misspelling of "content".
+    said_nothing = item.keys() <= {"name", "annotations", "id", "content_parts"}
+    return role is Role.ASSISTANT and (said_nothing or not _INSTEAD_OF_CONTENT.isdisjoint(item))
 
 
 def _read_block(block: Json, role: Role) -> Part:
@@ -240,7 +252,8 @@ def _read_call(call: Json) -> ToolCall | Opaque:
     elif isinstance(body.get("arguments"), dict):  # As Ollama writes them.
         arguments, marks["object"] = body.pop("arguments"), True
     else:
-        arguments = take(body, "arguments", str)
+        arguments = take_text(body, "arguments")
+        marks["blank"] = not arguments.strip()
     if call.get("type") == "function":
         del call["type"]
     part = ToolCall(id=take_text(call, "id"), name=name, arguments=arguments)
@@ -281,7 +294,8 @@ def _write_message(entry: Entry, legacy: dict[str, str], report: EncodeReport) -
         return None
     spelled = kept.choice("role", ["developer"]) if role is Role.SYSTEM else None
     empty = None if role is Role.ASSISTANT else ""
-    content = write_content("content", blocks, kept, empty=empty)
+    key = "content_parts" if kept.marked("content_parts") else "content"
+    content = write_content(key, blocks, kept, empty=empty)
     fields = kept.fields_for(_wording(entry.parts), _DERIVED)
     return overlay({"role": spelled or role.value, **content, **beside}, fields)
 
@@ -319,6 +333,8 @@ def _write_call(call: ToolCall, kept: Kept) -> Json:
     body: Json = {"name": call.name}
     if fields.get("type") == "custom" and arguments and isinstance(arguments.get("input"), str):
         kind, body["input"] = "custom", arguments["input"]
+    elif kept.marked("blank") and not call.arguments:
+        kind = "function"
     else:
         as_object = kept.marked("object") and arguments is not None
         kind, body["arguments"] = "function", arguments if as_object else call.arguments

@@ -50,6 +50,7 @@ from haymow._conversion import (
     write_content,
 )
 from haymow.errors import MessageError
+from haymow.formats._openai_repairs import RESPONSES_REPAIRS
 from haymow.messages import (
     Blob,
     Link,
@@ -68,7 +69,14 @@ from haymow.messages import (
 __all__ = ["decode", "encode"]
 
 _EXTRAS = Extras("openai_responses")
-_RULES = Rules(_EXTRAS, id_pattern=r"(?s).{1,64}", unique_in="round", adjacent=False)
+_RULES = Rules(
+    _EXTRAS,
+    id_pattern=r"(?s).{1,64}",
+    unique_in="round",
+    adjacent=False,
+    itemwise=True,
+    repairs=RESPONSES_REPAIRS,
+)
 _ROLES = {
     "user": Role.USER,
     "assistant": Role.ASSISTANT,
@@ -81,6 +89,7 @@ _CALLS = {
     _CUSTOM: ("input",),
     "computer_call": ("action", "actions"),
     "shell_call": ("action",),
+    "local_shell_call": ("action",),
     "apply_patch_call": ("operation",),
 }
 _OUTPUTS = {f"{call}_output": call for call in (_FUNCTION, *_CALLS)}
@@ -100,7 +109,7 @@ _PDF_NAME = {"filename": "document.pdf"}
 
 def decode(data: Iterable[Any]) -> list[Message]:
     """Return one message for each item. Takes JSON, the SDK's objects, or a whole response."""
-    if member(data, "object") == "response":
+    if member(data, "object") in ("response", "response.compaction"):
         data = member(data, "output")
     messages = read_each(as_list(data), _read_item)
     mismatched = _call_kinds(part for message in messages for part in message.content)
@@ -121,6 +130,8 @@ def encode(messages: Iterable[MessageLike]) -> list[Any]:
     report = EncodeReport(_EXTRAS.format)
     entries = arrange(checked, _RULES, report)
     kinds = _call_kinds(part for entry in entries for part in entry.parts)
+    if _FUNCTION in kinds.values():
+        report.changed("wrote a call and its result as a function's, since their kinds disagree")
     written = [pair for entry in entries for pair in _write_entry(entry, kinds, report)]
     items = _without_stranded_reasoning(written, report)
     report.foreign_fields(checked)
@@ -130,7 +141,9 @@ def encode(messages: Iterable[MessageLike]) -> list[Any]:
 
 def _read_item(item: Json) -> Message:
     kind = "message" if item.get("type") is None else need(item, "type", str)
-    is_reference = isinstance(item.get("id"), str) and item.keys() <= {"id", "type"}
+    is_reference = isinstance(item.get("id"), str) and item.keys() <= {"id", "type", "agent"}
+    if kind.startswith("response."):
+        raise MessageError("it is one event of a stream. Decode the finished response.")
     if kind == "message" and not is_reference:
         return _read_message(item)
     if kind == "reasoning":
@@ -141,8 +154,11 @@ def _read_item(item: Json) -> Message:
         return Message.tool(_read_output(item, kind))
     if kind == "image_generation_call" and (image := from_base64(item.get("result"))):
         del item["result"]
-        mime_type = f"image/{item.get('output_format') or 'png'}"
-        return Message.assistant(Blob(data=image, mime_type=mime_type, extra=_EXTRAS.keep(item)))
+        stated = str(item.get("output_format") or "").replace("svg", "svg+xml")
+        blob = Blob(data=image, mime_type=stated and f"image/{stated}", extra=_EXTRAS.keep(item))
+        return Message.assistant(blob if stated else identified(blob))
+    if kind == "configuration_update":  # It holds from here on, as an instruction does.
+        return Message.system(_opaque(item))
     # A window keeps a tool's message together with the assistant's before it.
     role = Role.TOOL if kind.endswith(("_output", "_response")) else Role.ASSISTANT
     return Message(role=_ROLES.get(str(item.get("role")), role), content=_opaque(item))
@@ -238,11 +254,12 @@ def _read_thought(key: str, block: Json) -> Reasoning:
 
 
 def _read_call(item: Json, kind: str) -> ToolCall:
-    call_id, derived = take_text(item, "call_id"), None
+    call_id, derived, blank = take_text(item, "call_id"), None, False
     arguments: str | Json
     if kind == _FUNCTION:
         del item["type"]
-        arguments = take(item, "arguments", str)
+        arguments = take_text(item, "arguments")
+        blank = not arguments.strip()
         derived = guard(arguments, item, ["parsed_arguments"])
     else:
         if kind == _CUSTOM:
@@ -250,12 +267,14 @@ def _read_call(item: Json, kind: str) -> ToolCall:
         arguments = {key: item.pop(key) for key in _CALLS[kind] if key in item}
     name = take(item, "name", str) if kind in (_FUNCTION, _CUSTOM) else kind.removesuffix("_call")
     # The conversation may go on without an async call's result.
-    extra = _EXTRAS.keep(item, as_is=item.get("async") is True, checksum=derived)
+    extra = _EXTRAS.keep(item, as_is=item.get("async") is True, checksum=derived, blank=blank)
     return ToolCall(id=call_id, name=name, arguments=arguments, extra=extra)
 
 
 def _read_output(item: Json, kind: str) -> ToolResult:
-    call_id = take_text(item, "call_id")
+    by_id = kind == "local_shell_call_output" and "call_id" not in item
+    call_id = take_text(item, "id" if by_id else "call_id")
+    name = take_text(item, "name")
     output, structured = item.get("output"), None
     parts: list[Any] = []
     marks: Json = {}
@@ -270,10 +289,11 @@ def _read_output(item: Json, kind: str) -> ToolResult:
         del item["type"]
     return ToolResult(
         call_id=call_id,
+        name=name,
         content=parts,
         structured=structured,
         is_error=item.get("status") == "failed",
-        extra=_EXTRAS.keep(item, **marks),
+        extra=_EXTRAS.keep(item, named=bool(name), id=by_id, **marks),
     )
 
 
@@ -286,9 +306,19 @@ def _call_kinds(parts: Iterable[Part]) -> dict[str, str]:
             calls[part.id] = _call_kind(part)
         elif isinstance(part, ToolResult) and part.call_id in calls:
             asked, answered = calls[part.call_id], _result_kind(part)
-            if asked != answered and not _EXTRAS.of(part.extra).marked("as_is"):
+            suits = asked == answered and _can_hold(answered, part)
+            if not suits and not _EXTRAS.of(part.extra).marked("as_is"):
                 settled[part.call_id] = _CUSTOM if asked == _CUSTOM else _FUNCTION
     return settled
+
+
+def _can_hold(kind: str, result: ToolResult) -> bool:
+    """Whether an output of this kind has a field for what a policy has made of the result."""
+    if kind == "shell_call":
+        return isinstance((result.structured or {}).get("output"), list)
+    if kind in ("local_shell_call", "apply_patch_call"):
+        return [part.type for part in result.content] in ([], ["text"])
+    return True
 
 
 def _call_kind(call: ToolCall) -> str:
@@ -394,7 +424,8 @@ def _write_call(call: ToolCall, kind: str) -> Json:
     if kind in (_FUNCTION, _CUSTOM):
         item["name"] = call.name
     if kind == _FUNCTION:
-        item["arguments"] = call.arguments
+        if call.arguments or not kept.marked("blank"):
+            item["arguments"] = call.arguments
     else:
         arguments = arguments_of(call) or {}
         item |= {key: arguments[key] for key in _CALLS[kind] if key in arguments}
@@ -407,7 +438,10 @@ def _write_output(result: ToolResult, kind: str, report: EncodeReport) -> Json:
     fields = _fields_as(f"{kind}_output", kept.fields())
     item: Json = {"type": f"{kind}_output"}
     if result.call_id:
-        item["call_id"] = result.call_id
+        by_id = kept.marked("id") and kind == "local_shell_call"
+        item["id" if by_id else "call_id"] = result.call_id
+    if kept.marked("named"):
+        item["name"] = result.name
     if result.is_error and fields.get("status") != "failed":
         report.left_out("a result's is_error, and kept its content")
     if kind == "shell_call" and result.structured and "output" in result.structured:

@@ -6,6 +6,7 @@ import warnings
 
 import pytest
 from hypothesis import given, settings, strategies as st
+from langchain_core.messages import AIMessage, HumanMessage
 
 from haymow import Blob, Link, Message, Opaque, Resource, Text, ToolCall, ToolResult
 from haymow._frameworks import langchain, pydantic_ai
@@ -83,6 +84,12 @@ def test_an_interrupted_server_tool_is_left_out(call):
     assert "hosted tool's call that has no result" in told
 
 
+def test_a_later_server_tool_with_the_same_id_does_not_answer_an_interrupted_one():
+    later = [user("Again"), assistant([SEARCH, FOUND]), user("Thanks")]
+    turns, _ = one_at_a_time(anthropic, [user("Q"), assistant([text("A"), SEARCH]), *later])
+    assert turns == [user("Q"), assistant("A"), *later]
+
+
 def test_a_server_tool_may_wait_for_the_next_response():
     turns = [user("Q"), assistant([SEARCH, tool_use("a")]), user([tool_result("a")])]
     turns += [assistant([FOUND, text("A")]), user("Thanks")]
@@ -126,7 +133,10 @@ def test_responses_gets_both_halves_of_a_hosted_tool_or_neither(call, result):
     ("framework", "fields"),
     [
         (langchain, SEARCH),
-        (langchain, {"type": "server_tool_call", "id": "s", "name": "web_search", "args": {}}),
+        (
+            langchain,
+            {"type": "server_tool_call", "id": "srvtoolu_1", "name": "web_search", "args": {}},
+        ),
         (pydantic_ai, {"part_kind": "builtin-tool-call", "tool_call_id": "s", "tool_name": "web"}),
     ],
 )
@@ -136,6 +146,13 @@ def test_a_framework_gets_no_interrupted_server_tool(framework, fields):
     request, told = encoded(framework, [NEXT, reply, NEXT])
     assert "web" not in repr(request)
     assert "hosted tool's call that has no result" in told
+
+
+def test_langchains_translation_of_another_providers_hosted_tool_is_left_whole():
+    call = {"type": "server_tool_call", "id": "tsc_1", "name": "tool_search", "args": {}}
+    result = {"type": "server_tool_result", "tool_call_id": "tso_1", "status": "success"}
+    messages = [HumanMessage("Q"), AIMessage([call, result]), HumanMessage("More")]
+    assert encoded(langchain, langchain.decode(messages)) == (messages, "")
 
 
 def marked(words, **mark):
@@ -317,9 +334,9 @@ _TURNS = [
 @settings(max_examples=200)
 @given(turns=st.lists(st.sampled_from(_TURNS), max_size=8))
 def test_anthropics_turns_in_any_order_are_repaired_or_else_come_back_as_they_were(turns):
-    turns = json.loads(json.dumps([user("Hi"), *turns, user("Go on.")]))
-    for at, turn in enumerate(turns):  # The API gives each of its own calls another id.
-        turns[at] = json.loads(json.dumps(turn).replace('"s"', f'"s{at}"'))
+    turns = [user("Hi"), *turns, user("Go on.")]
+    # The API gives each of its own calls another id.
+    turns = [json.loads(json.dumps(t).replace('"s"', f'"s{at}"')) for at, t in enumerate(turns)]
     check_further_rules["anthropic"]({"messages": one_at_a_time(anthropic, turns)[0]})
 
 

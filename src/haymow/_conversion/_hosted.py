@@ -37,7 +37,8 @@ def drop_unpaired_hosted(
     asked: dict[str, tuple[int, int]] = {}
     waiting: set[str] = set()
     abandoned: set[str] = set()
-    unpaired: set[tuple[int, int]] = set()
+    unanswered: set[tuple[int, int]] = set()
+    unasked: set[tuple[int, int]] = set()
     referenced = has_caller = False
     for at, message in enumerate(messages):
         for index, part in enumerate(message.content):
@@ -49,25 +50,29 @@ def drop_unpaired_hosted(
             elif part.type != "opaque" or not entry:
                 continue
             elif call_id := _id_in(entry, _CALLS.get(_kind(entry))):
+                if call_id in abandoned:  # Some servers use the same ids in every turn.
+                    abandoned.remove(call_id)
+                    unanswered.add(asked[call_id])
                 asked[call_id] = (at, index)
                 waiting.add(call_id)
             elif call_id := _answered_id(entry):
                 waiting.discard(call_id)
                 abandoned.discard(call_id)
                 if call_id not in asked and not referenced:
-                    report.left_out("a hosted tool's result whose call is gone")
-                    unpaired.add((at, index))
+                    unasked.add((at, index))
             elif _kind(entry) in ("item_reference", ""):
                 referenced = True  # It may stand for any call.
         # Until the user speaks again, the result may come with the next response.
         if message.role in (Role.USER, Role.UNKNOWN):
             abandoned |= waiting
             waiting = set()
-    if abandoned:
+    unanswered |= {asked.pop(call_id) for call_id in abandoned}
+    if unanswered:
         report.left_out("a hosted tool's call that has no result")
-        unpaired |= {asked.pop(call_id) for call_id in abandoned}
-    if unpaired:
-        messages = _without(messages, unpaired)
+    if unasked:
+        report.left_out("a hosted tool's result whose call is gone")
+    if unanswered or unasked:
+        messages = _without(messages, unanswered | unasked)
 
     def called_directly(part: Part) -> Part:
         caller = entry_of(part, extras).get("caller")
@@ -93,7 +98,11 @@ def _kind(entry: Json) -> str:
 
 def _id_in(entry: Json, key: str | None) -> str | None:
     value = entry.get(key) if key else None
-    return value if isinstance(value, str) else None
+    if not isinstance(value, str):
+        return None
+    # LangChain's standard blocks are a translation, whose ids pair up only where they are Claude's.
+    is_standard = _kind(entry) in ("server_tool_call", "server_tool_result")
+    return None if is_standard and not value.startswith(("srvtoolu_", "mcptoolu_")) else value
 
 
 def _answered_id(entry: Json) -> str | None:

@@ -64,7 +64,7 @@ def _messages_in(value: Any) -> list[Any] | None:
         return None
     if isinstance(value.get("choices"), list):
         return [c.get("message") if isinstance(c, dict) else c for c in value["choices"][:1]]
-    if value.get("object") == "response":
+    if value.get("object") in ("response", "response.compaction"):
         key = "output"
     elif "messages" in value:
         key = "messages"

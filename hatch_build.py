@@ -13,23 +13,18 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 ROOT = Path(__file__).resolve().parent
 OUTPUT = ROOT / "src" / "haymow" / "_builtin"
 
-# name: (folder in components/, interface version)
-BUILT_INS = {
-    **{file.parent.name: (file.parent.name, "0.0.65") for file in ROOT.glob("components/*/*.toml")},
-    "in-memory-0.0.60": ("in-memory", "0.0.60"),
-}
-
 
 def build_stale() -> list[Path]:
     """Return the files that the package needs."""
     sys.path.insert(0, str(ROOT / "src"))
     from haymow._atomic import write_atomically
+    from haymow._builtins import BUILT_INS, built_in_folder, built_in_interface
     from haymow.authoring import Project
 
     files = []
-    for name, (folder, interface) in BUILT_INS.items():
+    for name in BUILT_INS:
         component, digest = OUTPUT / f"{name}.wasm", OUTPUT / f"{name}.sha256"
-        project = Project.at(ROOT / "components" / folder, interface=interface)
+        project = Project.at(built_in_folder(name), interface=built_in_interface(name))
         if not project.is_built(component):
             print(f"Building {component.name}", file=sys.stderr)
             binary = project.compile()
@@ -47,6 +42,10 @@ class BuildHook(BuildHookInterface[Any]):
         if version != "editable":
             build_data["artifacts"] += [f"/{file.relative_to(ROOT).as_posix()}" for file in files]
             build_data["force_include"][str(ROOT / "wit")] = "haymow/authoring/wit"
+            for file in ROOT.glob("components/*/**/*"):
+                if file.suffix in (".py", ".toml"):
+                    within = file.relative_to(ROOT / "components").as_posix()
+                    build_data["force_include"][str(file)] = f"haymow/_builtin/projects/{within}"
 
 
 if __name__ == "__main__":

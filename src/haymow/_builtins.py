@@ -6,8 +6,27 @@ from pathlib import Path
 from haymow._wasm import Binary
 from haymow.errors import LoadError
 
-BUILT_INS = ("in-memory", "in-memory-0.0.60", "window")
 _BUILT_IN_FOLDER = Path(__file__).with_name("_builtin")
+# A wheel has its own copy of the projects. A checkout has the originals.
+_PROJECTS = _BUILT_IN_FOLDER / "projects"
+if not _PROJECTS.is_dir():
+    _PROJECTS = Path(__file__).parents[2] / "components"
+# name: (project, interface version), for a project that is also built for an older interface.
+_VARIANTS = {"in-memory-0.0.60": ("in-memory", "0.0.60")}
+
+BUILT_INS = tuple(
+    sorted([*_VARIANTS, *(file.parent.name for file in _PROJECTS.glob("*/pyproject.toml"))])
+)
+
+
+def built_in_folder(name: str) -> Path:
+    """The project that a built-in is made from."""
+    return _PROJECTS / (_VARIANTS[name][0] if name in _VARIANTS else name)
+
+
+def built_in_interface(name: str) -> str | None:
+    """The built-in's interface version, where that is not the one that its project names."""
+    return _VARIANTS[name][1] if name in _VARIANTS else None
 
 
 def read_built_in(name: str) -> Binary:

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from haymow._builtins import BUILT_INS
+from haymow._builtins import BUILT_INS, built_in_folder
 from haymow._wasm._survey import survey
+from haymow.authoring import Project
 from support.built import ROOT
 
 pytestmark = pytest.mark.slow
@@ -37,6 +39,10 @@ def test_a_wheel_has_the_built_ins_and_can_build_in_a_path_with_spaces(tmp_path)
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).strip()
 
     assert run("-c", "import haymow; print(haymow.__file__)").startswith(str(site))
+    script = "from haymow._builtins import *; print(*map(built_in_folder, BUILT_INS), sep='\\n')"
+    for name, folder in zip(BUILT_INS, run("-c", script).splitlines(), strict=True):
+        assert folder.startswith(str(site))
+        assert Project.at(Path(folder)).fingerprint == Project.at(built_in_folder(name)).fingerprint
     run("-m", "haymow", "new", "my policy", "--wit", "0.0.62")
     output = tmp_path / run("-m", "haymow", "build", "my policy")
     assert survey(output.read_bytes(), "mine").version() == "0.0.62"

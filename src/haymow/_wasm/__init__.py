@@ -14,6 +14,7 @@ from haymow._wasm._binary import (
     sections,
 )
 from haymow._wasm._sections import Section, SectionEntry, Sort, entries, entry_count
+from haymow._wasm._splitting import Split, split
 from haymow._wasm._survey import COMPONENT_HEADER, Survey, survey
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Section",
     "SectionEntry",
     "Sort",
+    "Split",
     "Survey",
     "encode_name",
     "encode_number",
@@ -32,5 +34,6 @@ __all__ = [
     "entries",
     "entry_count",
     "sections",
+    "split",
     "survey",
 ]

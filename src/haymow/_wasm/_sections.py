@@ -9,12 +9,25 @@ from haymow._wasm._binary import MalformedError, Reader
 
 class Section(IntEnum):
     MODULE = 1
+    CORE_TYPE = 3
     COMPONENT = 4
     INSTANCE = 5
     ALIAS = 6
     TYPE = 7
     IMPORT = 10
     EXPORT = 11
+
+
+class CoreSection(IntEnum):
+    TYPE = 1
+    IMPORT = 2
+    FUNCTION = 3
+    TABLE = 4
+    MEMORY = 5
+    GLOBAL = 6
+    EXPORT = 7
+    CODE = 10
+    TAG = 13
 
 
 class Sort(IntEnum):

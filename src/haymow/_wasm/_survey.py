@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from _haymow_wire import VERSIONS
 from haymow._terminal import printable
 from haymow._wasm._binary import HEADER_SIZE, MalformedError, sections
-from haymow._wasm._sections import Section, Sort, entries, entry_count
+from haymow._wasm._sections import CoreSection, Section, Sort, entries, entry_count
 from haymow._wasm.wit import INTERFACE
 from haymow.errors import LoadError
 
 _MAGIC = b"\0asm"
 _MODULE_HEADER = _MAGIC + b"\x01\x00\x00\x00"
 COMPONENT_HEADER = _MAGIC + b"\x0d\x00\x01\x00"
-_CORE_TABLES, _CORE_MEMORIES = 4, 5
 _MAX_NESTING = 32
 
 
@@ -108,8 +107,8 @@ def _definitions(component: bytes | memoryview, depth: int) -> tuple[int, int]:
             memories, tables = memories + nested[0], tables + nested[1]
         elif section == Section.MODULE:
             for core_section, core_body in sections(body):
-                if core_section == _CORE_MEMORIES:
+                if core_section == CoreSection.MEMORY:
                     memories += entry_count(core_body)
-                elif core_section == _CORE_TABLES:
+                elif core_section == CoreSection.TABLE:
                     tables += entry_count(core_body)
     return memories, tables

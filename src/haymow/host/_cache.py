@@ -1,4 +1,4 @@
-"""Native code on disk. An entry is wasmtime's serialized component, then a CRC-32 of it.
+"""Native code on disk. An entry is wasmtime's serialized component or module, then its CRC-32.
 
 Loading an entry runs it as native code, so the folder is used only if no one else can write to it.
 Whatever else goes wrong here costs a compile and nothing more.
@@ -6,19 +6,21 @@ Whatever else goes wrong here costs a compile and nothing more.
 
 import hashlib
 import logging
-import mmap
 import os
 import re
 import stat
 import sys
+import tempfile
 import time
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import IO, TypeVar
 
-from wasmtime import Engine, WasmtimeError
+from wasmtime import Engine, Module, WasmtimeError
 from wasmtime.component import Component
 
 from haymow._atomic import DRAFT_SUFFIX, write_atomically
@@ -26,7 +28,10 @@ from haymow.host._engine import SETTINGS
 
 _logger = logging.getLogger("haymow")
 
+Code = TypeVar("Code", Component, Module)
+
 _MOST_BYTES = 2 << 30
+_PIECE = 1 << 18
 _ABANDONED_SECONDS = 3600
 _OURS = re.compile(rf"[0-9a-f]{{64}}\.(cwasm|\w+{re.escape(DRAFT_SUFFIX)})")
 
@@ -86,39 +91,71 @@ def _is_own_group(group_id: int) -> bool:
     return group.gr_name == user.pw_name and set(group.gr_mem) <= {user.pw_name}
 
 
-def fetch(engine: Engine, key: str) -> Component | None:
-    path = cache_folder() / f"{key}.cwasm"
+def fetch(kind: type[Code], engine: Engine, key: str) -> Code | None:
+    path = _path(key)
     try:
         if not path.is_file() or why_untrusted(path.parent) or why_untrusted(path):
             return None
-        with (
-            path.open("rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
-            memoryview(mapped) as entry,
-        ):
-            if _checksum(entry[:-4]) != entry[-4:]:
-                return None
-        component = Component.deserialize_file(engine, str(path))
+        code = _load(kind, engine, path)
     except (OSError, ValueError, WasmtimeError):
         return None
     with suppress(OSError):
-        path.touch()  # The entries that were used longest ago go first.
-    return component
+        os.utime(path)  # The entries that were used longest ago go first.
+    return code
 
 
-def _checksum(code: bytearray | memoryview) -> bytes:
-    return zlib.crc32(code).to_bytes(4, "little")
+def keep(key: str, code: Component | Module) -> None:
+    """Count a use of code that is already in memory, and store it again if its entry is gone."""
+    try:
+        os.utime(_path(key))
+    except FileNotFoundError:
+        store(key, code)
+    except OSError:
+        pass  # A read-only cache serves as it is.
 
 
-def store(key: str, component: Component) -> None:
+def _path(key: str) -> Path:
+    return cache_folder() / f"{key}.cwasm"
+
+
+def _load(kind: type[Code], engine: Engine, path: Path) -> Code:
+    """wasmtime runs a file where it lies, so it gets a copy that no one can overwrite or cut."""
+    if sys.platform != "win32":
+        # This copies once where `deserialize` copies three times, and on macOS only a file lets
+        # instances share the pages of their first memory. It fails without /dev/fd, for one.
+        with suppress(OSError, WasmtimeError), _unnamed_file() as copy:
+            copy.writelines(_checked_pieces(path))
+            copy.flush()
+            return kind.deserialize_file(engine, f"/dev/fd/{copy.fileno()}")
+    return kind.deserialize(engine, b"".join(_checked_pieces(path)))
+
+
+def _unnamed_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("haymow-code"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+def _checked_pieces(path: Path) -> Iterator[bytes]:
+    """The entry's code. If that is damaged, a ValueError follows the last piece."""
+    with path.open("rb") as file:
+        left, checksum = os.fstat(file.fileno()).st_size - 4, 0
+        while left > 0 and (piece := file.read(min(left, _PIECE))):
+            left, checksum = left - len(piece), zlib.crc32(piece, checksum)
+            yield piece
+        if file.read() != checksum.to_bytes(4, "little"):
+            raise ValueError(f"{path} is damaged")
+
+
+def store(key: str, code: Component | Module) -> None:
     place = cache_folder()
     try:
         for missing in reversed([path for path in (place, *place.parents) if not path.exists()]):
             missing.mkdir(mode=0o700, exist_ok=True)
         if reason := why_untrusted(place):
             raise PermissionError(reason)
-        code = component.serialize()
-        write_atomically(place / f"{key}.cwasm", code, _checksum(code), mode=0o600)
+        data = code.serialize()
+        write_atomically(_path(key), data, zlib.crc32(data).to_bytes(4, "little"), mode=0o600)
         _trim()
     except OSError as error:
         _logger.warning(

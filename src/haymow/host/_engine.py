@@ -6,7 +6,7 @@ import threading
 from wasmtime import Config, Engine
 
 # Part of the compile cache's key. The heap of garbage-collected types would escape the limits.
-SETTINGS = {"epoch_interruption": True, "gc_support": False}
+SETTINGS = {"epoch_interruption": True, "gc_support": False, "macos_use_mach_ports": False}
 
 
 class _Engines:

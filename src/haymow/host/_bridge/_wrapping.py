@@ -24,7 +24,9 @@ from haymow.host._bridge._proxy import PROXY_IMPORT, PROXY_IMPORT_TYPE, proxy
 from haymow.host._bridge._types import export_types
 
 BRIDGE_EXPORT = "bridge"
+MODULE_IMPORT = "haymow-module-x"  # A digest follows, which may not start a word with a digit.
 
+_CORE_MODULE = b"\x00\x11"
 _Item = tuple[int, int]  # A sort and an index.
 _PLACEHOLDERS: dict[int, tuple[int, bytes]] = {
     Sort.TYPE: (Section.TYPE, b"\x7f"),  # bool
@@ -66,6 +68,13 @@ class _Parent:
         description = _encode_item((Sort.INSTANCE, type_index))
         return self.add(Section.IMPORT, Sort.INSTANCE, b"\x00" + encode_name(name) + description)
 
+    def import_modules(self, types: dict[str, bytes]) -> None:
+        """The parent has no other core types or modules, so these are numbered from 0."""
+        for index, (name, type_) in enumerate(types.items()):
+            entry = b"\x00" + encode_name(name) + _CORE_MODULE + encode_number(index)
+            self.encoded += encode_section(Section.CORE_TYPE, b"\x01" + type_)
+            self.encoded += encode_section(Section.IMPORT, b"\x01" + entry)
+
     def nest(self, text: str, arguments: dict[str, _Item]) -> _Item:
         self.encoded += encode_section(Section.COMPONENT, _assemble(text))
         return self.instantiate(self.number(Sort.COMPONENT), arguments)
@@ -80,8 +89,13 @@ def _encode_item(item: _Item) -> bytes:
     return bytes([item[0]]) + encode_number(item[1])
 
 
-def wrapping(guest: bytes | memoryview, found: Survey) -> tuple[bytes, bytes]:
-    """The bytes that go before the guest's and after them."""
+def wrapping(
+    guest: bytes | memoryview, found: Survey, modules: dict[str, bytes] | None = None
+) -> tuple[bytes, bytes]:
+    """The bytes that go before the guest's and after them.
+
+    `modules` has the import name and the type of each core module that was split from the guest.
+    """
     parent = _Parent()
     version, inner_version = found.version(), found.inner_version()
     inner_name = f"{INTERFACE}@{inner_version}"
@@ -100,6 +114,7 @@ def wrapping(guest: bytes | memoryview, found: Survey) -> tuple[bytes, bytes]:
     names = (f"wasi:clocks/wall-clock@0.2.{patch}" for patch in naturals())
     clock = parent.add_import(next(n for n in names if n not in found.imports), CLOCK)
     types = types_of(version)
+    parent.import_modules(modules or {})
 
     parent.encoded += bytes([Section.COMPONENT]) + encode_number(len(guest))
     before, parent.encoded = bytes(parent.encoded), bytearray()

@@ -1,33 +1,30 @@
 """Turns a binary into native code that is linked, checked, and ready to instantiate."""
 
-import hashlib
 import logging
 import os
 import re
-import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from wasmtime import Engine, Store, WasmtimeError, component as wasm
+from wasmtime import Store, WasmtimeError, component as wasm
 
 from haymow._terminal import printable
-from haymow._wasm import MalformedError, Survey, survey
+from haymow._wasm import Binary, MalformedError, survey
 from haymow._wasm.wit import INTERFACE
 from haymow.errors import LoadError
-from haymow.host import _cache
-from haymow.host._bridge import PROXY_IMPORT, wrapping
+from haymow.host._bridge import PROXY_IMPORT
 from haymow.host._budget import MemoryBudget
 from haymow.host._engine import engines
+from haymow.host._runtime._compiling import Compiled, compile_bridged, compile_plain
 from haymow.host._runtime._typecheck import mismatch
 from haymow.host._sandbox import Functions, cause_of, wasi_linker
 
 _logger = logging.getLogger("haymow")
 
 _REMEMBERED = 16
-_SLOW_TO_COMPILE = 1 << 20
 _MOST_INSTANCES = 200
 
 
@@ -55,17 +52,21 @@ class Program:
         self.tables = found.tables
         self.engine = engines.current()
 
+        guest = Binary(name, binary, sha256)
         bridged, obstacle = None, ""
         if bridge:
             try:
-                bridged = _compile(self.engine, binary, sha256, name, wrapping(binary, found))
+                bridged = compile_bridged(self.engine, guest, found)
             except (WasmtimeError, MalformedError) as error:
                 obstacle = cause_of(error)
         self.is_bridged = bridged is not None
-        self._compiled = bridged or self._compile_unwrapped(binary, found, obstacle)
+        self._compiled = bridged or self._compile_unwrapped(guest, obstacle)
         served = {PROXY_IMPORT: _INNER_FUNCTIONS} if self.inner_version else {}
         with _programs.lock:  # wasmtime-py keeps host functions in a table that has no lock.
             self._linker = wasi_linker(self.engine, found.imports, served)
+        with self._linker.root() as root:
+            for import_name, module in self._compiled.modules.items():
+                root.add_module(import_name, module)
         self._check_imports(name)
         if obstacle:
             _logger.warning(
@@ -75,17 +76,15 @@ class Program:
                 obstacle,
             )
 
-    def _compile_unwrapped(
-        self, binary: bytes | memoryview, found: Survey, obstacle: str
-    ) -> wasm.Component:
-        name = found.name
+    def _compile_unwrapped(self, guest: Binary, obstacle: str) -> Compiled:
+        name = guest.name
         try:
-            compiled = _compile(self.engine, binary, self.sha256, name, (b"", b""))
+            compiled = compile_plain(self.engine, guest)
         except WasmtimeError as error:
             raise LoadError(
                 f"{name} is not a valid component: {cause_of(error)}. Build or download it again."
             ) from None
-        if difference := mismatch(self.engine, compiled, self.version):
+        if difference := mismatch(self.engine, compiled.component, self.version):
             raise TypeMismatchError(
                 f"{name} exports {INTERFACE}@{self.version} with other types than that version"
                 f" has: {printable(difference)}. Build it against that version's WIT.",
@@ -107,7 +106,7 @@ class Program:
         with Store(self.engine) as store:
             store.set_limits(instances=0)
             try:
-                self._linker.instantiate(store, self._compiled)
+                self._linker.instantiate(store, self._compiled.component)
             except WasmtimeError as error:
                 cause = cause_of(error)
                 if cause.startswith("resource limit exceeded"):
@@ -123,7 +122,7 @@ class Program:
             instances=_MOST_INSTANCES,
         )
         try:
-            return self._linker.instantiate(store, self._compiled)
+            return self._linker.instantiate(store, self._compiled.component)
         except WasmtimeError as error:
             # A module that is instantiated twice has more than the binary defines.
             found = re.search(r"(memory|table) count too high", cause_of(error))
@@ -158,24 +157,6 @@ def _explain_import(name: str, cause: str) -> str:
         f"{name} imports {found[1]}, which haymow does not supply in that form: a component gets"
         f" WASI 0.2 without HTTP. {advice} ({cause})"
     )
-
-
-def _compile(
-    engine: Engine, guest: bytes | memoryview, sha256: str, name: str, around: tuple[bytes, bytes]
-) -> wasm.Component:
-    key = _cache.entry_key(sha256, *around)
-    if cached := _cache.fetch(engine, key):
-        return cached
-    if len(guest) > _SLOW_TO_COMPILE and sys.stderr and sys.stderr.isatty():
-        print(
-            f"Compiling {name} to native code. That takes a few seconds, and only the first time.",
-            file=sys.stderr,
-        )
-    compiled = wasm.Component(engine, b"".join((around[0], guest, around[1])))
-    # A built-in's digest is read from a file beside it, and may be stale while it is rebuilt.
-    if hashlib.sha256(guest).hexdigest() == sha256:
-        _cache.store(key, compiled)
-    return compiled
 
 
 class _Programs:

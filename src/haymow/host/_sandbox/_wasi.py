@@ -88,7 +88,7 @@ def _plain_linker(engine: Engine) -> Linker:
 @cache
 def _supplier(engine: Engine) -> tuple[Linker, Component]:
     key = _cache.entry_key("supplier", _SUPPLIER.encode())
-    component = _cache.fetch(engine, key)
+    component = _cache.fetch(Component, engine, key)
     if component is None:
         component = Component(engine, _SUPPLIER)
         _cache.store(key, component)

@@ -1,0 +1,62 @@
+"""Takes the large core modules out of a component, so that each can be compiled by itself."""
+
+import hashlib
+from typing import NamedTuple
+
+from haymow._wasm._binary import HEADER_SIZE, encode_number, encode_section, sections
+from haymow._wasm._module_type import module_type
+from haymow._wasm._sections import CoreSection, Section
+
+_LARGE_CODE = 100_000  # In bytes. That much takes about a fifth of a second to compile.
+_MOST_MODULES = 16  # Each costs a file descriptor and an entry in the cache.
+_OUTER_MODULE_ALIAS = b"\x01\x00\x11\x02"  # One alias, of a core module, from further out.
+
+
+class CoreModule(NamedTuple):
+    code: bytes
+    type: bytes
+
+
+class Split(NamedTuple):
+    """`rest` is valid inside a component whose first core modules are `modules`, in order."""
+
+    rest: bytes
+    modules: dict[str, CoreModule]  # By their SHA-256 digests.
+
+
+def split(component: bytes | memoryview) -> Split:
+    """Takes a component that `survey` has accepted.
+
+    An alias stands in for each module. Unlike an import it needs no type beside it, so no index
+    moves, at any depth of nesting, and the component's own imports stay as they were.
+    """
+    modules: dict[str, CoreModule] = {}
+    return Split(_without_modules(component, modules, depth=1), modules)
+
+
+def _without_modules(
+    component: bytes | memoryview, modules: dict[str, CoreModule], depth: int
+) -> bytes:
+    pieces = [component[:HEADER_SIZE]]
+    for section, body in sections(component):
+        if section == Section.COMPONENT:
+            pieces.append(encode_section(section, _without_modules(body, modules, depth + 1)))
+        elif section == Section.MODULE and (index := _take(body, modules)) is not None:
+            alias = _OUTER_MODULE_ALIAS + encode_number(depth) + encode_number(index)
+            pieces.append(encode_section(Section.ALIAS, alias))
+        else:
+            pieces += (bytes([section]), encode_number(len(body)), body)
+    return b"".join(pieces)
+
+
+def _take(module: memoryview, modules: dict[str, CoreModule]) -> int | None:
+    """The module's index among those that were taken out, or None if it stays."""
+    if len(dict(sections(module)).get(CoreSection.CODE, b"")) < _LARGE_CODE:
+        return None
+    code = bytes(module)
+    digest = hashlib.sha256(code).hexdigest()
+    if digest not in modules:
+        if len(modules) == _MOST_MODULES or not (type_ := module_type(code)):
+            return None
+        modules[digest] = CoreModule(code, type_)
+    return list(modules).index(digest)

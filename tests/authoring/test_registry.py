@@ -1,8 +1,11 @@
 """`register`, `list` and loading by name, on Hayride's layout."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import haymow
+from haymow.authoring import _registry
 from haymow.authoring._registry import find_registered
 from support import guests
 
@@ -64,6 +67,46 @@ def test_a_different_file_is_replaced_only_by_force(command, morphs):
 def test_a_name_that_is_incomplete_or_would_leave_the_folder_is_refused(command, morphs, name):
     assert command("register", "--bin", "a.wasm", "--package", name).exit_code == 2
     assert not morphs.parents[1].exists()
+
+
+@pytest.fixture
+def home(morphs, tmp_path, monkeypatch):
+    monkeypatch.delenv("HAYRIDE_DIR")
+    for variable in ("HOME", "USERPROFILE", "APPDATA"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+def test_register_says_that_hayride_ignores_the_variable(command, morphs):
+    done = command("register", "--bin", "a.wasm", "--package", "farm:barn@1.0.0")
+    assert "Hayride itself ignores HAYRIDE_DIR" in done.stderr
+
+
+def test_register_names_what_hayride_no_longer_finds_without_a_version(command, home):
+    def register(package):
+        return command("register", "--bin", "a.wasm", "--package", package).stderr
+
+    assert "Hayride" not in register("farm:barn@1.0.0") + register("mill:wheel@3.0.0")
+    assert "write farm:barn@1.0.0 in full" in register("farm:silo@2.0.0")
+    assert find_registered("farm:barn") == home / ".hayride/registry/morphs/farm/1.0.0/barn.wasm"
+    assert "Hayride" not in register("farm:barn@2.0.0")
+    assert "strict semantic version" in register("dated:barn@2026.01.5")
+
+
+def test_on_windows_the_registry_is_in_appdata_and_the_home_folder_is_still_read(
+    command, home, monkeypatch
+):
+    def register(file):
+        return command("register", "--bin", file, "--package", "farm:barn@1.0.0")
+
+    within = ".hayride/registry/morphs/farm/1.0.0/barn.wasm"
+    register("a.wasm")
+    monkeypatch.setattr(_registry, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setenv("APPDATA", str(home / "Roaming"))
+    assert find_registered("farm:barn") == home / within
+    assert register("b.wasm").exit_code == 2
+    assert register("a.wasm").stdout == f"{home / 'Roaming' / within}\n"
+    assert command("list").stdout == f"farm:barn@1.0.0  {home / 'Roaming' / within}\n"
 
 
 def test_what_cannot_run_is_not_registered(command, morphs, tmp_path):

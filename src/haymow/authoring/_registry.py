@@ -1,7 +1,11 @@
-"""Hayride's registry on disk: ~/.hayride/registry/morphs/NAMESPACE/VERSION/NAME.wasm."""
+"""Hayride's registry on disk: ~/.hayride/registry/morphs/NAMESPACE/VERSION/NAME.wasm.
+
+On Windows, .hayride is in %APPDATA%.
+"""
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,13 +29,50 @@ class Package(NamedTuple):
     def __str__(self) -> str:
         return f"{self.namespace}:{self.name}@{self.version}"
 
+    def path_in(self, folder: Path) -> Path:
+        return folder / self.namespace / self.version / f"{self.name}.wasm"
+
     @property
     def path(self) -> Path:
-        return registry_folder() / self.namespace / self.version / f"{self.name}.wasm"
+        """Where it is, or else where it would be registered."""
+        paths = [self.path_in(folder) for folder in _searched()]
+        return next(filter(Path.is_file, paths), paths[0])
+
+    def hayride_caveats(self) -> list[str]:
+        """What haymow finds in this namespace and Hayride would not, as sentences."""
+        if os.path.realpath(registry_folder()) != os.path.realpath(_hayrides_folder()):
+            return [f"Hayride itself ignores HAYRIDE_DIR, and looks only in {_hayrides_folder()}."]
+        # For a name with no version, Hayride looks only in the namespace's highest version.
+        folders = (it.name for it in (registry_folder() / self.namespace).glob("*") if it.is_dir())
+        highest = max(filter(Version.is_valid, folders), key=Version.parse, default=None)
+        latest = {it.name: it for it in registered() if it.namespace == self.namespace}
+        why = f"looks only in the namespace's highest version, {highest}"
+        if highest is None:
+            why = "needs a strict semantic version"
+        return [
+            f"In Hayride, write {package} in full: for a name without a version, it {why}."
+            for package in latest.values()
+            if package.version != highest
+        ]
 
 
 def registry_folder() -> Path:
-    home = os.environ.get("HAYRIDE_DIR") or "~/.hayride"
+    chosen = os.environ.get("HAYRIDE_DIR")
+    return _morphs(chosen) if chosen else _hayrides_folder()
+
+
+def _hayrides_folder() -> Path:
+    """The only one that Hayride itself reads. It ignores HAYRIDE_DIR."""
+    home = os.environ.get("APPDATA", "~") if sys.platform == "win32" else "~"
+    return _morphs(os.path.join(home, ".hayride"))
+
+
+def _searched() -> list[Path]:
+    """haymow 0.1 registered in the home folder on Windows too."""
+    return [registry_folder(), _morphs(os.environ.get("HAYRIDE_DIR") or "~/.hayride")]
+
+
+def _morphs(home: str) -> Path:
     return Path(os.path.expanduser(home), "registry", "morphs")
 
 
@@ -45,8 +86,8 @@ def parse_package(text: str) -> Package:
 
 def registered() -> list[Package]:
     """Everything that either tool put there, by name and then from the lowest version up."""
-    files = (path for path in registry_folder().glob("*/*/*.wasm") if path.is_file())
-    packages = (Package(path.parts[-3], path.stem, path.parts[-2]) for path in files)
+    files = (path for top in _searched() for path in top.glob("*/*/*.wasm") if path.is_file())
+    packages = {Package(path.parts[-3], path.stem, path.parts[-2]) for path in files}
     return sorted(packages, key=lambda it: (it.namespace, it.name, _precedence(it.version), it))
 
 
@@ -65,9 +106,13 @@ def find_registered(name: str) -> Path:
 
 def register_package(package: Package, binary: bytes, *, force: bool) -> bool:
     """Return False if this very file was there already."""
-    path = package.path
-    if path.is_file() and path.read_bytes() == binary:
-        return False
+    path, existing = package.path_in(registry_folder()), package.path
+    if existing.is_file():
+        is_same = existing.read_bytes() == binary
+        if is_same and existing == path:
+            return False
+        if not is_same and not force:
+            raise _taken(package)
     try:
         write_atomically(path, binary, replace=force)
     except FileExistsError:
@@ -75,11 +120,15 @@ def register_package(package: Package, binary: bytes, *, force: bool) -> bool:
             raise  # A file stands where a folder is needed.
         if path.read_bytes() == binary:
             return False
-        raise LoadError(
-            f"{package} is already registered, as a different file. "
-            "Give it a new version, or replace it with --force."
-        ) from None
+        raise _taken(package) from None
     return True
+
+
+def _taken(package: Package) -> LoadError:
+    return LoadError(
+        f"{package} is already registered, as a different file. "
+        "Give it a new version, or replace it with --force."
+    )
 
 
 def _not_a_name(text: str, form: str) -> LoadError:

@@ -4,7 +4,12 @@ import click
 
 from haymow._loading import read
 from haymow._terminal import printable
-from haymow.authoring import parse_package, register_package, registered, registry_folder
+from haymow.authoring import (
+    parse_package,
+    register_package,
+    registered,
+    registry_folder,
+)
 from haymow.errors import LoadError
 from haymow.host import examine
 
@@ -18,7 +23,8 @@ from haymow.host import examine
 def register(source: str, package: str, force: bool) -> None:
     """Put a component in Hayride's registry, and print its path.
 
-    The registry is in HAYRIDE_DIR, or else in ~/.hayride.
+    The registry is in ~/.hayride, or %APPDATA%\\.hayride on Windows. HAYRIDE_DIR moves it, for
+    haymow only.
     """
     name = parse_package(package)
     binary = read(source)
@@ -26,6 +32,8 @@ def register(source: str, package: str, force: bool) -> None:
         raise LoadError(problem)
     written = register_package(name, bytes(binary.data), force=force)
     click.echo(f"Registered {name}." if written else f"{name} is already registered.", err=True)
+    for caveat in name.hayride_caveats():
+        click.echo(printable(caveat), err=True)
     click.echo(printable(str(name.path)))
 
 

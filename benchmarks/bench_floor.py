@@ -3,22 +3,20 @@
 The guest's share is what `in-memory` takes beyond a guest in WAT that does next to nothing.
 """
 
-import runpy
 import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import haymow
-from bench_host import extend, first_read, message, one_push, read_again
+from bench_host import extend, first_read, keeper, message, one_push, read_again
 from harness import Row, race, text, timed
 
 TURNS = 20
 
 
 def idle_guest() -> haymow.Component:
-    guests = runpy.run_path(str(Path(__file__).parent.parent / "tests/support/guests.py"))
-    return haymow.load(guests["keeper"]())
+    return haymow.load(keeper())
 
 
 def turn_and_commit(folder: Path) -> list[float]:

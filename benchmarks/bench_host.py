@@ -2,8 +2,10 @@
 
 import compileall
 import os
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import _haymow_wire
 import haymow
@@ -26,6 +28,11 @@ class Model(pydantic.BaseModel):
 
 def message(content):
     return Message.user(content if isinstance(content, str) else Blob(data=content))
+
+
+def keeper() -> bytes:
+    """A guest in WAT that does next to nothing."""
+    return runpy.run_path(str(Path(__file__).parent.parent / "tests/support/guests.py"))["keeper"]()
 
 
 # Each takes a new context, and a function that makes that side's message.
@@ -72,6 +79,14 @@ def measure() -> list[Row]:
             lambda work=work: work(peer.PlainContext(), peer.record),
         )
         rows.append(Row(name, ours, peer.NAME, theirs, at_least=target))
+
+    fast = keeper()
+    ours, theirs = race(
+        lambda: one_push(haymow.load(fast).context(), message),
+        lambda: one_push(peer.PlainContext(fast), peer.record),
+        rounds=15,
+    )
+    rows.insert(1, Row("one `push`, to a guest in WAT", ours, peer.NAME, theirs, at_least=10))
 
     def start(script):
         return lambda: timed(lambda: subprocess.run([sys.executable, "-c", script], check=True))

@@ -3,20 +3,22 @@
 from functools import cache
 from types import SimpleNamespace
 
-from wasmtime import Engine, Store, WasiConfig
+from wasmtime import Config, Engine, Store, WasiConfig
 from wasmtime.component import Component, Linker, Variant
 
-from haymow._loading import read
+from haymow._builtins import read_built_in
 
 NAME = "wasmtime-py"
 
 
 @cache
-def _compiled():
-    engine = Engine()
+def _compiled(binary: bytes | None):
+    config = Config()
+    config.macos_use_mach_ports = False  # All the engines of a process must agree on this.
+    engine = Engine(config)
     linker = Linker(engine)
     linker.add_wasip2()
-    return engine, linker, Component(engine, bytes(read("in-memory").data))
+    return engine, linker, Component(engine, binary or bytes(read_built_in("in-memory").data))
 
 
 def record(content: str | bytes):
@@ -25,8 +27,9 @@ def record(content: str | bytes):
 
 
 class PlainContext:
-    def __init__(self) -> None:
-        engine, linker, component = _compiled()
+    def __init__(self, binary: bytes | None = None) -> None:
+        """By default, of `in-memory`."""
+        engine, linker, component = _compiled(binary)
         self._store = store = Store(engine)
         store.set_wasi(WasiConfig())
         instance = linker.instantiate(store, component)

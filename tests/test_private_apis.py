@@ -12,10 +12,13 @@ import pydantic
 import pydantic_ai
 import pytest
 from pydantic_ai.models import Model
-from wasmtime import Engine, Store, component
+from wasmtime import Store, WasmtimeError, component
 
 from haymow import Message, Role, Text
+from haymow.host._calls._native import StringCall
 from haymow.host._calls._protocol import remember_type
+from haymow.host._engine import engines
+from haymow.host._sandbox import NEVER
 from haymow.messages import text_message
 
 
@@ -50,14 +53,39 @@ def test_remember_type_is_what_wasmtime_asks_on_each_call():
     text = """(component (core module $m (func (export "f") (result i32) (i32.const 7)))
       (core instance $i (instantiate $m))
       (func (export "f") (result u32) (canon lift (core func $i "f"))))"""
-    engine = Engine()
+    engine = engines.current()
     store = Store(engine)
+    store.set_epoch_deadline(NEVER)
     instance = component.Linker(engine).instantiate(store, component.Component(engine, text))
     function = remember_type(store, instance.get_func(store, "f"))
     assert function(store) == 7
     function.type = lambda store: SimpleNamespace()
     with pytest.raises(AttributeError, match=r"params|result"):
         function(store)
+
+
+def test_native_can_lend_wasmtime_a_string_and_get_a_number_or_an_error():
+    text = """(component
+      (core module $m (memory (export "memory") 1)
+        (func (export "realloc") (param i32 i32 i32 i32) (result i32) (i32.const 8))
+        (func (export "f") (param $at i32) (param $size i32) (result i32)
+          (i32.div_u (i32.load (local.get $at)) (local.get $size))))
+      (core instance $i (instantiate $m))
+      (func (export "f") (param "text" string) (result u32) (canon lift (core func $i "f")
+        (memory (core memory $i "memory")) (realloc (core func $i "realloc")))))"""
+    engine = engines.current()
+    store = Store(engine)
+    store.set_epoch_deadline(NEVER)
+    instance = component.Linker(engine).instantiate(store, component.Component(engine, text))
+    function = instance.get_func(store, "f")
+    call = StringCall(store, function)
+    for lent in (b"h", b"hay!", b"a\0b\0 and more"):
+        assert call(store, lent) == function(store, lent.decode())
+    with pytest.raises(WasmtimeError, match="divide by zero"):
+        call(store, b"")
+    store.close()
+    with pytest.raises(ValueError, match="closed"):
+        call(store, b"hay")
 
 
 def test_model_call_can_refresh_a_models_client():

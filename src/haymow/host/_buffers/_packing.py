@@ -41,6 +41,12 @@ def pack(
     raws: Sequence[WitValue], message: Record, budget: MemoryBudget, limits: Limits
 ) -> list[PackedMessages]:
     write, size, origin = writer(message), message.size, budget.arena_base
+    if len(raws) == 1:  # The commonest push is spared the bookkeeping of batches.
+        buffer = bytearray(HEADER_ROOM + size)
+        write(buffer, origin, HEADER_ROOM, raws[0])
+        if (taken := len(buffer) - HEADER_ROOM - size) > budget.message:
+            raise _too_large("The message", taken, budget, limits)
+        return [PackedMessages(raws, buffer)]
     most = max(min(_MOST_MESSAGES, budget.batch // size // 2), 1)
     batches, first = [], 0
     while first < len(raws):
@@ -51,7 +57,7 @@ def pack(
             before = len(buffer)
             write(buffer, origin, HEADER_ROOM + size * count, raw)
             if len(buffer) - before > budget.message:
-                which = f"messages[{first + count}]" if len(raws) > 1 else "The message"
+                which = f"messages[{first + count}]"
                 raise _too_large(which, len(buffer) - before, budget, limits)
             count += 1
             if len(buffer) > budget.batch:

@@ -1,7 +1,7 @@
 """The host's side of the bridge. `host/_bridge/_caller.py` describes the buffers."""
 
 import struct
-from binascii import unhexlify
+from binascii import hexlify, unhexlify
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -18,6 +18,7 @@ from haymow.host._buffers import (
     Source,
     footprint,
 )
+from haymow.host._calls._native import StringCall
 from haymow.host._calls._protocol import Convert, RefusedError, error_text, exported, remember_type
 from haymow.host._sandbox import NEVER, Sandbox
 
@@ -71,6 +72,9 @@ class BridgedCalls:
         self._budget = budget
         self._convert = convert
         self._functions: dict[str, Func] = {}
+        self._push = StringCall(
+            sandbox.store, exported(sandbox.store, instance, BRIDGE_EXPORT, "push")
+        )
         self._last = View()
         places = (budget.page, budget.last_view, budget.arena_base, budget.arena_end)
         self._call("instantiation", "set-up", *places)
@@ -96,13 +100,15 @@ class BridgedCalls:
             self._last = View()
         while left:
             _HEADER.pack_into(buffer, 0, handle, at, left, keep)
-            answer = self._call("push", "push", buffer.hex())
+            answer = self._sandbox.run("push", self._push, hexlify(buffer))
             if keep:
                 self._last, keep = View(batch.read_as, map(footprint, batch.raws)), False
             accepted = answer & ~REFUSED
             yield accepted
             if answer & REFUSED:
                 raise RefusedError
+            if accepted == left:
+                return
             # The bridge returned so that the deadline is set anew. It still has the other records.
             buffer = bytearray(_HEADER.size)
             at, left = at + accepted * self._message.size, left - accepted

@@ -49,8 +49,8 @@ class Output:
         """Keep the end of what is new, and give the disk its space back."""
         if not self.close.alive:
             return  # The descriptor's number may be another file's by now.
-        with suppress(OSError):  # Output is not worth failing a call, or ending the watchdog.
-            size = os.fstat(self._descriptor).st_size
+        try:
+            size = os.lseek(self._descriptor, 0, os.SEEK_END)  # Quicker than `fstat`.
             if size <= self._seen + beyond:
                 return
             start = max(self._seen, size - _KEPT_BYTES)
@@ -63,6 +63,8 @@ class Output:
             # The guest writes on at its own offset, which leaves a hole that takes no space.
             self._seen = size
             os.ftruncate(self._descriptor, 0)
+        except OSError:
+            pass  # Output is not worth failing a call, or ending the watchdog.
 
     def log(self, *, trapped: bool = False) -> None:
         self._collect()

@@ -1,16 +1,16 @@
 """What a wheel and an sdist carry."""
 
-import hashlib
 import os
 import subprocess
 import sys
 import tarfile
+import textwrap
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from haymow._builtins import BUILT_INS, built_in_folder
+from haymow._builtins import BUILT_INS, built_in_folder, read_built_in
 from haymow._wasm._survey import survey
 from haymow.authoring import Project
 from support.built import ROOT
@@ -26,19 +26,27 @@ def package(kind, folder):
 
 def test_a_wheel_has_the_built_ins_and_can_build_in_a_path_with_spaces(tmp_path):
     site = tmp_path / "site packages"
-    with zipfile.ZipFile(package("wheel", tmp_path / "dist")) as wheel:
+    path = package("wheel", tmp_path / "dist")
+    assert path.stat().st_size <= 25_000_000
+    with zipfile.ZipFile(path) as wheel:
         wheel.extractall(site)
-    for name in BUILT_INS:
-        binary = site / "haymow/_builtin" / f"{name}.wasm"
-        digest = hashlib.sha256(binary.read_bytes()).hexdigest()
-        assert (binary.parent / f"{name}.sha256").read_text() == digest
 
     def run(*arguments):
-        env = {**os.environ, "PYTHONPATH": str(site)}
+        env = {**os.environ, "PYTHONPATH": str(site), "HAYRIDE_DIR": str(tmp_path)}
         command = [sys.executable, *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).strip()
 
     assert run("-c", "import haymow; print(haymow.__file__)").startswith(str(site))
+    script = """
+        import hashlib
+        from haymow._builtins import BUILT_INS, read_built_in
+        for binary in map(read_built_in, BUILT_INS):
+            print(binary.sha256, hashlib.sha256(binary.data).hexdigest())"""
+    digests = [read_built_in(name).sha256 for name in BUILT_INS]
+    assert run("-c", textwrap.dedent(script)).splitlines() == [f"{it} {it}" for it in digests]
+    path = run("-m", "haymow", "register", "--bin", "window", "--package", "farm:window@1.0.0")
+    assert Path(path).read_bytes() == read_built_in("window").data
+
     script = "from haymow._builtins import *; print(*map(built_in_folder, BUILT_INS), sep='\\n')"
     for name, folder in zip(BUILT_INS, run("-c", script).splitlines(), strict=True):
         assert folder.startswith(str(site))
@@ -58,7 +66,8 @@ def test_an_sdist_has_all_that_the_hook_needs(tmp_path):
 def test_the_hook_needs_none_of_haymows_dependencies():
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['pydantic', 'wasmtime', 'click', 'rich']));"
-        "import hatch_build; print(len(hatch_build.build_stale()))"
+        "import hatch_build; hatch_build.build_stale();"
+        "print(hatch_build._builtins.remove_stale())"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
-    assert int(output) == 2 * len(BUILT_INS)
+    assert output == "[]\n"

@@ -13,6 +13,7 @@ from haymow._wasm._binary import (
     encode_section,
     sections,
 )
+from haymow._wasm._delta import apply_delta, make_delta
 from haymow._wasm._sections import Section, SectionEntry, Sort, entries, entry_count
 from haymow._wasm._splitting import Split, split
 from haymow._wasm._survey import COMPONENT_HEADER, Survey, survey
@@ -28,11 +29,13 @@ __all__ = [
     "Sort",
     "Split",
     "Survey",
+    "apply_delta",
     "encode_name",
     "encode_number",
     "encode_section",
     "entries",
     "entry_count",
+    "make_delta",
     "sections",
     "split",
     "survey",

@@ -1,5 +1,6 @@
 """What can be learned about a component without compiling it."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from _haymow_wire import VERSIONS
@@ -24,6 +25,7 @@ class Survey:
     exports: tuple[str, ...]
     memories: int
     tables: int
+    throws: bool  # Whether it defines a tag, which every exception needs.
 
     def version(self) -> str:
         """The interface version that it exports."""
@@ -67,12 +69,13 @@ def survey(binary: bytes | memoryview, name: str) -> Survey:
                 imports.update((entry.name, entry.sort) for entry in entries(section, body))
             elif section == Section.EXPORT:
                 exports += (e.name for e in entries(section, body) if e.sort != Sort.TYPE)
-        memories, tables = _definitions(binary, 0)
+        defined = _definitions(binary, 0)
     except MalformedError as error:
         raise LoadError(
             f"{name} is cut off or damaged: {error}. Build or download it again."
         ) from None
-    return Survey(name, imports, tuple(exports), memories, tables)
+    memories, tables = defined[CoreSection.MEMORY], defined[CoreSection.TABLE]
+    return Survey(name, imports, tuple(exports), memories, tables, defined[CoreSection.TAG] > 0)
 
 
 def _check_header(binary: bytes | memoryview, name: str) -> None:
@@ -97,18 +100,15 @@ def _check_header(binary: bytes | memoryview, name: str) -> None:
     raise LoadError(f"{name} {problem}")
 
 
-def _definitions(component: bytes | memoryview, depth: int) -> tuple[int, int]:
+def _definitions(component: bytes | memoryview, depth: int) -> Counter[int]:
     if depth > _MAX_NESTING:
         raise MalformedError("its components are nested too deeply")
-    memories = tables = 0
+    defined: Counter[int] = Counter()
     for section, body in sections(component):
         if section == Section.COMPONENT:
-            nested = _definitions(body, depth + 1)
-            memories, tables = memories + nested[0], tables + nested[1]
+            defined += _definitions(body, depth + 1)
         elif section == Section.MODULE:
             for core_section, core_body in sections(body):
-                if core_section == CoreSection.MEMORY:
-                    memories += entry_count(core_body)
-                elif core_section == CoreSection.TABLE:
-                    tables += entry_count(core_body)
-    return memories, tables
+                if core_section in (CoreSection.MEMORY, CoreSection.TABLE, CoreSection.TAG):
+                    defined[core_section] += entry_count(core_body)
+    return defined

@@ -5,8 +5,15 @@ import threading
 
 from wasmtime import Config, Engine
 
-# Part of the compile cache's key. The heap of garbage-collected types would escape the limits.
-SETTINGS = {"epoch_interruption": True, "gc_support": False, "macos_use_mach_ports": False}
+# Part of the compile cache's key.
+SETTINGS = {
+    "epoch_interruption": True,
+    # Exceptions and `externref` need wasmtime's collector. Without structs and arrays only a throw
+    # allocates in its heap, so `survey` can tell which components need a share of memory for it.
+    "gc_support": True,
+    "wasm_gc": False,
+    "macos_use_mach_ports": False,  # With them, wasmtime aborts in a forked child.
+}
 
 
 class _Engines:

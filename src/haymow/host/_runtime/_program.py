@@ -26,6 +26,25 @@ _logger = logging.getLogger("haymow")
 
 _REMEMBERED = 16
 _MOST_INSTANCES = 200
+# What wasmtime says of a valid component that needs a feature which is off here.
+_UNSUPPORTED = (
+    (
+        r"(?i)\bgc (feature|proposal|support|types)|requires? (the )?`?gc\b",
+        "WebAssembly's garbage-collected types",
+        "Build it for a target that keeps its objects in linear memory.",
+    ),
+    (
+        r"legacy.exceptions",
+        "the legacy form of WebAssembly exceptions",
+        "With Clang, pass `-mllvm -wasm-use-legacy-eh=false`.",
+    ),
+    (
+        r"(feature|support|proposal) (is not enabled|must be enabled|required)"
+        r"|(requires?|without) the .* (feature|proposal)|when [\w ]+ is disabled",
+        "a proposed WebAssembly feature",
+        "Build it without that feature.",
+    ),
+)
 
 
 class TypeMismatchError(LoadError):
@@ -48,7 +67,9 @@ class Program:
         self.sha256 = sha256
         self.version = found.version()
         self.inner_version = found.inner_version()
-        self.memories = found.memories + bool(self.inner_version)  # The proxy has one.
+        # The proxy has a memory, and the heap of exceptions is limited like one.
+        self.memories = found.memories + bool(self.inner_version) + found.throws
+        self._has_heap = found.throws
         self.tables = found.tables
         self.engine = engines.current()
 
@@ -81,9 +102,7 @@ class Program:
         try:
             compiled = compile_plain(self.engine, guest)
         except WasmtimeError as error:
-            raise LoadError(
-                f"{name} is not a valid component: {cause_of(error)}. Build or download it again."
-            ) from None
+            raise LoadError(_explain_invalid(name, cause_of(error))) from None
         if difference := mismatch(self.engine, compiled.component, self.version):
             raise TypeMismatchError(
                 f"{name} exports {INTERFACE}@{self.version} with other types than that version"
@@ -116,7 +135,7 @@ class Program:
     def instantiate(self, store: Store, budget: MemoryBudget) -> wasm.Instance:
         store.set_limits(
             memory_size=budget.each_memory,
-            memories=budget.memories + self.is_bridged,
+            memories=budget.memories + self.is_bridged - self._has_heap,  # That goes uncounted.
             table_elements=budget.each_table,
             tables=budget.tables,
             instances=_MOST_INSTANCES,
@@ -146,8 +165,15 @@ _INNER_FUNCTIONS: Functions = {
 }
 
 
+def _explain_invalid(name: str, cause: str) -> str:
+    for pattern, feature, advice in _UNSUPPORTED:
+        if re.search(pattern, cause):
+            return f"{name} uses {feature}, which haymow does not support. {advice} ({cause})"
+    return f"{name} is not a valid component: {cause}. Build or download it again."
+
+
 def _explain_import(name: str, cause: str) -> str:
-    found = re.match(r"component imports \w+ `(.+?)`", cause)
+    found = re.match(r"component imports [\w ]+ `(.+?)`", cause)
     if not found:
         return f"{name} cannot be linked: {cause}."
     advice = "Build it without that import."

@@ -16,7 +16,7 @@ _LINES_SHOWN = 40
 _HOST_EXHAUSTED = re.compile(r"mmap failed|Cannot allocate memory|os error 12\b")
 _REFUSED = re.compile(
     r"exceeds (memory|table) limits|resource limit exceeded|fuel allocated for hostcalls"
-    r"|handle limit exceeded|resource table has no free keys"
+    r"|handle limit exceeded|resource table has no free keys|GC heap out of memory"
 )
 # A guest that is refused memory traps like any other, so its output and backtrace must show it.
 _STARVED = re.compile(r"MemoryError|memory allocation of|[Oo]ut of memory|OutOfMemory")

@@ -52,6 +52,36 @@ def test_a_damaged_entry_costs_one_compile(folder, compiles, damage):
     assert [compiles(), compiles()] == [True, False]
 
 
+@posix
+@pytest.mark.parametrize(
+    ("system", "content"),
+    [
+        ("", "entry.read_bytes()"),
+        ("", "b''"),
+        ("vars(os).pop('memfd_create', None)", "b''"),
+        ("_cache._unnamed_file = lambda: open('/no/such/folder')", "b''"),
+    ],
+    ids=["the same bytes", "emptied", "emptied, without memfd", "emptied, with no place to copy"],
+)
+def test_overwriting_an_entry_does_not_disturb_a_process_that_uses_it(
+    folder, compiles, python, system, content
+):
+    compiles()
+    script = f"""
+        import os
+        from haymow.host import _cache
+        _cache.store = None  # It must come from the cache.
+        {system}
+        component = haymow.load(guests.keeper())
+        context = component.context()
+        for entry in _cache.cache_entries():
+            entry.write_bytes({content})
+        context.push(haymow.Message.user("Hi"))
+        print(len(context.messages()), component.context().messages())"""
+    result = python(script)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "1 []\n", "")
+
+
 def test_an_unwritable_folder_only_costs_compiles(folder, compiles, caplog):
     folder.write_text("a file is in the way")
     assert [compiles(), compiles()] == [True, True]

@@ -1,6 +1,7 @@
 """A core module's imports and exports, written as the type that a component imports it by."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 
 from haymow._wasm._binary import Reader, encode_number, sections
 from haymow._wasm._sections import CoreSection
@@ -27,47 +28,60 @@ class _UnknownFormError(Exception):
     pass
 
 
-def module_type(module: bytes | memoryview) -> bytes | None:
-    """None if the module's interface uses a form that is not known here, such as a GC type."""
+def imported_names(module: bytes | memoryview) -> Iterator[str]:
+    """The names that a module imports, up to the first import of a form that is not known here."""
+    with suppress(_UnknownFormError):
+        for reader, _ in _entries(dict(sections(module)), CoreSection.IMPORT):
+            yield _import(reader)[0]
+
+
+def module_type(module: bytes | memoryview, wanted: Container[str]) -> bytes | None:
+    """The type with only the `wanted` exports. None if it needs an unknown form, as of GC."""
     try:
-        declarations = list(_declarations(dict(sections(module))))
+        declarations = list(_declarations(dict(sections(module)), wanted))
     except _UnknownFormError:
         return None
     return _MODULE_TYPE + encode_number(len(declarations)) + b"".join(declarations)
 
 
-def _declarations(bodies: dict[int, memoryview]) -> Iterator[bytes]:
-    def each_entry(section: int) -> Iterator[tuple[Reader, int]]:
-        reader = Reader(bodies.get(section, b"\x00"))
-        for _ in range(reader.number()):
-            yield reader, reader.at
+def _entries(bodies: dict[int, memoryview], section: int) -> Iterator[tuple[Reader, int]]:
+    """For each entry: the reader, which the caller moves past it, and where it starts."""
+    reader = Reader(bodies.get(section, b"\x00"))
+    for _ in range(reader.number()):
+        yield reader, reader.at
 
+
+def _declarations(bodies: dict[int, memoryview], wanted: Container[str]) -> Iterator[bytes]:
     # Every type is declared, in order, so the indices in what is copied below stay right.
-    for reader, start in each_entry(CoreSection.TYPE):
+    for reader, start in _entries(bodies, CoreSection.TYPE):
         _require(reader.byte() == _FUNCTION_TYPE)
         for _ in ("parameters", "results"):
             _require(_VALUE_TYPES.issuperset(reader.take(reader.number())))
         yield _DECLARE_TYPE + reader.data[start : reader.at]
 
     types: dict[int, list[bytes]] = {kind: [] for kind in _DEFINED_IN}
-    for reader, start in each_entry(CoreSection.IMPORT):
-        reader.name()
-        reader.name()
-        _require((kind := reader.byte()) in types)
-        types[kind].append(_item_type(reader, kind))
+    for reader, start in _entries(bodies, CoreSection.IMPORT):
+        _, kind, type_ = _import(reader)
+        types[kind].append(type_)
         yield _DECLARE_IMPORT + reader.data[start : reader.at]
     for kind, section in _DEFINED_IN.items():
-        for reader, _ in each_entry(section):
+        for reader, _ in _entries(bodies, section):
             types[kind].append(_item_type(reader, kind))
             if kind == _GLOBAL:
                 _skip_constant(reader)
 
-    for reader, start in each_entry(CoreSection.EXPORT):
-        reader.name()
-        kind = reader.byte()
+    for reader, start in _entries(bodies, CoreSection.EXPORT):
+        name, kind = reader.name(), reader.byte()
         name_and_kind, index = reader.data[start : reader.at], reader.number()
         _require(index < len(types.get(kind, ())))
-        yield _DECLARE_EXPORT + name_and_kind + types[kind][index]
+        if name in wanted:
+            yield _DECLARE_EXPORT + name_and_kind + types[kind][index]
+
+
+def _import(reader: Reader) -> tuple[str, int, bytes]:
+    _, name, kind = reader.name(), reader.name(), reader.byte()
+    _require(kind in _DEFINED_IN)
+    return name, kind, _item_type(reader, kind)
 
 
 def _item_type(reader: Reader, kind: int) -> bytes:

@@ -107,7 +107,8 @@ def fetch(kind: type[Code], engine: Engine, key: str) -> Code | None:
 def keep(key: str, code: Component | Module) -> None:
     """Count a use of code that is already in memory, and store it again if its entry is gone."""
     try:
-        os.utime(_path(key))
+        if not why_untrusted(cache_folder()):
+            os.utime(_path(key))
     except FileNotFoundError:
         store(key, code)
     except OSError:
@@ -158,12 +159,17 @@ def store(key: str, code: Component | Module) -> None:
         write_atomically(_path(key), data, zlib.crc32(data).to_bytes(4, "little"), mode=0o600)
         _trim()
     except OSError as error:
-        _logger.warning(
-            "Compiled code is not cached in %s: %s. Set HAYMOW_CACHE_DIR to a folder that only"
-            " you can write to.",
-            place,
-            error.strerror or error,
-        )
+        _warn_once(place, str(error.strerror or error))
+
+
+@cache
+def _warn_once(place: Path, reason: str) -> None:
+    _logger.warning(
+        "Compiled code is not cached in %s: %s. Set HAYMOW_CACHE_DIR to a folder that only you can"
+        " write to.",
+        place,
+        reason,
+    )
 
 
 def cache_entries() -> dict[Path, os.stat_result]:

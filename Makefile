@@ -32,11 +32,12 @@ fuzz: .venv/.dev
 installs:
 	.ci/installs $(or $(PYTHONS),$(PYTHON))
 
-# Installing runs the build hook, which compiles the built-in components that are stale.
+# Installing runs the build hook, which compiles the built-in components that are stale. The demo
+# needs only one of them, so here each is left to be built when it is first loaded.
 .venv/.built: $(SOURCES)
-	@echo "Installing haymow into .venv. The first time, building its components takes a minute." >&2
+	@echo "Installing haymow into .venv. The first time, building its component takes half a minute." >&2
 	@test -d .venv || $(PYTHON) -m venv .venv
-	@$(INSTALL) -e .
+	@HAYMOW_DEFER_BUILDS=1 $(INSTALL) -e .
 	@touch $@
 
 .venv/.dev: $(SOURCES) | .venv/.built

@@ -2,6 +2,7 @@
 
 `await framework.turn(threads, prompt, script)` builds the agent anew, runs it on the thread "t",
 and returns the requests that its model got. Without `threads` it uses the framework's own memory.
+`history` is what a client sends before the prompt: pairs of a role and a text, built afresh.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ import agents
 import pydantic_ai
 from agents.testing import ScriptedModel, assistant_message, function_call
 from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.messages import TextMessage
 from autogen_core import FunctionCall
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import ChatCompletionClient, CreateResult, RequestUsage
@@ -22,6 +24,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic_ai import messages as ai
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
+from haymow import turns
 from haymow.adapters.autogen import HaymowContext
 from haymow.adapters.langchain import HaymowMiddleware
 from haymow.adapters.openai_agents import HaymowSession
@@ -52,6 +55,20 @@ def as_look_up(action):
         return "found"
 
     return look_up
+
+
+def as_dicts(history, prompt):
+    return [{"role": role, "content": text} for role, text in [*history, ("user", prompt)]]
+
+
+def as_model_messages(history):
+    parts = {"system": ai.SystemPromptPart, "user": ai.UserPromptPart}
+    return [
+        ai.ModelRequest([parts[role](text)])
+        if role in parts
+        else ai.ModelResponse([ai.TextPart(text)])
+        for role, text in history
+    ]
 
 
 def without(keys, value):
@@ -90,7 +107,7 @@ class OpenAIAgents:
         self.streamed = streamed
         self.own = None
 
-    async def turn(self, threads, prompt, script, tool=look_up):
+    async def turn(self, threads, prompt, script, tool=look_up, history=()):
         model = openai_model(script)
         tools = [agents.function_tool(tool)]
         agent = agents.Agent("helper", instructions="Be brief.", model=model, tools=tools)
@@ -100,6 +117,8 @@ class OpenAIAgents:
         else:
             session = HaymowSession(await asyncio.to_thread(threads.open, "t", create=True))
             memory = {"session": session, "run_config": session.run_config()}
+        if history:
+            prompt = as_dicts(history, prompt)
         if self.streamed:
             async for _ in agents.Runner.run_streamed(agent, prompt, **memory).stream_events():
                 pass
@@ -141,7 +160,7 @@ class LangChain:
         self.checkpointed = checkpointed
         self.saver = InMemorySaver()
 
-    async def turn(self, threads, prompt, script, tool=look_up):
+    async def turn(self, threads, prompt, script, tool=look_up, history=()):
         model = langchain_model(script)
         agent = create_agent(
             model,
@@ -150,7 +169,9 @@ class LangChain:
             middleware=[] if threads is None else [HaymowMiddleware(threads)],
             checkpointer=self.saver if threads is None or self.checkpointed else None,
         )
-        await agent.ainvoke({"messages": prompt}, {"configurable": {"thread_id": "t"}})
+        await agent.ainvoke(
+            {"messages": as_dicts(history, prompt)}, {"configurable": {"thread_id": "t"}}
+        )
         return [[m.model_dump(exclude={"id"}) for m in request] for request in model.requests]
 
     def outline(self, request):
@@ -170,7 +191,11 @@ def pydantic_ai_model(script, requests):
 
     def step_for(messages, info):
         dump = ai.ModelMessagesTypeAdapter.dump_python(messages, mode="json")
-        varying = {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id"}
+        varying = {"timestamp", "request_timestamp", "duration", "run_id"}
+        # Its value varies too, so only its changes are recorded.
+        ids = list(dict.fromkeys(message["conversation_id"] for message in dump))
+        for message in dump:
+            message["conversation_id"] = ids.index(message["conversation_id"])
         requests.append([info.instructions, *without(varying, dump)])
         return next(steps)
 
@@ -198,7 +223,7 @@ class PydanticAI:
         self.streamed = streamed
         self.own = []
 
-    async def turn(self, threads, prompt, script, tool=look_up):
+    async def turn(self, threads, prompt, script, tool=look_up, history=()):
         requests = []
         model = pydantic_ai_model(script, requests)
         agent = pydantic_ai.Agent(model, instructions="Be brief.", tools=[tool])
@@ -207,6 +232,7 @@ class PydanticAI:
         else:
             thread = await asyncio.to_thread(threads.open, "t", create=True)
             memory = {"capabilities": [HaymowHistory(thread)]}
+            memory["message_history"] = as_model_messages(history)
         if self.streamed:
             async with agent.run_stream(prompt, **memory) as result:
                 await result.get_output()
@@ -253,7 +279,7 @@ class AutoGen:
     def __init__(self):
         self.own = UnboundedChatCompletionContext()
 
-    async def turn(self, threads, prompt, script, tool=look_up):
+    async def turn(self, threads, prompt, script, tool=look_up, history=()):
         client, context = ScriptedClient(script), self.own
         if threads is not None:
             context = HaymowContext(await asyncio.to_thread(threads.open, "t", create=True))
@@ -265,7 +291,13 @@ class AutoGen:
             model_context=context,
             max_tool_iterations=10,
         )
-        await agent.run(task=prompt)
+        sources = {"assistant": "helper"}
+        task = [
+            TextMessage(content=message["content"], source=sources.get(role, role))
+            for message in as_dicts(history, prompt)
+            for role in [message["role"]]
+        ]
+        await agent.run(task=task)
         return client.requests
 
     def outline(self, request):
@@ -279,6 +311,19 @@ class AutoGen:
             else:
                 lines.append(kind)
         return lines
+
+
+class Turns:
+    """haymow's own agent, for the promises that it shares with the adapters."""
+
+    async def turn(self, threads, prompt, script, tool=look_up, history=()):
+        requests = []
+        agent = turns.Agent(pydantic_ai_model(script, requests), tools=[tool])
+        thread = await asyncio.to_thread(threads.open, "t", create=True)
+        await agent.run(thread, as_dicts(history, prompt))
+        return requests
+
+    outline = PydanticAI.outline
 
 
 FRAMEWORKS = {

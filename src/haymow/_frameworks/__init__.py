@@ -2,3 +2,7 @@
 
 Each module has `decode` and `encode`, and imports its framework, so this imports none of them.
 """
+
+from haymow._frameworks._mapping import from_json
+
+__all__ = ["from_json"]

@@ -22,7 +22,9 @@ from haymow._conversion import (
     Kept,
     Rules,
     arguments_of,
+    audio_type,
     from_base64,
+    from_file_data,
     from_url,
     guard,
     identified,
@@ -32,7 +34,9 @@ from haymow._conversion import (
     to_file_data,
 )
 from haymow._extras import needs_extra
+from haymow._frameworks import _binary
 from haymow._frameworks._mapping import as_text, from_json, gather, to_json
+from haymow.errors import MessageError
 from haymow.messages import (
     Blob,
     Link,
@@ -64,6 +68,21 @@ _CLASSES: dict[Role, type[lc.BaseMessage]] = {
     Role.ASSISTANT: lc.AIMessage,
 }
 _FILES = ("image", "audio", "video", "file", "document")
+_MEDIA_BLOCKS = (
+    *_FILES,
+    "image_url",
+    "media",
+    "text-plain",
+    "input_image",
+    "input_audio",
+    "input_file",
+)
+# Where LangChain's blocks, old and new, and each provider's hold their data or its address.
+_MEDIA_PATHS = (
+    *("base64", "url", "data", "image_url", "image_url.url", "source.data", "source.url"),
+    *("input_audio.data", "file.file_data", "file_data", "file_url", "file_uri"),
+)
+_ADDRESSES = ("url", "uri", "file_data")
 # Blocks that hold a call which `tool_calls` has too, and their keys for its id and arguments.
 _CALL_BLOCKS = {
     "tool_call": ("id", "args"),
@@ -78,13 +97,6 @@ _COPIES = frozenset({"tool_calls", "function_call", "parsed", "logprobs", "logpr
 _NEEDED = frozenset({"id", "model_provider", "output_version", "reasoning", "tool_outputs"})
 _SHORTEST_QUOTE = 8
 _DERIVED = ("annotations", "citations", "logprobs", "parsed", "signature", "extras")
-
-
-def stored_id(message: Message) -> str | None:
-    """The id that LangChain gave a message, if it came from there."""
-    fields = message.extra.get(_EXTRAS.format)
-    found = fields.get("id") if isinstance(fields, Mapping) else None
-    return found if isinstance(found, str) else None
 
 
 def decode(messages: Iterable[lc.BaseMessage]) -> list[Message]:
@@ -108,7 +120,7 @@ def _read(message: lc.BaseMessage) -> Message:
         thought = kwargs.pop("reasoning_content")
         parts.append(Reasoning(text=thought, extra=_EXTRAS.keep({}, kwarg=True)))
     if isinstance(message.content, list):
-        parts += [_read_block(block, calls) for block in message.content]
+        parts += [part for block in message.content for part in _read_block(block, calls)]
     elif message.content or not calls:
         parts.append(Text(text=message.content))
     parts += calls
@@ -136,7 +148,7 @@ def _read(message: lc.BaseMessage) -> Message:
 
 def _read_calls(message: lc.AIMessage) -> list[ToolCall]:
     valid = [
-        ToolCall(id=call["id"] or "", name=call["name"], arguments=to_json(call["args"]))
+        ToolCall(id=call["id"] or "", name=call["name"], arguments=_arguments(call))
         for call in message.tool_calls
     ]
     # An invalid call's `error` quotes its arguments, so it is not kept.
@@ -151,13 +163,52 @@ def _read_calls(message: lc.AIMessage) -> list[ToolCall]:
     ]
 
 
-def _read_block(block: str | Json, calls: list[ToolCall]) -> Part:
+def _arguments(call: lc.ToolCall) -> str:
+    if _binary.extract(call["args"])[1]:
+        raise MessageError(
+            f"The arguments of the call to {call['name']!r} hold bytes, which are not JSON. "
+            "Pass them as base64 text."
+        )
+    return to_json(call["args"])
+
+
+def _read_block(block: str | Json, calls: list[ToolCall]) -> list[Part]:
     """Read one element of a content list. If it is one of the calls, take that out of `calls`."""
     if isinstance(block, str):
-        return Text(text=block, extra=_EXTRAS.keep({}, bare=True))
-    fields = {key: _plain(value) for key, value in block.items() if key != "parsed"}
+        return [Text(text=block, extra=_EXTRAS.keep({}, bare=True))]
+    block = {key: value for key, value in block.items() if key != "parsed"}
+    if part := _read_known_block(_checked(block), calls):
+        return [part]
+    outline, blobs = _binary.extract(block)
+    if not blobs:
+        fields = _checked(block)
+        return [_read_file(fields) or _read_text(fields) or _opaque(fields)]
+    marks = [_EXTRAS.keep(_checked(outline), bytes=0)]
+    marks += [_EXTRAS.keep({}, bytes=number) for number in range(1, len(blobs))]
+    return [blob.model_copy(update={"extra": e}) for blob, e in zip(blobs, marks, strict=True)]
+
+
+def _opaque(fields: Json) -> Opaque:
+    return Opaque(extra=_EXTRAS.keep(fields, block=True))
+
+
+def _checked(block: Json) -> Json:
+    try:
+        fields: Json = thaw(freeze(_binary.escape(block)))
+    except ValueError as error:
+        name = block.get("type") or next(iter(block))
+        raise MessageError(
+            f"The content block {name!r} cannot be stored: {error}. Use JSON values and bytes."
+        ) from None
+    return fields
+
+
+def _read_known_block(fields: Json, calls: list[ToolCall]) -> Part | None:
+    """Read a text, reasoning or a call. Any bytes in these are signatures, and not content."""
     kind = str(fields.get("type"))
-    if kind in ("text", "text-plain") and isinstance(fields.get("text"), str):
+    if kind in ("text", "text-plain", "input_text", "output_text") and isinstance(
+        fields.get("text"), str
+    ):
         text = fields.pop("text")
         checksum = guard(text, fields, _DERIVED)
         return Text(
@@ -177,36 +228,58 @@ def _read_block(block: str | Json, calls: list[ToolCall]) -> Part:
             for copied in (id_key, arguments_key, "name", "partial_json", "error"):
                 fields.pop(copied, None)
             return _EXTRAS.mark(call, block=fields)
-    return _read_file(kind, fields) or Opaque(extra=_EXTRAS.keep(fields, block=True))
+    return None
 
 
-def _read_file(kind: str, fields: Json) -> Blob | Link | None:
-    """Read media in LangChain's own shape, OpenAI's or Anthropic's. `$at` is where it stood."""
+def _read_text(fields: Json) -> Text | None:
+    """Read Bedrock's text, which has no type, or a document of plain text."""
+    source = fields.get("source")
+    if isinstance(fields.get("text"), str) and fields.get("type") in (None, "file"):
+        text, path = fields.pop("text"), "text"
+    elif (
+        isinstance(source, dict)
+        and source.get("type") == "text"
+        and isinstance(source.get("data"), str)
+    ):
+        text, path = source.pop("data"), "source.data"
+    else:
+        return None
+    return Text(text=text, extra=_EXTRAS.keep(fields, at={path: True}, text=True))
+
+
+def _read_file(fields: Json) -> Blob | Link | None:
+    """Read media in LangChain's own shape, or in a provider's. `$at` is where it stood."""
     part: Blob | Link
-    for path in ("base64", "url", "image_url", "image_url.url", "source.data", "source.url"):
+    kind = str(fields.get("type"))
+    for path in _MEDIA_PATHS:
         outer, _, key = path.rpartition(".")
         holder = fields.get(outer) if outer else fields
-        if kind not in (*_FILES, "image_url") or not isinstance(holder, dict):
+        if kind not in _MEDIA_BLOCKS or not isinstance(holder, dict):
             continue
         if not isinstance(value := holder.get(key), str):
             continue
         mime_type = holder.get("mime_type") or holder.get("media_type")
-        if key.endswith("url"):
-            usual = ANY_IMAGE if kind.startswith("image") else ""
+        if outer == "input_audio":
+            mime_type = audio_type(str(holder.get("format")))
+        bare = False
+        if key == "file_data":
+            part, bare = from_file_data(value)
+        elif key.endswith(_ADDRESSES):
+            usual = ANY_IMAGE if "image" in kind else ""
             part = from_url(value, str(mime_type or usual))
         elif holder.get("type") != "text" and (data := from_base64(value)) is not None:
             part = Blob(data=data, mime_type=str(mime_type or UNKNOWN))
         else:
             continue
         del holder[key]
-        return part.model_copy(update={"extra": _EXTRAS.keep(fields, at={path: True})})
+        return part.model_copy(update={"extra": _EXTRAS.keep(fields, at={path: True}, bare=bare)})
     return None
 
 
 def _plain(value: Any) -> Any:
-    """A copy of a JSON value. Any other is an object of the running program's, and becomes None."""
+    """A field as JSON, or None if it holds an object of the running program's."""
     try:
-        return thaw(freeze(value))
+        return thaw(freeze(_binary.escape(value)))
     except ValueError:
         return None
 
@@ -248,22 +321,24 @@ def _write(entries: list[Entry], report: EncodeReport) -> lc.BaseMessage | None:
     role, result = entries[0].role, entries[0].result
     kept = _EXTRAS.of(entries[0].extra)
     parts: Sequence[Part] = [part for entry in entries for part in entry.parts]
-    fields = kept.fields()
+    fields = _binary.unescape(kept.fields())
     values: Json = {}
     if result:
         parts = result_parts(result, report)
         values = {"tool_call_id": result.call_id, "name": result.name or None}
         values["status"] = "error" if result.is_error else "success"
     blocks: list[Any] = []
-    for part in parts:
-        if isinstance(part, ToolCall):
+    for part in _rejoined(parts, report):
+        if isinstance(part, dict):
+            blocks.append(part)
+        elif isinstance(part, ToolCall):
             key, call, block = _write_call(part)
             values.setdefault(key, []).append(call)
-            blocks += [block] if block else []
+            blocks += [_binary.unescape(block)] if block else []
         elif isinstance(part, Reasoning) and _EXTRAS.of(part.extra).marked("kwarg"):
             values["additional_kwargs"] = {"reasoning_content": part.text}
         elif (written := _write_block(part, role, report)) is not None:
-            blocks.append(written)
+            blocks.append(_binary.unescape(written))
     if not (blocks or values) and (parts or not kept.present):
         return None
     values["content"] = _as_content(blocks, kept)
@@ -273,6 +348,34 @@ def _write(entries: list[Entry], report: EncodeReport) -> lc.BaseMessage | None:
         return (lc.ChatMessage if chat else kind)(**overlay(dict(values), fields))
     report.left_out("fields that a policy made invalid")
     return kind(**values)
+
+
+def _place_in_block(part: Part) -> object:
+    entry = part.extra.get(_EXTRAS.format)
+    return entry.get("$bytes") if isinstance(entry, dict) else None
+
+
+def _rejoined(parts: Sequence[Part], report: EncodeReport) -> Iterator[Part | Json]:
+    """Yield the parts, but a block in place of the blobs that its bytes became."""
+
+    def number(part: Part) -> object:
+        return _place_in_block(part) if isinstance(part, Blob) else None
+
+    at = 0
+    while at < len(parts):
+        end = at + 1
+        if number(parts[at]) != 0:
+            yield parts[at]
+        else:
+            while end < len(parts) and number(parts[end]) == end - at:
+                end += 1
+            data = [part.data for part in parts[at:end] if isinstance(part, Blob)]
+            try:
+                yield _binary.insert(_binary.unescape(_EXTRAS.of(parts[at].extra).fields()), data)
+            except LookupError:
+                report.left_out("a block from which a policy removed a file, and kept the others")
+                yield from parts[at:end]
+        at = end
 
 
 def _as_content(blocks: list[Any], kept: Kept) -> str | list[Any]:
@@ -311,16 +414,20 @@ def _write_block(part: Part, role: Role, report: EncodeReport) -> str | Json | N
             return {**kept.fields(), kind: part.text}
         report.left_out("reasoning that no longer matches its signature")
         return None
-    if isinstance(part, Blob | Link) and (path := next(iter(kept.table("at") or {}), None)):
+    path = next(iter(kept.table("at") or {}), None)
+    if path and (isinstance(part, Blob | Link) or (isinstance(part, Text) and kept.marked("text"))):
         outer, _, key = path.rpartition(".")
-        body = {key: to_file_data(part, bare=not key.endswith("url"))}
+        bare = kept.marked("bare") or not key.endswith(_ADDRESSES)
+        body = {key: part.text if isinstance(part, Text) else to_file_data(part, bare=bare)}
         return overlay({outer: body} if outer else {**body}, kept.fields())
     if role not in (Role.SYSTEM, Role.ASSISTANT) and (file := _write_file(identified(part))):
         return file
     text = as_text(part, f"{role}'s content", report)
     if text is None or kept.marked("bare"):
         return text.text if text else None
-    fields = _EXTRAS.of(text.extra).fields_for(text.text, _DERIVED)
+    # A policy may have put a text in a file's place, and left the file's fields on it.
+    was_file = path or _place_in_block(part) is not None
+    fields = {} if was_file else _EXTRAS.of(text.extra).fields_for(text.text, _DERIVED)
     return {"type": "text", **fields, "text": text.text}
 
 

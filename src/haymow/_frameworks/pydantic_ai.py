@@ -7,7 +7,7 @@ stay under `extra["pydantic_ai"]`. docs/frameworks.md lists the marks.
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
@@ -166,6 +166,9 @@ def _read_result(part: Any, fields: Json) -> ToolResult:
     def read(item: Any, dump: Any) -> Text | Blob | Link | Opaque:
         if isinstance(item, str) or ai.is_multi_modal_content(item):
             return _read_item(item, dump)
+        if isinstance(item, bytes):
+            blob = Blob(data=item, extra=_EXTRAS.keep({}, raw=True))
+            return cast("Blob", identified(blob))
         # With aliases, as the model is shown it.
         return _as_json(ai.tool_return_ta.dump_python(item, mode="json", by_alias=True))
 
@@ -304,6 +307,8 @@ def _write_item(part: Part, report: EncodeReport) -> Any:
 def _write_value(part: Part, report: EncodeReport) -> Any:
     if isinstance(part, Text):
         return from_json(part.text) if _EXTRAS.of(part.extra).marked("json") else part.text
+    if isinstance(part, Blob) and _EXTRAS.of(part.extra).marked("raw"):
+        return part.data
     item = _write_item(part, report)
     # As an object: pydantic-ai takes a file's JSON in a result for a tool's ordinary data.
     return _as_object(item) if isinstance(item, dict) else item

@@ -1,53 +1,65 @@
 """Threads as the memory of LangChain's agents, with a LangGraph checkpointer or without."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, Any, NotRequired
+from contextlib import AbstractContextManager
+from typing import Annotated, Any, NamedTuple, NotRequired
+from uuid import uuid4
 
 from haymow._extras import needs_extra
-from haymow._frameworks.langchain import decode, encode, stored_id
+from haymow._frameworks.langchain import decode, encode
 from haymow._offload import offload
-from haymow.threads import Mark, Thread, Threads, read_since
+from haymow._runs import Run, deleted, stored
+from haymow.errors import ThreadNotFoundError
+from haymow.threads import Thread, Threads, preview
 
 with needs_extra("langchain"):
-    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+    from langchain.agents.middleware import (
+        AgentMiddleware,
+        AgentState,
+        ExtendedModelResponse,
+        ModelRequest,
+        ModelResponse,
+        ToolCallRequest,
+    )
     from langchain.agents.middleware.types import PrivateStateAttr
-    from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
-    from langgraph.runtime import Runtime
+    from langchain_core.messages import AnyMessage, ToolMessage
+    from langgraph.runtime import Runtime, get_runtime
+    from langgraph.types import Command
+
+    from haymow.adapters import _langgraph
+    from haymow.adapters._langchain_state import (
+        Progress,
+        check_unedited,
+        check_unsummarised,
+        has_open_calls,
+        new_messages,
+        start,
+    )
 
 __all__ = ["HaymowMiddleware"]
 
-_THREADS_REMEMBERED = 256
+_Update = dict[str, Any]
+_ToolOutcome = ToolMessage | Command[Any]
 
 
 class _State(AgentState[Any]):
-    # The last message that was stored. It lives in the graph's state because a summary replaces the
-    # messages' ids, after which the thread cannot tell which of them it has.
+    # The last message that was stored. It lives in the graph's state because the thread's messages
+    # may be summarised or erased, after which the thread cannot tell which of them it had.
     haymow_stored: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    haymow_run: NotRequired[Annotated[Progress | None, PrivateStateAttr]]
 
 
-class _StoredIds:
-    """The LangChain ids in the threads that were last used, each read only as far as it grew."""
+class _Place(NamedTuple):
+    threads: Threads
+    scope: str
+    id: str
+    namespace: str
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._known: OrderedDict[tuple[str, str], tuple[Mark, set[str | None]]] = OrderedDict()
-
-    def among(self, thread: Thread, wanted: set[str | None]) -> set[str | None]:
-        key = thread.scope, thread.id
-        with self._lock:  # Taken out while in use, so the store is read without the lock.
-            mark, ids = self._known.pop(key, None) or (None, set())
-        tail = read_since(thread, mark)
-        if tail.start == 0:
-            ids.clear()
-        ids.update(map(stored_id, tail.messages))
-        found = ids & wanted
-        with self._lock:
-            self._known[key] = tail.mark, ids
-            if len(self._known) > _THREADS_REMEMBERED:
-                self._known.popitem(last=False)
-        return found
+    def open(self, *, create: bool = False) -> Thread:
+        try:
+            return self.threads.open(self.id, scope=self.scope, create=create)
+        except ThreadNotFoundError:
+            raise deleted(self.scope, self.id) from None
 
 
 class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
@@ -72,87 +84,121 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
             )
         self._threads = threads
         self._scope = scope
-        self._ids = _StoredIds()
+
+    def before_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        return self._begin_run(state, runtime)
+
+    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        return await offload(self._begin_run, state, runtime)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
-        return handler(self._viewed(request))
+    ) -> ExtendedModelResponse[Any]:
+        viewed, update, calling = self._prepare(request)
+        with calling:
+            return ExtendedModelResponse(handler(viewed), update)
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
-    ) -> ModelResponse[Any]:
-        return await handler(await offload(self._viewed, request))
+    ) -> ExtendedModelResponse[Any]:
+        viewed, update, calling = await offload(self._prepare, request)
+        with calling:
+            return ExtendedModelResponse(await handler(viewed), update)
 
-    # A response is stored here, once other middleware or a person has had the chance to edit it.
-    def after_model(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return self._catch_up(state, runtime)
+    def after_model(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        return self._store_calls(state, runtime)
 
-    async def aafter_model(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await offload(self._catch_up, state, runtime)
+    async def aafter_model(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        return await offload(self._store_calls, state, runtime)
 
-    # A run can end on a tool's result.
-    def after_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return self._catch_up(state, runtime)
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolOutcome]
+    ) -> _ToolOutcome:
+        with self._calling_tool():
+            return handler(request)
 
-    async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await offload(self._catch_up, state, runtime)
+    async def awrap_tool_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[_ToolOutcome]],
+    ) -> _ToolOutcome:
+        with await offload(self._calling_tool):  # The scope's function may block.
+            return await handler(request)
 
-    def _viewed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        _check_unedited(request)
-        thread = self._open(request.runtime)
-        self._store(thread, request.messages, request.state.get("haymow_stored"))
-        return request.override(messages=encode(thread.messages()))
+    def after_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        return self._end_run(state, runtime)
 
-    def _catch_up(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        messages, last_stored = state["messages"], state.get("haymow_stored")
-        if not messages or messages[-1].id == last_stored:
+    async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        return await offload(self._end_run, state, runtime)
+
+    def _begin_run(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        """The only place where a thread is created."""
+        place = self._place(runtime)
+        is_sub_agent = _langgraph.is_sub_agent(*place)
+        run = None if is_sub_agent else Run.begin(place.open(create=True))
+        _langgraph.check_neighbours(self.name)
+        return start(run, state) if run else None
+
+    def _end_run(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        # The answer is stored only now, when guardrails have had their say.
+        run, update = self._catch_up(state, runtime, state["messages"])
+        return {**update, "haymow_run": None} if run else None
+
+    def _store_calls(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
+        # After other middleware or a person has had the chance to edit them, and before they run.
+        if not has_open_calls(state["messages"]):
             return None
-        self._store(self._open(runtime), messages, last_stored)
-        return {"haymow_stored": messages[-1].id}
+        return self._catch_up(state, runtime, state["messages"])[1] or None
 
-    def _open(self, runtime: Runtime[Any]) -> Thread:
-        thread_id = runtime.execution_info.thread_id if runtime.execution_info else None
-        if thread_id is None:
+    def _prepare(
+        self, request: ModelRequest[Any]
+    ) -> tuple[ModelRequest[Any], Command[Any] | None, AbstractContextManager[None]]:
+        check_unedited(request)
+        place, state = self._place(request.runtime), request.state
+        run, update = self._catch_up(state, request.runtime, request.messages, asking=True)
+        view = run.view() if run else preview(place.open(), decode(request.messages))
+        command: Command[Any] | None = Command(update=update) if update else None
+        return request.override(messages=encode(view)), command, _langgraph.in_task(*place)
+
+    def _calling_tool(self) -> AbstractContextManager[None]:
+        return _langgraph.in_task(*self._place(get_runtime()))
+
+    def _catch_up(
+        self,
+        state: Any,
+        runtime: Runtime[Any],
+        messages: Sequence[AnyMessage],
+        *,
+        asking: bool = False,
+    ) -> tuple[Run | None, _Update]:
+        """Store what is new. Return the run, or None for a sub-agent's, and the state's update."""
+        place = self._place(runtime)
+        if _langgraph.is_sub_agent(*place):
+            return None, {}
+        if not state.get("haymow_run"):
+            # A jump skipped the beginning, or the checkpoint of a paused run lacks it.
+            state = {**state, **(self._begin_run(state, runtime) or {})}
+        progress: Progress = state["haymow_run"]
+        run = Run(place.open(), progress["created"])
+        for message in messages:
+            if message.id is None:  # As LangChain's answer to an invalid call is.
+                message.id = str(uuid4())
+        with stored(run.thread) as index:
+            if asking:
+                check_unsummarised(messages, index, state["haymow_stored"], progress)
+            new = new_messages(messages, index, state["haymow_stored"], progress)
+        run.store(new)
+        last = messages[-1].id if messages else None
+        return run, {"haymow_stored": last, "haymow_run": {**progress, "input": []}}
+
+    def _place(self, runtime: Runtime[Any]) -> _Place:
+        info = runtime.execution_info
+        if info is None or info.thread_id is None:
             raise ValueError(
                 "HaymowMiddleware needs to know which thread this run is for. Pass a config such "
                 'as {"configurable": {"thread_id": "support-42"}}.'
             )
         scope = self._scope if isinstance(self._scope, str) else self._scope(runtime)
-        return self._threads.open(str(thread_id), scope=scope, create=True)
-
-    def _store(self, thread: Thread, messages: Sequence[AnyMessage], last_stored: object) -> None:
-        """Store any new input, and what follows the last message that the thread has or had."""
-        known = {*self._ids.among(thread, {message.id for message in messages}), last_stored}
-        known.discard(None)
-        start = len(messages)
-        while start and messages[start - 1].id not in known:
-            start -= 1
-        # A caller may put a message that it sends every time, such as a reminder, after a new one.
-        if all(map(_is_input, messages[start:])):
-            while (
-                start and _is_input(messages[start - 1]) and messages[start - 1].id != last_stored
-            ):
-                start -= 1
-        if new := [message for message in messages[start:] if message.id not in known]:
-            thread.extend(decode(new))
-
-
-def _is_input(message: AnyMessage) -> bool:
-    return not isinstance(message, AIMessage | ToolMessage)
-
-
-def _check_unedited(request: ModelRequest[Any]) -> None:
-    """The view replaces the request's messages, which would undo an edit without a word."""
-    state = request.state["messages"]
-    if request.messages == state:
-        return
-    # LangChain itself adds an answer to each call that it could not parse.
-    ids = {message.id for message in state}
-    if state != [m for m in request.messages if m.id in ids or not isinstance(m, ToolMessage)]:
-        raise ValueError(
-            "Another middleware changed the request's messages, and the thread's view would "
-            "replace them. List HaymowMiddleware first, so that the others change the view."
-        )
+        return _Place(self._threads, scope, str(info.thread_id), info.checkpoint_ns)

@@ -1,23 +1,28 @@
 """A thread as a session of the OpenAI Agents SDK."""
 
+import copy
 import dataclasses
+import functools
 import inspect
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
 from haymow._conversion import ItemError
 from haymow._extras import needs_extra
 from haymow._offload import offload
+from haymow._runs import Run, stored
 from haymow.adapters._arguments import check_thread
+from haymow.adapters._popping import pop_item
 from haymow.errors import MessageError
 from haymow.formats import openai_responses
 from haymow.messages import Message
-from haymow.threads import Thread, preview
+from haymow.threads import Thread, preview, thread_key
 
 with needs_extra("openai-agents"):
     from agents import RunConfig, SessionSettings, TResponseInputItem, UserError
     from agents.run_config import CallModelData, ModelInputData
+    from agents.tracing import FunctionSpanData, Span, get_current_span
 
 __all__ = ["HaymowSession"]
 
@@ -29,17 +34,27 @@ class _Run:
     """What tells a run's requests from others that use its config, such as a nested agent's."""
 
     session: "HaymowSession"
-    input: _Items
+    thread: Hashable
+    writer: Run | None
+    """None for a sub-agent, which stores nothing."""
+    input: _Items | None = None
+    """None if the caller's own callback has merged it with the history."""
     input_is_stored: bool = False
-    stored_early: bool = False
-    """We stored the input, and the SDK has yet to ask for the same."""
     expected: _Items | None = None
     """The SDK's last request, and all that it has stored since."""
+    on_input_stored: Callable[[], Awaitable[None]] | None = None
+    span: Span[Any] | None = None
+    """The span around the latest model call, and the tools that it called."""
+
+    @property
+    def is_under_way(self) -> bool:
+        # The SDK tells nobody that a run has ended, but it closes the span, even with tracing off.
+        return getattr(self.span, "_prev_span_token", None) is not None
 
 
 # The SDK gives its hooks no handle on the run, but each run has its task's context.
 _reader: ContextVar["HaymowSession | None"] = ContextVar("haymow_reader", default=None)
-_run: ContextVar[_Run | None] = ContextVar("haymow_run", default=None)
+_runs: ContextVar[tuple[_Run, ...]] = ContextVar("haymow_runs", default=())
 
 
 class HaymowSession:
@@ -71,23 +86,27 @@ class HaymowSession:
         if limit is not None:
             return await offload(self._last, limit)
         _reader.set(self)
-        return await offload(self._view)
+        return await offload(lambda: openai_responses.encode(self._thread.messages()))
 
     async def add_items(self, items: _Items) -> None:
         """Store all of the items, or none."""
         run = self._current_run()
-        if run and run.stored_early and _as_sent(items) == run.input:
-            run.stored_early = False
+        if run is None or (run.input_is_stored and _is_called_by_the_program()):
+            await offload(lambda: self._thread.extend(_decode(items)))
             return
-        await offload(self._store, items)
-        if run:
-            run.input_is_stored = True
-            if run.expected is not None:
-                run.expected += _as_sent(items)
+        if writer := run.writer:
+            await offload(lambda: writer.store(_decode(items)))
+        run.input_is_stored = True
+        if waiting := run.on_input_stored:
+            run.on_input_stored = None
+            await waiting()
+        elif run.expected is not None:
+            run.expected += _as_sent(items)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item, and return it as it was added."""
-        return await offload(self._pop)
+        item: TResponseInputItem | None = await offload(pop_item, self._thread)
+        return item
 
     async def clear_session(self) -> None:
         await offload(self._thread.clear)
@@ -100,49 +119,68 @@ class HaymowSession:
         config = base if isinstance(base, RunConfig) else RunConfig(**base or {})
         _refuse_limit(config.session_settings)
 
-        async def filter_input(data: CallModelData[Any]) -> ModelInputData:
-            items = _as_sent(await self._view_for(data.model_data.input))
-            if config.reasoning_item_id_policy == "omit":
-                items = list(map(_without_reasoning_id, items))
-            viewed = ModelInputData(input=items, instructions=data.model_data.instructions)
-            if config.call_model_input_filter is None:
-                return viewed
-            result = config.call_model_input_filter(dataclasses.replace(data, model_data=viewed))
-            return await result if inspect.isawaitable(result) else result
+        async def merge(history: _Items, new: _Items) -> _Items:
+            run = await self._begin_run()
+            if config.session_input_callback:
+                merged = config.session_input_callback(history, new)
+                return await merged if inspect.isawaitable(merged) else merged
+            if run and run.writer:
+                new = await offload(self._not_yet_stored, new)
+                run.input, run.input_is_stored = _as_sent(new), not new
+            return history + new
 
         return dataclasses.replace(
             config,
-            session_input_callback=config.session_input_callback or self._begin_run,
-            call_model_input_filter=filter_input,
+            session_input_callback=merge,
+            call_model_input_filter=functools.partial(self._filter_input, config),
         )
 
-    def _current_run(self) -> _Run | None:
-        run = _run.get()
-        return run if run and run.session is self else None
-
-    def _begin_run(self, history: _Items, new: _Items) -> _Items:
+    async def _begin_run(self) -> _Run | None:
         # An agent that is a tool inherits the config, and may have a session of its own.
-        if _reader.get() is self:
-            _reader.set(None)
-            _run.set(_Run(self, input=_as_sent(new)))
-        return history + new
+        if _reader.get() is not self:
+            return None
+        _reader.set(None)
+        key = thread_key(self._thread)
+        outer = [run for run in _runs.get() if run.is_under_way]
+        is_sub_agent = any(run.thread == key for run in outer)
+        run = _Run(self, key, None if is_sub_agent else await offload(Run.begin, self._thread))
+        _runs.set((*outer, run))
+        return run
 
-    async def _view_for(self, items: _Items) -> _Items:
-        run = self._current_run()
-        if run is None or not _is_next_request(run, items):
-            return await offload(self._preview, items)
+    def _current_run(self) -> _Run | None:
+        return next((run for run in reversed(_runs.get()) if run.session is self), None)
+
+    async def _filter_input(self, config: RunConfig, data: CallModelData[Any]) -> ModelInputData:
+        items, run = data.model_data.input, self._current_run()
+        if run and not run.is_under_way:
+            run.span = get_current_span()
+        if run is None or (writer := run.writer) is None or not _is_next_request(run, items):
+            return await _request(config, data, await offload(self._preview, items))
         run.expected = _as_sent(items)
-        if not run.input_is_stored:
-            # A streamed run stores its input only after this first call of the filter.
-            await offload(self._store, run.input)
-            run.input_is_stored = run.stored_early = True
-        return await offload(self._view)
 
-    def _store(self, items: _Items) -> None:
-        self._thread.extend(_decode(items))
+        def view() -> _Items:
+            return openai_responses.encode(writer.view())
 
-    def _view(self) -> _Items:
-        return openai_responses.encode(self._thread.messages())
+        if run.input_is_stored:
+            return await _request(config, data, await offload(view))
+        # A streamed run stores its input only once `on_llm_start` has passed it. Until then the
+        # view is a forecast, which is corrected in the object that the SDK holds if it was wrong.
+        forecast = await offload(self._preview, items)
+        request = await _request(config, data, copy.deepcopy(forecast))
+
+        async def correct() -> None:
+            if (actual := await offload(view)) != forecast:
+                corrected = await _request(config, data, actual)
+                request.input, request.instructions = corrected.input, corrected.instructions
+
+        run.on_input_stored = correct
+        return request
+
+    def _not_yet_stored(self, items: _Items) -> _Items:
+        if len(items) <= 1:
+            return items
+        with stored(self._thread) as index:
+            return [items[at] for at in index.new_in(_decode(items))]
 
     def _preview(self, items: _Items) -> _Items:
         return openai_responses.encode(preview(self._thread, _decode(items)))
@@ -153,22 +191,31 @@ class HaymowSession:
         items = [item for message in messages for item in openai_responses.encode([message])]
         return items[-limit:] if limit > 0 else items
 
-    def _pop(self) -> TResponseInputItem | None:
-        while (message := self._thread.pop()) is not None:
-            items: _Items = openai_responses.encode([message])
-            if items:
-                # Another format's message can be several items, and only one was asked for.
-                origin = {"labels": message.labels, "principal": message.principal}
-                self._thread.extend(rest.model_copy(update=origin) for rest in _decode(items[:-1]))
-                return items[-1]
-        return None
+
+async def _request(config: RunConfig, data: CallModelData[Any], view: _Items) -> ModelInputData:
+    items = _as_sent(view)
+    if config.reasoning_item_id_policy == "omit":
+        items = list(map(_without_reasoning_id, items))
+    viewed = ModelInputData(input=items, instructions=data.model_data.instructions)
+    if config.call_model_input_filter is None:
+        return viewed
+    result = config.call_model_input_filter(dataclasses.replace(data, model_data=viewed))
+    return await result if inspect.isawaitable(result) else result
 
 
 def _is_next_request(run: _Run, items: _Items) -> bool:
+    if run.input is None:
+        return False
     if run.expected is not None:
         return _as_sent(items) == run.expected
     # A run that failed before its first call leaves its record behind in the caller's context.
     return not run.input or _as_sent(items[-len(run.input) :]) == run.input
+
+
+def _is_called_by_the_program() -> bool:
+    """After a run or in a tool. A run's record stays in its caller's context when it has ended."""
+    span = get_current_span()
+    return span is None or isinstance(span.span_data, FunctionSpanData)
 
 
 def _decode(items: Iterable[TResponseInputItem]) -> list[Message]:

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, Self
 
 from haymow._extras import needs_extra
 from haymow._frameworks.pydantic_ai import decode, encode
 from haymow._offload import offload
+from haymow._runs import (
+    Run,
+    calling_out,
+    is_called_from,
+    last_reply_at,
+    last_round,
+    name_of,
+    stored,
+)
 from haymow.adapters._arguments import check_thread
-from haymow.messages import Message
-from haymow.threads import Thread, preview
+from haymow.messages import Message, Role
+from haymow.threads import Thread, preview, thread_key
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, CallToolsNode, RunContext, UserError, UserPromptNode
@@ -22,11 +32,25 @@ with needs_extra("pydantic-ai"):
         CapabilityOrdering,
         NodeResult,
         WrapRunHandler,
+        WrapToolExecuteHandler,
     )
-    from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, repair_messages
+    from pydantic_ai.messages import (
+        ModelMessage,
+        ModelRequest,
+        ModelResponse,
+        ToolCallPart,
+        UserPromptPart,
+        repair_messages,
+    )
     from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.tools import ToolDefinition
 
 __all__ = ["HaymowHistory"]
+
+# From one hook to the next, both of which come before a run has its own copy of the capability.
+_conversation: ContextVar[tuple[Thread, str | None] | None] = ContextVar(
+    "haymow_conversation", default=None
+)
 
 
 class HaymowHistory(AbstractCapability[Any]):
@@ -40,9 +64,10 @@ class HaymowHistory(AbstractCapability[Any]):
     def __init__(self, thread: Thread) -> None:
         check_thread(thread, "HaymowHistory")
         self._thread = thread
-        self._begin_run()
+        self._reset()
 
-    def _begin_run(self) -> None:
+    def _reset(self) -> None:
+        self._run: Run | None = None  # It stays None for a sub-agent, which stores nothing.
         # pydantic-ai swaps the run's list as it starts, so this is the one that a hook last saw.
         self._history: list[ModelMessage] = []
         # What the model would be sent with no other capability: all that was loaded or stored.
@@ -65,14 +90,30 @@ class HaymowHistory(AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")
 
+    async def _get_default_run_id_for_inputs(self, get_inputs: Callable[[], Any]) -> str | None:
+        # The only hook before `get_default_conversation_id` that can wait for the store.
+        is_new = get_inputs().get("conversation_id") == "new"
+        found = None if is_new else await offload(_conversation_id, self._thread)
+        _conversation.set((self._thread, found))
+        return await super()._get_default_run_id_for_inputs(get_inputs)
+
+    def get_default_conversation_id(self, run_id: str) -> str | None:
+        """The id in the thread's latest messages, or else one made from the thread's own."""
+        found = _conversation.get()
+        _conversation.set(None)
+        return found[1] if found and found[0] is self._thread else _own_id(self._thread)
+
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy.copy(self)
-        own._begin_run()  # noqa: SLF001
+        own._reset()  # noqa: SLF001
         return own
 
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
+        if is_called_from(thread_key(self._thread)):
+            return await handler()
+        self._run = await offload(Run.begin, self._thread)
         try:
             result = await handler()
         except BaseException:
@@ -83,13 +124,29 @@ class HaymowHistory(AbstractCapability[Any]):
         await self._store(result.all_messages())
         return result
 
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        with calling_out(thread_key(self._thread)):
+            return await handler(args)
+
     async def before_node_run(
         self, ctx: RunContext[Any], *, node: AgentNode[Any]
     ) -> AgentNode[Any]:
         self._history = ctx.messages
+        if self._run is None:
+            return node
         if isinstance(node, UserPromptNode):
+            if await offload(_import, self._run, list(ctx.messages), node):
+                node = dataclasses.replace(node, user_prompt=None)
             resuming = node.user_prompt is None or node.deferred_tool_results is not None
-            ctx.messages[:] = await offload(self._load, list(ctx.messages), resuming=resuming)
+            ctx.messages[:] = await offload(_load, self._run, resuming=resuming)
             self._expected = list(ctx.messages)
             self._see(ctx.messages)
         else:
@@ -121,19 +178,12 @@ class HaymowHistory(AbstractCapability[Any]):
         self._see(message for message in ctx.messages if message is not response)
         return response
 
-    def _load(self, given: list[ModelMessage], *, resuming: bool) -> list[ModelMessage]:
-        if given:
-            self._thread.extend(_decode(_after_last_stored(given, self._thread.history())))
-        if resuming:
-            # An approved tool must get the arguments that the model wrote, not a policy's.
-            return encode(self._thread.history())
-        # pydantic-ai refuses a new prompt while a call is open, as one is after a crash.
-        return repair_messages(encode(self._thread.messages()))
-
     def _see(self, messages: Iterable[ModelMessage]) -> None:
         self._seen |= {id(one): one for message in messages for one in message.parts or [message]}
 
     async def _store(self, messages: Sequence[ModelMessage]) -> None:
+        if (run := self._run) is None:
+            return
         new: list[ModelMessage] = []
         for message in reversed(messages):
             parts: Any = [part for part in message.parts if id(part) not in self._seen]
@@ -142,13 +192,13 @@ class HaymowHistory(AbstractCapability[Any]):
             new.insert(0, dataclasses.replace(message, parts=parts))
         if new:
             self._see(messages[-len(new) :])  # First, so that what is refused is not tried again.
-            await offload(lambda: self._thread.extend(_decode(new)))
+            await offload(lambda: run.store(_decode(new)))
             self._expected += new
 
     def _view(self, request: list[ModelMessage]) -> list[ModelMessage]:
         request = _tidied(request)
-        if _parts(request) == _parts(_tidied(self._expected)):
-            view = encode(self._thread.messages())
+        if self._run and _parts(request) == _parts(_tidied(self._expected)):
+            view = encode(self._run.view())
         else:
             view = encode(preview(self._thread, _decode(request)))
         if not view:
@@ -194,16 +244,48 @@ def _this_step(history: list[ModelMessage], run_id: str | None) -> list[ModelMes
     return history[start:]
 
 
-def _after_last_stored(given: list[ModelMessage], stored: list[Message]) -> list[ModelMessage]:
-    """What a caller's `message_history` adds. It is often an earlier result's `all_messages()`."""
+def _import(run: Run, given: list[ModelMessage], node: UserPromptNode[Any, Any]) -> bool:
+    """Store what a caller's `message_history` adds. Say whether its prompt is stored already.
 
-    def stamp(message: Message) -> tuple[object, ...] | None:
-        fields = message.extra.get("pydantic_ai", {})
-        found = (message.role, fields.get("run_id"), fields.get("timestamp"))
-        return found if found[1] or found[2] else None
+    It is often an earlier result's `all_messages()`, or all that a chat front end has shown.
+    """
+    if not given:
+        return False
+    has_prompt = node.user_prompt is not None and node.deferred_tool_results is None
+    prompt = decode([ModelRequest([UserPromptPart(node.user_prompt or "")])]) if has_prompt else []
+    with stored(run.thread) as index:
+        first = len(given)
+        while first and not index.has(name_of(decode([given[first - 1]])[0])):
+            first -= 1
+        messages = _decode(given[first:])
+        follows_reply = first > 0 and isinstance(given[first - 1], ModelResponse)
+        new = index.new_in([*messages, *prompt], follows_reply=follows_reply)
+    run.store([messages[at] for at in new if at < len(messages)])
+    return has_prompt and len(messages) not in new
 
-    stamps = set(map(stamp, stored)) - {None}
-    for index in reversed(range(len(given))):
-        if stamp(decode([given[index]])[0]) in stamps:
-            return given[index + 1 :]
-    return given
+
+def _load(run: Run, *, resuming: bool) -> list[ModelMessage]:
+    view = run.view()
+    if not resuming:
+        # pydantic-ai refuses a new prompt while a call is open, as one is after a crash.
+        return repair_messages(encode(view))
+    # An approved tool must get the arguments that the model wrote, not a policy's.
+    last = last_round(run.thread)
+    if last_reply_at(last) is None:
+        return encode(last)
+    cut = last_reply_at(view)
+    earlier = view[:cut] if cut is not None else [m for m in view if m.role is Role.SYSTEM]
+    return encode([*earlier, *last])
+
+
+def _conversation_id(thread: Thread) -> str:
+    for message in reversed(last_round(thread)):
+        fields = message.extra.get("pydantic_ai")
+        found = fields.get("conversation_id") if isinstance(fields, Mapping) else None
+        if isinstance(found, str):
+            return found
+    return _own_id(thread)
+
+
+def _own_id(thread: Thread) -> str:
+    return f"{thread.scope}/{thread.id}" if thread.scope else thread.id

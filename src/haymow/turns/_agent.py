@@ -13,6 +13,7 @@ from haymow.messages import Message, MessageLike, as_message, as_messages
 from haymow.threads import Thread
 from haymow.turns._loop import AgentSettings, Loop
 from haymow.turns._prices import Price, Prices
+from haymow.turns._provenance import in_event_loop
 from haymow.turns._queueing import alone_on
 from haymow.turns._tools import FunctionTool, WorkspaceTool, tool, tool_definition
 from haymow.turns._turn import Middleware, Turn
@@ -113,19 +114,11 @@ class Agent:
         on_chunk: Callable[[str], object] | None = None,
     ) -> Turn:
         """`run`, for code that has no event loop."""
-        if _in_event_loop():
+        if in_event_loop():
             raise RuntimeError("run_sync() would block the running event loop. Await run() here.")
         # With a factory, the runner leaves the caller's current event loop as it is.
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             return runner.run(self.run(target, input, principal=principal, on_chunk=on_chunk))
-
-
-def _in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
 
 
 @lru_cache(maxsize=1024)  # A schema takes milliseconds to build.

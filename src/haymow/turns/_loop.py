@@ -13,6 +13,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 
 from haymow._offload import offload
+from haymow._runs import Run, stored
 from haymow.errors import HaymowError, MessageError
 from haymow.messages import Message, Role, ToolCall, as_messages
 from haymow.threads import Thread
@@ -20,6 +21,7 @@ from haymow.turns import _spans
 from haymow.turns._history import LastRound, delivers, error_for
 from haymow.turns._model_call import ask, with_call_ids
 from haymow.turns._prices import Prices
+from haymow.turns._provenance import Provenance
 from haymow.turns._steps import Exchange, Step, Steps
 from haymow.turns._tools import BadCallError, FunctionTool, as_response, bind, tool_definition
 from haymow.turns._turn import Middleware, Turn, through_middleware
@@ -54,6 +56,8 @@ class AgentSettings:
 
 
 class Loop:
+    _run: Run
+
     def __init__(
         self,
         agent: AgentSettings,
@@ -68,7 +72,10 @@ class Loop:
         self._thread = target.thread if isinstance(target, Instance) else target
         self._outputs = set(definition_of(self._instance).outputs) if self._instance else set()
         self._steps = Steps(agent.tracer)
-        self._turn = Turn(self._thread, tools, agent.middleware, agent.principal, self._steps)
+        self._provenance = Provenance(self._thread)
+        self._turn = Turn(
+            self._thread, tools, agent.middleware, agent.principal, self._steps, self._provenance
+        )
         self._rounds = 0
         self._streamed = False
         self._first_view: list[Message] = []
@@ -97,33 +104,47 @@ class Loop:
             # After all middleware, so that the history holds the answer that the caller gets.
             if answer not in (self._stored_answer, self._earlier_answer):
                 await offload(self._finish, answer)
-            exchange.messages = await offload(self._thread.messages)
+            exchange.messages = await offload(self._end)
         return turn
 
     def _begin(self, input: list[Message]) -> list[Message]:
+        self._run = Run.begin(self._thread)
         if not input and not self._thread.history(limit=1):
             raise MessageError(
                 f"The thread {self._thread.id!r} is empty, so there is nothing to resume. "
                 "Pass an input."
             )
-        if input:
-            self._thread.extend([*LastRound(self._thread).closing(), *input])
+        if new := self._not_yet_stored(input):
+            self._run.store([*LastRound(self._thread).closing(), *new])
         else:
             self._earlier_answer = self._resume()
-        return self._thread.messages()
+        return self._run.view()
+
+    def _end(self) -> list[Message]:
+        self._provenance.read()
+        return self._run.view()
+
+    def _not_yet_stored(self, input: list[Message]) -> list[Message]:
+        if len(input) <= 1:
+            return input
+        with stored(self._thread) as index:
+            new = set(index.new_in(input))
+        # A label must not be lost because its message has been seen without it.
+        labels = set(self._thread.labels())
+        return [m for at, m in enumerate(input) if at in new or not labels.issuperset(m.labels)]
 
     def _finish(self, answer: Message) -> None:
         # Middleware may answer while calls are open, or keep the call of an output that is stored.
         if answer.calls:
             content = [part for part in answer.content if not isinstance(part, ToolCall)]
             answer = answer.model_copy(update={"content": content})
-        self._thread.extend([*LastRound(self._thread).closing(), answer])
+        self._run.store([*LastRound(self._thread).closing(), answer])
 
     def _resume(self) -> Message | None:
         # Middleware may call on again after a failure that left calls open.
         last = LastRound(self._thread)
         if closing := last.closing():
-            self._thread.extend(closing)
+            self._run.store(closing)
         return last.answer(self._outputs)
 
     async def _answer(self) -> None:
@@ -143,18 +164,18 @@ class Loop:
             if not reply.calls:
                 turn.response = reply
                 return
-            await offload(self._thread.push, reply)
+            await offload(self._run.store, [reply])
             results: list[Message] = []
             # One at a time, so that each call's middleware sees the labels of those before it.
             for call in reply.calls:
                 results.append(await self._call_tool(call, [*shown, reply, *results]))
-                await offload(self._thread.push, results[-1])
+                await offload(self._run.store, results[-1:])
             if any(delivers(result, self._outputs) for result in results):
                 self._stored_answer = reply
         turn.response = self._stored_answer
 
     def _shown(self, given: list[Message]) -> list[Message]:
-        view = self._thread.messages()
+        view = self._run.view()
         if given != self._first_view:
             # The turn's middleware changed its messages. What is new still comes from the view.
             old, new = Counter(self._first_view), []

@@ -181,8 +181,8 @@ def _content(value: Any) -> Any:
         return "Done."  # Some providers refuse an empty result.
     if isinstance(value, str | _CONTENT):
         return value
-    if isinstance(value, bytes):
-        return Blob(data=value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return Blob(data=bytes(value))
     if isinstance(value, list | tuple) and any(isinstance(item, _CONTENT) for item in value):
         return [_content(item) for item in value]
     # The tool has had its effect, so an odd value must not read as a failure.

@@ -3,15 +3,19 @@
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
 
 from opentelemetry.util.types import AttributeValue
 
+from haymow._offload import offload
+from haymow.errors import StoreError
 from haymow.messages import Message, MessageLike, ToolCall, as_message, as_messages
 from haymow.threads import Thread
-from haymow.turns import _calling, _history, _spans
+from haymow.turns import _calling, _spans
+from haymow.turns._provenance import Provenance
 from haymow.turns._steps import Step, Steps
 from haymow.turns._tools import FunctionTool, Injected
 from haymow.workspaces import POSITIONAL
@@ -36,6 +40,7 @@ class Turn(Injected):
         middleware: Sequence[Middleware],
         principal: str | None,
         steps: Steps,
+        provenance: Provenance,
     ) -> None:
         self.private: dict[Any, Any] = {}
         self._thread = thread
@@ -43,6 +48,7 @@ class Turn(Injected):
         self._middleware = middleware
         self._principal = principal
         self._steps = steps
+        self._provenance = provenance
 
     def __repr__(self) -> str:
         return f"<Turn on {self._thread.id!r} at {self.step.kind} {self.step.name!r}>"
@@ -98,11 +104,11 @@ class Turn(Injected):
 
     def labels(self) -> list[str]:
         """The sorted labels of all that the thread has held since it was last cleared."""
-        return self._thread.labels()
+        return self._provenance.labels()
 
     def acting_for(self) -> str | None:
         """The principal of the latest message sent to the agent, else its own, else None."""
-        sender = _history.sender(self._thread)
+        sender = self._provenance.sender()
         return self._principal if sender is None else sender
 
     def tool(self, call: ToolCall | None) -> FunctionTool | None:
@@ -128,6 +134,7 @@ class Turn(Injected):
 
         with self._steps.enter(Step("step", name), self._steps.current.exchange, _spans.Plan(name)):
             await through_middleware(self, self._middleware, work)
+        await offload(self._provenance.read)
         return results[-1] if results else self.response
 
 
@@ -135,6 +142,9 @@ async def through_middleware(
     turn: Turn, middleware: Sequence[Middleware], work: Callable[[], Awaitable[None]]
 ) -> None:
     """Run the current step's `work` inside the middleware, of which the first is outermost."""
+    read_provenance = turn._provenance.read  # noqa: SLF001
+    # Before the user's code has control, and again before it gets it back: any of it may write.
+    await offload(read_provenance)
     if not middleware:
         await work()
         return
@@ -142,7 +152,13 @@ async def through_middleware(
     async def call_next(passed: Turn) -> None:
         if passed is not turn:
             raise TypeError("Pass call_next the turn that the middleware was given.")
-        await through_middleware(turn, middleware[1:], work)
+        try:
+            await through_middleware(turn, middleware[1:], work)
+        except Exception:
+            with suppress(StoreError):  # The first error says more.
+                await offload(read_provenance)
+            raise
+        await offload(read_provenance)
 
     pending = middleware[0](turn, call_next)
     if not inspect.isawaitable(pending):

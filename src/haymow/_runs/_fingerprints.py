@@ -1,0 +1,64 @@
+"""Hashes by which a message is known again: by the name that its framework gave it, or by content.
+
+A chat front end sends back what its user saw, which is seldom the stored message. So the content's
+hashes leave out ids, reasoning, `extra` and white space.
+"""
+
+import json
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+from haymow._frameworks import from_json
+from haymow.messages import Blob, Link, Message, Opaque, Part, Resource, Role, Text
+
+Fingerprint = tuple[int, ...]
+"""One text, call or result. It matches another with which it shares a hash."""
+
+
+def name_of(message: Message) -> Hashable | None:
+    """What the framework that wrote a message would know it by."""
+    for format, fields in message.extra.items():
+        if not isinstance(fields, Mapping):
+            continue
+        if format == "langchain":
+            return fields.get("id")
+        if format == "pydantic_ai" and (fields.get("run_id") or fields.get("timestamp")):
+            return message.role, fields.get("run_id"), fields.get("timestamp")
+        if format == "autogen" and message.role is Role.ASSISTANT:
+            return fields.get("source"), said(message)
+    return None
+
+
+def said(message: Message) -> int | None:
+    """The hash of a message's role, text and media, if it has any."""
+    # A user's opaque part may be an uploaded file. The model's are its provider's records.
+    parts = [p for p in message.content if message.role is Role.USER or not isinstance(p, Opaque)]
+    content = _content(parts)
+    return hash((message.role, content)) if any(content) else None
+
+
+def fingerprints(message: Message) -> Iterator[Fingerprint]:
+    if (text := said(message)) is not None:
+        yield (text,)
+    for call in message.calls:
+        # Not its id: examples that are built for each run get new ones.
+        arguments = json.dumps(from_json(call.arguments.strip() or "{}"), sort_keys=True)
+        yield (hash(("call", call.name, arguments)),)
+    for result in message.results:
+        by_content = hash(("result", _content(result.content), result.structured))
+        yield (by_content, hash(("answers", result.call_id))) if result.call_id else (by_content,)
+
+
+def _content(parts: Iterable[Part]) -> tuple[str, tuple[Hashable, ...]]:
+    words: list[str] = []
+    media: list[Hashable] = []
+    for part in parts:
+        match part:
+            case Text():
+                words += part.text.split()
+            case Blob():
+                media.append(part.data)
+            case Link():
+                media.append(part.uri)
+            case Resource() | Opaque():
+                media.append(part)
+    return "".join(words), tuple(media)

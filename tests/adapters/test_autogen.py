@@ -98,3 +98,19 @@ def test_the_state_holds_the_history_and_not_the_view(redacted):
 def test_a_chat_message_is_refused_with_the_way_to_convert_it(thread):
     with pytest.raises(haymow.MessageError, match="to_model_message"):
         asyncio.run(HaymowContext(thread).add_message(TextMessage(content="Hi", source="ada")))
+
+
+def test_a_front_end_may_call_the_agent_assistant(thread):
+    task = []
+    for answer in "aba":
+        task.append(TextMessage(content="yes", source="user"))
+        asyncio.run(agent_on(HaymowContext(thread), [answer])[0].run(task=task))
+        task.append(TextMessage(content=answer, source="assistant"))
+    assert [message.text for message in thread.history()] == ["yes", "a", "yes", "b", "yes", "a"]
+
+
+def test_a_teammate_who_says_the_same_is_stored_at_once(thread):
+    context = HaymowContext(thread)
+    asyncio.run(agent_on(context, ["Agreed."])[0].run(task="Go."))
+    asyncio.run(context.add_message(UserMessage(content="Agreed.", source="assistant")))
+    assert [message.text for message in thread.history()] == ["Go.", "Agreed.", "Agreed."]

@@ -1,18 +1,31 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    SummarizationMiddleware,
+    after_agent,
+    after_model,
+    before_agent,
+    before_model,
+    wrap_model_call,
+)
 from langchain_core.messages import (
     AIMessage,
     ChatMessage,
     HumanMessage,
+    RemoveMessage,
     SystemMessage,
     ToolMessage,
 )
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
 import haymow
@@ -20,7 +33,7 @@ from haymow import Message, ToolCall
 from haymow._frameworks.langchain import decode, encode
 from haymow.adapters.langchain import HaymowMiddleware
 from support.corpus import PNG, PNG_URL
-from support.frameworks import ADDRESS, Call, langchain_model
+from support.frameworks import ADDRESS, Call, langchain_model, without
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 
@@ -241,3 +254,268 @@ def test_reasoning_that_a_policy_changed_is_not_sent_with_its_old_signature():
 def test_arguments_that_are_cut_short_make_an_invalid_call():
     [message] = encode([Message.assistant(ToolCall(id="c1", name="f", arguments='{"a'))])
     assert (message.tool_calls, message.invalid_tool_calls[0]["args"]) == ([], '{"a')
+
+
+PDF = b"%PDF-1\xff"
+BLOCKS = {
+    "bedrock's document": ({"document": {"format": "pdf", "source": {"bytes": PDF}}}, "blob"),
+    "bedrock's text": ({"text": "Hello"}, "text"),
+    "google's media": ({"type": "media", "mime_type": "video/mp4", "data": b"\0\xff"}, "blob"),
+    "google's media as base64": ({"type": "media", "mime_type": "image/png", "data": PNG}, "blob"),
+    "google's file": ({"type": "media", "mime_type": "video/mp4", "file_uri": "gs://a"}, "link"),
+    "google's signature": ({"type": "text", "text": "Hi", "extras": {"signature": PDF}}, "text"),
+    "bytes for base64": ({"type": "image", "base64": b"\x89PNG", "mime_type": "image/png"}, "blob"),
+    "an old standard block": ({"type": "file", "source_type": "base64", "data": PNG}, "blob"),
+    "an old block of text": ({"type": "file", "source_type": "text", "text": "Hi"}, "text"),
+    "openai's text": ({"type": "input_text", "text": "Hi"}, "text"),
+    "openai's image": ({"type": "input_image", "image_url": PNG_URL}, "blob"),
+    "openai's file": ({"type": "file", "file": {"file_data": PNG_URL, "filename": "a"}}, "blob"),
+    "openai's bare file": ({"type": "input_file", "file_data": PNG}, "blob"),
+    "openai's sound": ({"type": "input_audio", "input_audio": {"data": PNG}}, "blob"),
+    "anthropic's text": ({"type": "document", "source": {"type": "text", "data": "Hi"}}, "text"),
+    "two files": ({"files": [{"bytes": b"1"}, {"bytes": b""}, {"$blob": 0}]}, "blob blob"),
+    "what looks like our own marks": ({"json": [{"$base64": "QQ=="}, {"$blob": 0}]}, "opaque"),
+}
+
+
+@pytest.mark.filterwarnings("error::haymow.formats.FormatWarning")
+@pytest.mark.parametrize(("block", "kinds"), BLOCKS.values(), ids=BLOCKS)
+def test_a_providers_block_is_visible_to_the_policy_and_reaches_the_model_unchanged(
+    threads, thread, block, kinds
+):
+    def look_up(who: str) -> ToolMessage:
+        """Find a person."""
+        return ToolMessage([block, block], tool_call_id="c1")
+
+    agent, model = agent_for(threads, [[Call("c1")], "Done."], tools=[look_up])
+    agent.invoke({"messages": [HumanMessage([block, "and", block])]}, CONFIG)
+    alone = langchain_model([[Call("c1")], "Done."])
+    create_agent(alone, [look_up]).invoke({"messages": [HumanMessage([block, "and", block])]})
+    ours, theirs = ([message.content for message in each.requests[-1]] for each in (model, alone))
+    assert without({"id"}, ours) == without({"id"}, theirs)
+    assert encode(thread.history())[0].content == [block, "and", block]
+    assert " ".join(part.type for part in thread.history()[0].content) == f"{kinds} text {kinds}"
+
+
+def test_a_signature_in_bytes_beside_the_content_comes_back():
+    history = [AIMessage("Hi.", additional_kwargs={"signatures": {"c1": b"\xff"}})]
+    assert encode(decode(history)) == history
+
+
+def test_a_file_that_a_policy_took_away_is_not_sent():
+    [message] = decode([HumanMessage([BLOCKS["bedrock's document"][0], BLOCKS["two files"][0]])])
+    document, first, _ = message.content
+    assert document.mime_type == "application/pdf"
+    content = [haymow.Text(text="[a file]", extra=document.extra), first]
+    with pytest.warns(haymow.formats.FormatWarning):
+        [sent] = encode([message.model_copy(update={"content": content})])
+    assert sent.content == [{"type": "text", "text": "[a file]"}]
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        (HumanMessage([{"type": "image", "image": Path("a.png")}]), r"'image'.*Path is not JSON"),
+        (HumanMessage([{"json": {"score": float("nan")}}]), "'json'.*nan"),
+        (called(who=b"Ada")[0], "'look_up' hold bytes"),
+    ],
+)
+def test_what_cannot_be_stored_is_refused_with_its_cause(threads, thread, message, cause):
+    with pytest.raises(haymow.MessageError, match=cause):
+        agent_for(threads, [])[0].invoke({"messages": [HumanMessage("Hi"), message]}, CONFIG)
+    assert thread.history() == []
+
+
+def in_a_worker(helper, config):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(helper.invoke, {"messages": "Sub task"}, config).result()
+
+
+@pytest.mark.parametrize("checkpointer", [None, InMemorySaver])
+@pytest.mark.parametrize(
+    "run_helper",
+    [lambda helper, _: helper.invoke({"messages": "Sub task"}), in_a_worker],
+    ids=["inherited", "in a worker"],
+)
+def test_a_sub_agent_that_inherits_the_thread_sees_only_its_task(
+    threads, thread, run_helper, checkpointer
+):
+    helper, inner = agent_for(threads, [[Call("s1")], "Sub answer"])
+
+    def look_up(who: str, config: RunnableConfig) -> str:
+        """Find a person."""
+        return run_helper(helper, config)["messages"][-1].text
+
+    saver = checkpointer and checkpointer()
+    agent, _ = agent_for(threads, [[Call("c1")], "Done."], tools=[look_up], checkpointer=saver)
+    agent.invoke({"messages": "Go."}, CONFIG)
+    assert [len(request) for request in inner.requests] == [1, 3]
+    assert said(thread) == ["Go.", "tool_call", "tool_result", "Done."]
+
+
+def test_an_agent_that_a_guardrail_runs_stores_nothing(threads, thread):
+    judge, _ = agent_for(threads, ["Safe."])
+
+    @before_model
+    def check(state, runtime):
+        judge.invoke({"messages": "Is it safe?"})
+
+    agent_for(threads, ["a"], check)[0].invoke({"messages": "One"}, CONFIG)
+    assert said(thread) == ["One", "a"]
+
+
+@pytest.mark.parametrize("own_thread", [True, False], ids=["own thread", "parent keeps none"])
+def test_a_sub_agent_keeps_a_thread_that_no_outer_run_is_using(threads, own_thread):
+    helper, _ = agent_for(threads, ["Sub answer"])
+    config = {"configurable": {"thread_id": "sub"}} if own_thread else None
+
+    def look_up(who: str) -> str:
+        """Find a person."""
+        return helper.invoke({"messages": "Sub task"}, config)["messages"][-1].text
+
+    middleware = [HaymowMiddleware(threads)] if own_thread else []
+    agent = create_agent(langchain_model([[Call("c1")], "Done."]), [look_up], middleware=middleware)
+    agent.invoke({"messages": "Go."}, CONFIG)
+    assert said(threads.open("sub" if own_thread else "t")) == ["Sub task", "Sub answer"]
+
+
+@pytest.mark.slow
+def test_a_sub_agents_requests_pass_through_the_component(redact):
+    with haymow.Threads(":memory:", component=redact) as threads:
+        helper, inner = agent_for(threads, ["Sub answer"])
+
+        def look_up(who: str) -> str:
+            """Find a person."""
+            return helper.invoke({"messages": ADDRESS})["messages"][-1].text
+
+        agent, _ = agent_for(threads, [[Call("c1")], "Done."], tools=[look_up])
+        agent.invoke({"messages": "Go."}, CONFIG)
+    assert inner.requests[0][0].text == "[email]"
+
+
+class OwnSummariser(SummarizationMiddleware):
+    pass
+
+
+@pytest.mark.parametrize("kind", [SummarizationMiddleware, OwnSummariser])
+@pytest.mark.parametrize("first", [False, True], ids=["after ours", "before ours"])
+def test_langchains_summariser_is_refused_before_its_model_sees_anything(threads, kind, first):
+    theirs = langchain_model(["A summary."])
+    middleware = [HaymowMiddleware(threads), kind(theirs, trigger=("messages", 1))]
+    agent = create_agent(langchain_model([]), middleware=middleware[:: -1 if first else 1])
+    with pytest.raises(ValueError, match=f"{kind.__name__} would send the raw messages"):
+        agent.invoke({"messages": [ADDRESS] * 30}, CONFIG)
+    assert (theirs.requests, threads.open("t").history()) == ([], [])
+
+
+@pytest.mark.parametrize("hook", [before_model, after_agent])
+def test_any_other_summary_is_refused_and_never_stored(threads, thread, hook):
+    @hook
+    def summarise(state, runtime):
+        kept = [HumanMessage("A summary."), state["messages"][-1]]
+        return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]}
+
+    saver = InMemorySaver()
+    agent_for(threads, ["a"], checkpointer=saver)[0].invoke({"messages": "One"}, CONFIG)
+    agent, _ = agent_for(threads, ["b"], summarise, checkpointer=saver)
+    with pytest.raises(ValueError, match="as a summariser does"):
+        agent.invoke({"messages": "Two"}, CONFIG)
+    assert said(thread) == ["One", "a", *["Two"] * (hook is after_agent)]
+
+
+def test_middleware_may_trim_the_state(threads, thread):
+    @before_model
+    def trim(state, runtime):
+        return {"messages": [RemoveMessage(m.id) for m in state["messages"][:-1]]}
+
+    agent, model = agent_for(threads, [[Call("c1")], "a", "b"], trim, checkpointer=InMemorySaver())
+    for prompt in "One", "Two":
+        agent.invoke({"messages": prompt}, CONFIG)
+    assert said(thread) == ["One", "tool_call", "tool_result", "a", "Two", "b"]
+    assert len(model.requests[-1]) == 5
+
+
+GUARDRAILS = {
+    "in place": lambda answer: setattr(answer, "content", "No."),
+    "by its id": lambda answer: {"messages": [AIMessage("No.", id=answer.id)]},
+    "removed": lambda answer: {"messages": [RemoveMessage(answer.id), AIMessage("No.")]},
+}
+
+
+@pytest.mark.parametrize("checkpointer", [None, InMemorySaver])
+@pytest.mark.parametrize("hook", [after_agent, after_model])
+@pytest.mark.parametrize("replace", GUARDRAILS.values(), ids=GUARDRAILS)
+def test_an_answer_is_stored_as_a_guardrail_left_it(threads, thread, replace, hook, checkpointer):
+    @hook
+    def guard(state, runtime):
+        return replace(state["messages"][-1])
+
+    saver = checkpointer and checkpointer()
+    agent, model = agent_for(threads, [ADDRESS, ADDRESS], guard, checkpointer=saver)
+    for prompt in "One", "Two":
+        agent.invoke({"messages": prompt}, CONFIG)
+    assert [message.text for message in model.requests[1]] == ["One", "No.", "Two"]
+    assert said(thread) == ["One", "No.", "Two", "No."]
+
+
+def test_a_guardrail_that_runs_after_the_answer_is_stored_is_warned_of(threads):
+    @after_agent
+    def guard(state, runtime): ...
+
+    agent = create_agent(langchain_model(["a"]), middleware=[guard, HaymowMiddleware(threads)])
+    with pytest.warns(UserWarning, match=r"guard\.after_agent runs after the answer is stored"):
+        agent.invoke({"messages": "One"}, CONFIG)
+
+
+def test_a_run_that_middleware_ends_before_ours_begins_is_stored(threads):
+    @before_agent(can_jump_to=["end"])
+    def refuse(state, runtime):
+        return {"messages": [AIMessage("No.")], "jump_to": "end"}
+
+    agent = create_agent(langchain_model([]), middleware=[refuse, HaymowMiddleware(threads)])
+    agent.invoke({"messages": "One"}, CONFIG)
+    assert said(threads.open("t")) == ["One", "No."]
+
+
+def test_a_paused_run_does_not_bring_its_deleted_thread_back(threads):
+    review = HumanInTheLoopMiddleware({"look_up": True})
+    script = [[Call("c1", ADDRESS)], "Hi."]
+    agent, _ = agent_for(threads, script, review, checkpointer=InMemorySaver())
+    agent.invoke({"messages": ADDRESS}, CONFIG)
+    threads.delete("t")
+    with pytest.raises(haymow.ThreadNotFoundError, match="deleted during this run"):
+        agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), CONFIG)
+    assert list(threads.list()) == []
+    agent.invoke({"messages": "Hello"}, CONFIG)
+    assert said(threads.open("t")) == ["Hello", "Hi."]
+
+
+def test_a_client_whose_ids_hold_only_for_its_own_messages_is_stored_once(threads, thread):
+    agent, _ = agent_for(threads, ["a", "b", "c"])
+    chat = []
+    for id in "123":
+        chat.append({"role": "user", "content": "yes", "id": id})
+        answer = agent.invoke({"messages": list(chat)}, CONFIG)["messages"][-1]
+        chat.append({"role": "assistant", "content": answer.text})
+    assert said(thread) == ["yes", "a", "yes", "b", "yes", "c"]
+
+
+def test_examples_whose_calls_get_new_ids_are_stored_once(threads, thread):
+    agent, _ = agent_for(threads, ["a", "b"])
+    for id in "12":
+        call = AIMessage("", tool_calls=[{"id": id, "name": "look_up", "args": {"who": "Ada"}}])
+        examples = [HumanMessage("Ada?"), call, ToolMessage("found", tool_call_id=id)]
+        agent.invoke({"messages": [*examples, HumanMessage("Bob?")]}, CONFIG)
+    assert said(thread) == ["Ada?", "tool_call", "tool_result", "Bob?", "a", "Bob?", "b"]
+
+
+def test_a_block_and_a_checkpoint_that_the_first_release_stored_go_on(threads, thread):
+    block = {"type": "input_text", "text": "One"}
+    opaque = haymow.Opaque(extra={"langchain": {**block, "$block": True}})
+    thread.push(Message.user(opaque, extra={"langchain": {"id": "m1", "$list": True}}))
+    agent, model = agent_for(threads, ["a"], checkpointer=InMemorySaver())
+    erased = AIMessage("Erased since.", id="m2")
+    state = {"messages": [HumanMessage([block], id="m1"), erased], "haymow_stored": "m2"}
+    agent.update_state(CONFIG, state, as_node="HaymowMiddleware.after_agent")
+    agent.invoke({"messages": "Two"}, CONFIG)
+    assert [message.content for message in model.requests[0]] == [[block], "Two"]

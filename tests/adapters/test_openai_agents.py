@@ -7,6 +7,7 @@ from agents import (
     Agent,
     ModelSettings,
     RunConfig,
+    RunHooks,
     Runner,
     RunState,
     SessionSettings,
@@ -15,6 +16,7 @@ from agents import (
     function_tool,
     handoff,
     nest_handoff_history,
+    trace,
 )
 from agents.extensions.handoff_filters import remove_all_tools
 from agents.memory import Session
@@ -22,7 +24,7 @@ from agents.run_config import ModelInputData
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 import haymow
-from haymow import Message, Threads, ToolCall
+from haymow import Message, Reasoning, Text, Threads, ToolCall, ToolResult, Tools
 from haymow.adapters.openai_agents import HaymowSession
 from support.corpus import CASES
 from support.frameworks import ADDRESS, Call, look_up, openai_model
@@ -35,11 +37,11 @@ def user(text):
     return {"role": "user", "content": text}
 
 
-async def arun(agent, input, session, base=None, streamed=False):
+async def arun(agent, input, session, base=None, streamed=False, hooks=None):
     config = session.run_config(base) if isinstance(session, HaymowSession) else base
     if not streamed:
-        return await Runner.run(agent, input, session=session, run_config=config)
-    result = Runner.run_streamed(agent, input, session=session, run_config=config)
+        return await Runner.run(agent, input, session=session, run_config=config, hooks=hooks)
+    result = Runner.run_streamed(agent, input, session=session, run_config=config, hooks=hooks)
     async for _ in result.stream_events():
         pass
     return result
@@ -239,3 +241,144 @@ def test_old_reasoning_loses_its_id_when_the_config_says_so(thread):
     asyncio.run(session.add_items([reasoning, {"role": "assistant", "content": "Hm."}]))
     run(Agent("a", model=model), "Hello", session, RunConfig(reasoning_item_id_policy="omit"))
     assert inputs(model)[0][0] == {"type": "reasoning", "summary": []}
+
+
+THINKING = Reasoning(text="Hm.", extra={"anthropic": {"signature": "sig"}})
+TOOLS = Tools(tools=[haymow.Tool(name="look_up")])
+CALL, ANSWER = ToolCall(id="c1", name="look_up"), Text(text="Looking.", extra={"other": {"a": 1}})
+POPS = {
+    "before what is no item": (
+        [
+            Message.user("Go."),
+            Message.assistant(ANSWER),
+            *map(Message.assistant, [TOOLS, THINKING]),
+        ],
+        [Message.user("Go."), *map(Message.assistant, [TOOLS, THINKING])],
+    ),
+    "a call after thinking": (
+        [Message.assistant(THINKING, ANSWER, CALL, labels=["x"], extra={"other": {}})],
+        [Message.assistant(THINKING, ANSWER, labels=["x"], extra={"other": {}}, final=False)],
+    ),
+    "a text among what is no item": (
+        [Message.assistant(THINKING, ANSWER, TOOLS)],
+        [Message.assistant(THINKING, TOOLS, final=True)],
+    ),
+    "one of two results": (
+        [Message.tool(*(ToolResult(call_id=id, is_error=True, name="f") for id in "ab"))],
+        [Message.tool(ToolResult(call_id="a", is_error=True, name="f"))],
+    ),
+    "an item of several parts": ([Message.user("a", "b")], []),
+}
+
+
+@pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
+@pytest.mark.parametrize(("before", "after"), POPS.values(), ids=POPS)
+def test_a_pop_removes_one_item_in_one_write_and_nothing_else(thread, before, after):
+    session, revision = HaymowSession(thread), thread.extend(before)
+    items = asyncio.run(session.get_items(-1))
+    assert asyncio.run(session.pop_item()) == items[-1]
+    assert (thread.history(), thread.revision) == (after, revision + 1)
+
+
+@pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
+def test_a_pop_that_finds_no_item_writes_nothing(thread):
+    revision = thread.push(Message.assistant(THINKING))
+    assert asyncio.run(HaymowSession(thread).pop_item()) is None
+    assert thread.revision == revision
+
+
+def test_a_pop_keeps_what_another_writer_adds_meanwhile(thread, monkeypatch):
+    thread.push(Message.assistant("Looking.", CALL))
+
+    def replace_after_a_rival(*args, **options):
+        monkeypatch.undo()
+        thread.extend([Message.user("One"), Message.user("Two")])
+        return thread.replace(*args, **options)
+
+    monkeypatch.setattr(thread, "replace", replace_after_a_rival)
+    assert asyncio.run(HaymowSession(thread).pop_item()) == user("Two")
+    assert [len(message.content) for message in thread.history()] == [2, 1]
+
+
+class OnModelCall(RunHooks):
+    def __init__(self, action):
+        self.action = action
+
+    async def on_llm_start(self, context, agent, system_prompt, input_items):
+        self.action(input_items)
+
+
+@both_ways
+def test_a_run_whose_hook_raises_leaves_what_the_sdks_own_session_has(thread, streamed):
+    def refuse(_):
+        raise PermissionError
+
+    async def retried(session):
+        agent = Agent("a", model=openai_model(["Hi."]))
+        with pytest.raises(PermissionError):
+            await arun(agent, "Hello", session, streamed=streamed, hooks=OnModelCall(refuse))
+        left = await session.get_items()
+        await arun(agent, "Hello", session, streamed=streamed)
+        return left, inputs(agent.model), len(await session.get_items())
+
+    assert asyncio.run(retried(HaymowSession(thread))) == asyncio.run(retried(SQLiteSession("t")))
+
+
+def test_a_streamed_runs_first_request_is_the_threads_own_view(thread):
+    model = openai_model(["Hi."])
+    hooks = OnModelCall(lambda _: thread.push(Message.user("Meanwhile")))
+    run(Agent("a", model=model), "Hello", HaymowSession(thread), streamed=True, hooks=hooks)
+    assert inputs(model) == [[user("Meanwhile"), user("Hello")]]
+
+
+@both_ways
+def test_a_run_whose_thread_is_deleted_in_its_last_call_raises(threads, thread, streamed):
+    agent, hooks = (
+        Agent("a", model=openai_model(["Hi."])),
+        OnModelCall(lambda _: threads.delete("t")),
+    )
+    with pytest.raises(haymow.ThreadNotFoundError):
+        run(agent, "Hello", HaymowSession(thread), streamed=streamed, hooks=hooks)
+    assert list(threads.list()) == []
+
+
+def test_the_session_serves_a_thread_that_is_begun_again_after_a_run(threads, thread):
+    async def main():
+        session = HaymowSession(thread)
+        await arun(Agent("a", model=openai_model(["Hi."])), "Hello", session)
+        threads.delete("t")
+        threads.open("t", create=True)
+        await session.add_items([user("Afresh")])
+
+    asyncio.run(main())
+    assert [message.text for message in thread.history()] == ["Afresh"]
+
+
+@both_ways
+def test_a_retry_in_the_trace_of_a_run_that_failed_is_no_sub_agent(thread, streamed):
+    async def main():
+        session = HaymowSession(thread)
+        with trace("both", disabled=True):
+            with pytest.raises(ConnectionError):
+                await arun(Agent("a", model=ScriptedModel([ConnectionError()])), "One", session)
+            await arun(Agent("a", model=openai_model(["b"])), "Two", session, streamed=streamed)
+
+    asyncio.run(main())
+    assert [message.text for message in thread.history()] == ["One", "Two", "b"]
+
+
+def test_bytes_in_an_item_are_refused_with_their_cause(thread):
+    item = user([{"type": "input_file", "file_data": b"%PDF-1"}])
+    with pytest.raises(haymow.MessageError, match="bytes is not JSON"):
+        run(Agent("a", model=openai_model([])), [item], HaymowSession(thread))
+    assert thread.history() == []
+
+
+@both_ways
+def test_a_call_that_an_old_thread_holds_twice_is_sent_once(thread, streamed):
+    call = {"type": "function_call", "call_id": "c1", "name": "look_up", "arguments": "{}"}
+    result = {"type": "function_call_output", "call_id": "c1", "output": "found"}
+    session, model = HaymowSession(thread), openai_model(["Hi."])
+    asyncio.run(session.add_items([call, result] * 2))
+    run(Agent("a", model=model), "Hello", session, streamed=streamed)
+    assert inputs(model) == [[call, result, user("Hello")]]

@@ -13,6 +13,7 @@ from pydantic_ai import (
     messages as ai,
 )
 from pydantic_ai.capabilities import AbstractCapability, CompactionResult, ProcessHistory
+from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 
 import haymow
 from haymow.adapters.pydantic_ai import HaymowHistory
@@ -239,3 +240,77 @@ def test_compaction_works_on_the_view_and_leaves_the_thread_whole(redacted):
     assert ["A summary." in json.dumps(request) for request in requests] == [False, True, True]
     assert ADDRESS not in json.dumps([requests, compacted])
     assert said(redacted) == [ADDRESS, *["tool_call", "tool_result"] * 2, "Done."]
+
+
+def test_a_thread_is_one_conversation_unless_the_caller_names_another(threads):
+    def conversation(thread, **options):
+        agent = Agent(pydantic_ai_model(["a"], []))
+        return run(agent, "yes", capabilities=[HaymowHistory(thread)], **options).conversation_id
+
+    ada, bob = (threads.open("t", scope=scope, create=True) for scope in ("ada", "bob"))
+    assert [conversation(thread) for thread in (ada, ada, bob)] == ["ada/t", "ada/t", "bob/t"]
+    assert [conversation(ada, conversation_id="mine"), conversation(ada)] == ["mine", "mine"]
+    fresh = conversation(ada, conversation_id="new")
+    assert fresh not in ("mine", "ada/t", "new")
+    assert conversation(ada) == fresh
+    assert conversation(bob, run_id="r1") == "bob/t"
+
+
+def test_a_resumed_run_loads_the_view_and_not_the_whole_history():
+    window = haymow.load("window", env={"MAX_MESSAGES": "5"})
+    with haymow.Threads(":memory:", component=window) as threads:
+        thread = threads.create()
+        thread.extend([haymow.Message.user("q"), haymow.Message.assistant("a")] * 50)
+        thread.push(haymow.Message.user("Go."))
+        result = run(Agent(pydantic_ai_model(["b"], [])), capabilities=[HaymowHistory(thread)])
+        assert [m.parts[0].content for m in result.all_messages()] == [*"qaqa", "Go.", "b"]
+        assert said(thread)[99:] == ["a", "Go.", "b"]
+
+
+def test_a_chat_front_ends_messages_are_stored_once(thread):
+    agent = Agent(pydantic_ai_model([[Call("c1")], "a", "b", "c"], []), tools=[look_up])
+
+    async def main():
+        shown = []
+        for _ in range(3):
+            shown += VercelAIAdapter.dump_messages([ai.ModelRequest([ai.UserPromptPart("yes")])])
+            history = VercelAIAdapter.load_messages(shown)
+            result = await agent.run(message_history=history, capabilities=[HaymowHistory(thread)])
+            new = result.new_messages()
+            shown += VercelAIAdapter.dump_messages(new[isinstance(new[0], ai.ModelRequest) :])
+
+    asyncio.run(main())
+    assert said(thread) == ["yes", "tool_call", "tool_result", "a", "yes", "b", "yes", "c"]
+
+
+def test_a_history_processors_summary_is_not_stored(thread):
+    def summarise(messages):
+        return [ai.ModelRequest([ai.UserPromptPart("A summary.")]), messages[-1]]
+
+    agent = Agent(pydantic_ai_model(["a", "b"], []), capabilities=[ProcessHistory(summarise)])
+    for prompt in "One", "Two":
+        run(agent, prompt, capabilities=[HaymowHistory(thread)])
+    assert said(thread) == ["One", "a", "Two", "b"]
+
+
+def test_a_tools_bytes_are_a_blob_to_the_policy_and_unchanged_for_the_model(thread):
+    def with_bytes(model):
+        def look_up(who: str) -> bytes:
+            return b"%PDF-1\xff"
+
+        return Agent(model, tools=[look_up]), [[Call("c1")], "a", "b"]
+
+    assert two_turns(with_bytes, thread) == two_turns(with_bytes)
+    [blob] = thread.history()[2].results[0].content
+    assert (blob.data, blob.mime_type) == (b"%PDF-1\xff", "application/pdf")
+
+
+def test_an_agent_that_an_output_function_runs_on_the_same_thread_stores_nothing(thread):
+    async def hand_off(task: str) -> str:
+        inner = Agent(pydantic_ai_model(["Sub answer"], []), capabilities=[HaymowHistory(thread)])
+        return (await inner.run(task)).output
+
+    call = ai.ModelResponse([ai.ToolCallPart("final_result", {"task": "Sub task"}, "c1")])
+    agent = Agent(pydantic_ai_model([call], []), output_type=hand_off)
+    assert run(agent, "Go.", capabilities=[HaymowHistory(thread)]).output == "Sub answer"
+    assert said(thread) == ["Go.", "tool_call", "tool_result"]

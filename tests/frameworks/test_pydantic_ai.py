@@ -67,6 +67,7 @@ HISTORIES = {
     "a JSON result": tool_round({"a": [1.5, None]}, {"a": "é"}),
     "no result": tool_round(None, '{"cut'),
     "a list result": tool_round(["a"]),
+    "a result of bytes": tool_round(b"\xff"),
     "a file result": tool_round(IMAGE),
     "files in a result": tool_round(["a", {"b": 1}, IMAGE]),
     "a nested file": tool_round({"shot": IMAGE}),

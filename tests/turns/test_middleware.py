@@ -1,4 +1,6 @@
 import asyncio
+import threading
+import warnings
 from contextlib import suppress
 
 import pytest
@@ -269,3 +271,37 @@ def test_a_mistake_in_middleware_is_explained_and_stores_no_answer(thread, middl
     with pytest.raises((TypeError, RuntimeError), match=cause):
         Agent(Scripted(), middleware=[middleware]).run_sync(thread, "Go")
     assert texts(thread.history()) == ["Go"]
+
+
+def test_labels_and_the_sender_are_current_without_using_the_store_on_the_event_loop():
+    callers, rows, seen = set(), [], []
+
+    def get(**_):
+        callers.add(threading.current_thread())
+        return rows
+
+    def write(turn: Turn):
+        """Push as another writer would."""
+        turn.thread.push(Message.user("Psst", labels=["outside"], principal="eve"))
+        seen.append(("in the tool", turn.labels(), turn.acting_for()))
+
+    async def watch(turn, call_next):
+        seen.append(("before", turn.labels(), turn.acting_for()))
+        await call_next(turn)
+        seen.append(("after", turn.labels(), turn.acting_for()))
+
+    store = haymow.CallbackStore(
+        create_thread=dict,
+        get=get,
+        append_results=lambda new_results, **_: rows.extend(new_results),
+    )
+    agent = Agent(
+        Scripted(call("write"), "Done."), tools=[write], middleware=[at("tool_call", watch)]
+    )
+    with haymow.Threads(store) as threads, warnings.catch_warnings(action="ignore"):
+        thread = threads.open("t")
+        callers.clear()
+        agent.run_sync(thread, "Go.", principal="ada")
+    later = ["outside"], "eve"
+    assert seen == [("before", [], "ada"), ("in the tool", *later), ("after", *later)]
+    assert threading.current_thread() not in callers

@@ -71,7 +71,12 @@ def has_open_calls(messages: Sequence[AnyMessage]) -> bool:
 
 
 def check_unsummarised(
-    messages: Sequence[AnyMessage], index: Index, last_stored: str | None, progress: Progress
+    messages: Sequence[AnyMessage],
+    index: Index,
+    last_stored: str | None,
+    progress: Progress,
+    *,
+    asking: bool,
 ) -> None:
     """Refuse a message that other middleware has put in the place of the conversation."""
     ids = {message.id for message in messages}
@@ -79,15 +84,17 @@ def check_unsummarised(
     # One message that is swapped for another, as by a guardrail, is no summary.
     if (last_stored is None or last_stored in ids) and len(given - ids) <= 1:
         return
-    for message in messages[_after([message.id for message in messages], {last_stored}) :]:
-        if message.id in given or index.has(message.id):
-            return
-        if not isinstance(message, ToolMessage):
-            raise ValueError(
-                "Another middleware replaced the conversation in the graph's state, as a "
-                "summariser does. It works on the raw messages, around the thread's component. "
-                "Remove it, and bound the history with a component."
-            )
+    rest = messages[_after([message.id for message in messages], {last_stored}) :]
+    first = next((message for message in rest if not index.has(message.id)), None)
+    if first is None or first.id in given or isinstance(first, ToolMessage):
+        return
+    # Once the model has been asked, a message in its voice is its reply.
+    if asking or not isinstance(first, AIMessage):
+        raise ValueError(
+            "Another middleware replaced the conversation in the graph's state, as a summariser "
+            "does. It works on the raw messages, around the thread's component. Remove it, and "
+            "bound the history with a component."
+        )
 
 
 def check_unedited(request: ModelRequest[Any]) -> None:

@@ -71,7 +71,8 @@ class HaymowContext(ChatCompletionContext):
         run = self._run
         if run is None or (is_input and not (self._input or self._held)):
             run = self._begin_run()
-        if is_input and (self._held or self._as_answer(message) is not message):
+        in_task = bool(self._input)
+        if is_input and (self._held or self._as_answer(message, in_task=in_task) is not message):
             self._held.append(message)
             return
         self._settle_input()
@@ -80,16 +81,19 @@ class HaymowContext(ChatCompletionContext):
         except BaseException:
             self._end_run()
             raise
-        self._input = [*self._input, message] if is_input else []
-        if message.final:
+        if is_input:
+            self._input.append(message)
+        elif message.final:
             self._end_run()
+        else:
+            self._input = []
 
     def _view(self) -> list[LLMMessage]:
         self._settle_input()
         self._input = []
         return encode(self._thread.messages())
 
-    def _as_answer(self, message: Message) -> Message:
+    def _as_answer(self, message: Message, *, in_task: bool) -> Message:
         """Return a user's message as the agent's answer that it repeats, if it does.
 
         An agent passes on a task one message at a time, and each as a user's, whatever its source.
@@ -98,8 +102,10 @@ class HaymowContext(ChatCompletionContext):
         if source in (None, "user"):
             return message
         answer = message.model_copy(update={"role": Role.ASSISTANT})
+        # Front ends call any agent "assistant". So may a team, whose members' words are news.
+        may_be_alias = in_task and source == "assistant"
         with stored(self._thread) as index:
-            is_own = index.has_said(answer) if source == "assistant" else index.has(name_of(answer))
+            is_own = index.has(name_of(answer)) or (may_be_alias and index.has_said(answer))
         return answer if is_own else message
 
     def _settle_input(self) -> None:
@@ -116,7 +122,7 @@ class HaymowContext(ChatCompletionContext):
                     break
                 self._thread.pop(if_revision=revision)
                 given.insert(0, early.pop())
-        readings = [*early, *map(self._as_answer, given)]
+        readings = [*early, *(self._as_answer(message, in_task=True) for message in given)]
         with stored(self._thread) as index:
             new = index.new_in(readings)
         self._run.store([given[at - len(early)] for at in new if at >= len(early)])

@@ -186,8 +186,7 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
             if message.id is None:  # As LangChain's answer to an invalid call is.
                 message.id = str(uuid4())
         with stored(run.thread) as index:
-            if asking:
-                check_unsummarised(messages, index, state["haymow_stored"], progress)
+            check_unsummarised(messages, index, state["haymow_stored"], progress, asking=asking)
             new = new_messages(messages, index, state["haymow_stored"], progress)
         run.store(new)
         last = messages[-1].id if messages else None

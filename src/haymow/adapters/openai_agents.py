@@ -22,6 +22,7 @@ from haymow.threads import Thread, preview, thread_key
 with needs_extra("openai-agents"):
     from agents import RunConfig, SessionSettings, TResponseInputItem, UserError
     from agents.run_config import CallModelData, ModelInputData
+    from agents.run_internal.items import deduplicate_input_items_preferring_latest
     from agents.tracing import FunctionSpanData, Span, get_current_span
 
 __all__ = ["HaymowSession"]
@@ -171,7 +172,9 @@ class HaymowSession:
         async def correct() -> None:
             if (actual := await offload(view)) != forecast:
                 corrected = await _request(config, data, actual)
-                request.input, request.instructions = corrected.input, corrected.instructions
+                # The SDK has done this to the forecast, and a provider refuses a repeated id.
+                request.input = deduplicate_input_items_preferring_latest(corrected.input)
+                request.instructions = corrected.instructions
 
         run.on_input_stored = correct
         return request

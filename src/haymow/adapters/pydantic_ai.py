@@ -31,6 +31,7 @@ with needs_extra("pydantic-ai"):
         AgentNode,
         CapabilityOrdering,
         NodeResult,
+        WrapOutputProcessHandler,
         WrapRunHandler,
         WrapToolExecuteHandler,
     )
@@ -43,6 +44,7 @@ with needs_extra("pydantic-ai"):
         repair_messages,
     )
     from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.output import OutputContext
     from pydantic_ai.tools import ToolDefinition
 
 __all__ = ["HaymowHistory"]
@@ -135,6 +137,17 @@ class HaymowHistory(AbstractCapability[Any]):
     ) -> Any:
         with calling_out(thread_key(self._thread)):
             return await handler(args)
+
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[Any],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: WrapOutputProcessHandler,
+    ) -> Any:
+        with calling_out(thread_key(self._thread)):
+            return await handler(output)
 
     async def before_node_run(
         self, ctx: RunContext[Any], *, node: AgentNode[Any]

@@ -5,16 +5,23 @@ to componentize-py's runtime have tests of their own, in authoring/test_patches.
 """
 
 import _signal
+import inspect
 import signal
 from types import SimpleNamespace
 
+import agents
 import pydantic
 import pydantic_ai
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import before_agent
+from langchain_core.language_models import GenericFakeChatModel
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import Model
 from wasmtime import Engine, Store, component
 
 from haymow import Message, Role, Text
+from haymow.adapters._langgraph import node_names
 from haymow.host._calls._protocol import remember_type
 from haymow.messages import text_message
 
@@ -69,3 +76,25 @@ def test_tools_can_validate_arguments_without_calling_the_function():
 
     validator = pydantic_ai.Tool(add, takes_ctx=False).function_schema.validator
     assert validator.validate_json('{"a": "1"}') == {"a": 1, "b": 2}
+
+
+def test_langgraph_can_list_the_running_graphs_nodes():
+    nodes = []
+
+    @before_agent
+    def look(state, runtime):
+        nodes.extend(node_names())
+
+    model = GenericFakeChatModel(messages=iter(["Hi."]))
+    create_agent(model, middleware=[look]).invoke({"messages": "Hello"})
+    assert nodes == ["model", "look.before_agent"]
+
+
+def test_openai_agents_can_tell_that_a_span_is_open():
+    with agents.custom_span("span", disabled=True) as span:
+        assert span._prev_span_token is not None
+    assert span._prev_span_token is None
+
+
+def test_pydantic_ai_can_wait_for_the_store_before_a_run_has_its_ids():
+    assert inspect.iscoroutinefunction(AbstractCapability._get_default_run_id_for_inputs)

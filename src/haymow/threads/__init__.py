@@ -10,6 +10,7 @@ from haymow.threads._format import describe_thread as describe_thread, escape_na
 from haymow.threads._journal import Mark as Mark
 from haymow.threads._stores import open_store as open_store
 from haymow.threads._thread import (
+    created_at as created_at,
     preview as preview,
     read_since as read_since,
     read_state as read_state,

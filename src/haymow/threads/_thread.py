@@ -205,6 +205,12 @@ def thread_key(thread: Thread) -> Hashable:
     return thread._replicas, thread.scope, thread.id
 
 
+def created_at(thread: Thread) -> str | None:
+    """What tells a thread from an earlier one under its id. None in a `CallbackStore`."""
+    header = thread._journal().read().header
+    return None if thread._append_only else header.created
+
+
 def preview(thread: Thread, messages: Iterable[Message]) -> list[Message]:
     """Pass messages through a fresh instance of the thread's component, and store nothing.
 

@@ -125,8 +125,25 @@ class Message:
         return [part for part in self.content if isinstance(part, ToolResult)]
 
     def replace(self, **changes: Any) -> Self:
-        """Return a copy with some fields changed."""
-        return type(self)(**self._fields() | changes)
+        """Return a copy with some fields changed.
+
+        A `final` that was the default for the old role and content becomes that for the new.
+        """
+        fields = self._fields()
+        if self.final == is_final_by_default(self.role, [part.type for part in self.content]):
+            del fields["final"]
+        return type(self)(**fields | changes)
+
+    def texts(self) -> list[str]:
+        """Every text that `rewrite` would pass to its function, in order. None is empty."""
+        found: list[str] = []
+
+        def note(text: str) -> str:
+            found.append(text)
+            return text
+
+        self.rewrite(note)
+        return found
 
     def rewrite(self, change: Callable[[str], str]) -> Self:
         """Pass every text in the message through `change`. Returns `self` if none changed.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from _haymow_wire import Fields
+from _haymow_wire.jsontext import dumps
 from _haymow_wire.values import argument_text
 from haymow_guest._values import EMPTY, Json, as_bool, as_bytes, as_object, as_text
 
@@ -202,6 +203,11 @@ def unchecked_text(text: str) -> Text:
     object.__setattr__(part, "text", text)
     object.__setattr__(part, "extra", EMPTY)
     return part
+
+
+def structured_json(result: ToolResult) -> str:
+    """A result's structured content as compact JSON, or "" if it has none."""
+    return dumps(result.structured) if result.structured else ""
 
 
 def join_text(parts: Iterable[Part]) -> str:

@@ -1,0 +1,5 @@
+"""An estimate of tokens that needs no tokenizer."""
+
+from haymow_guest._tokens._messages import estimate_tokens
+
+__all__ = ["estimate_tokens"]

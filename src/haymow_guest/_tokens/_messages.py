@@ -1,0 +1,166 @@
+"""What each part of a message costs, as a provider counts it."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from haymow_guest._files import File, from_base64, from_data_uri
+from haymow_guest._message import Message
+from haymow_guest._parts import (
+    Blob,
+    Link,
+    Opaque,
+    Part,
+    Reasoning,
+    Resource,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Tools,
+    structured_json,
+)
+from haymow_guest._rewrite import is_binary
+from haymow_guest._tokens._pdf import count_pages
+from haymow_guest._tokens._text import LONG, sample, text_tokens
+
+_MESSAGE = 4
+_MEDIA = 1000  # Providers charge for an image by its pixels, not by its length.
+_PAGE = 2000  # A model gets a page's text and a picture of it.
+# What a provider fetches by its address or id, and then charges for.
+_MEDIA_TYPES = ("image/", "audio/", "video/", "application/pdf")
+_MEDIA_ITEMS = ("image", "document", "file", "input_image", "input_file")
+_SHORTEST_PAYLOAD = 4000
+# Keys of text that only the provider can decrypt.
+_ENCRYPTED = re.compile(r"encrypted_.*|redacted_?content|.*signatures?(__)?", re.IGNORECASE)
+_ENCRYPTED_ITEMS = ("redacted_thinking", "reasoning.encrypted")
+
+_spaced = json.JSONEncoder(ensure_ascii=False).encode  # as the formats write JSON into a text
+
+
+def estimate_tokens(value: str | Message | Iterable[Message]) -> int:
+    """About as many tokens as o200k counts, and by design a tenth more.
+
+    A message adds 4, an image or a sound 1,000, and a page of a PDF 2,000. Text files and encrypted
+    reasoning count by their length.
+    """
+    if isinstance(value, str):
+        return text_tokens(value)
+    if not isinstance(value, Message):
+        return sum(map(estimate_tokens, value))
+    shown, thought, hidden = _MESSAGE, 0, _hidden(value.extra) if value.extra else 0
+    for part in value.content:
+        if isinstance(part, Reasoning):
+            thought += text_tokens(part.text)
+        else:
+            shown += _part(part)
+        if part.extra and not isinstance(part, Opaque):
+            hidden += _hidden(part.extra)
+    return shown + max(thought, hidden)  # The text is the encrypted reasoning, or a summary of it.
+
+
+def _part(part: Part) -> int:
+    match part:
+        case Text() | Reasoning():
+            return text_tokens(part.text)
+        case ToolCall():
+            return text_tokens(f"{part.name}\n{part.arguments}")
+        case ToolResult():
+            return _result(part)
+        case Blob():
+            return _file(File(part.data, part.mime_type))
+        case Link():
+            if file := from_data_uri(part.uri):
+                return _file(file)
+            if _is_fetched(part) and not part.uri.startswith("data:text/"):
+                return _MEDIA
+            return text_tokens(f"{part.name} {part.uri} {part.description}".strip())
+        case Resource():
+            head = text_tokens(f"{part.name} {part.uri} {part.title}".strip())
+            if part.data is not None:
+                return head + _file(File(part.data, part.mime_type))
+            return head + text_tokens(part.text or "")
+        case Tools():
+            return sum(map(_tool, part.tools))
+        case Opaque():
+            return max(_item(part.extra), _MEDIA * _is_fetched(part))
+
+
+def _tool(tool: Tool) -> int:
+    fields = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+    return text_tokens(_spaced(fields))
+
+
+def _result(result: ToolResult) -> int:
+    """A model gets a result's text or its structured content, which MCP asks to be the same."""
+    texts = sum(_part(part) for part in result.content if isinstance(part, Text))
+    others = sum(_part(part) for part in result.content if not isinstance(part, Text))
+    return others + max(texts, _structured(result))
+
+
+def _structured(result: ToolResult) -> int:
+    text = structured_json(result)
+    if len(text) <= LONG:
+        return text_tokens(_spaced(result.structured)) if text else 0
+    # Parsing this much would take seconds, so the spaces go in by guess.
+    spaced = sample(text).replace(", ", ",").replace(",", ", ").replace('":', '": ')
+    return text_tokens(spaced) * len(text) // LONG
+
+
+def _file(file: File) -> int:
+    if content := file.read():
+        return text_tokens(content[0])
+    return _PAGE * count_pages(file.data) if file.is_pdf else _MEDIA
+
+
+def _is_fetched(part: Link | Opaque) -> bool:
+    if isinstance(part, Link) and part.mime_type.startswith(_MEDIA_TYPES):
+        return True
+    return any(
+        isinstance(it, dict) and it.get("type") in _MEDIA_ITEMS for it in part.extra.values()
+    )
+
+
+def _item(item: Any) -> int:
+    """A provider's own item, such as a hosted tool's result: its texts, files and secrets."""
+    texts: list[str] = []
+
+    def visit(value: Any) -> int:
+        if isinstance(value, list):
+            return sum(map(visit, value))
+        if isinstance(value, dict):
+            texts.extend(value)
+            return sum(
+                _decrypted(it) if _is_encrypted(value, key) else visit(it)
+                for key, it in value.items()
+            )
+        if isinstance(value, str) and len(value) > _SHORTEST_PAYLOAD and is_binary(value):
+            file = from_data_uri(value) or from_base64(value)
+            return _file(file) if file else _MEDIA
+        texts.append(str(value))
+        return 0
+
+    return visit(item) + text_tokens("\n".join(texts))
+
+
+def _hidden(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(
+            _decrypted(it) if _is_encrypted(value, key) else _hidden(it)
+            for key, it in value.items()
+        )
+    return sum(map(_hidden, value)) if isinstance(value, list) else 0
+
+
+def _is_encrypted(item: dict[str, Any], key: str) -> bool:
+    if not isinstance(item[key], str):
+        return False
+    return (
+        item.get("type") in _ENCRYPTED_ITEMS if key == "data" else bool(_ENCRYPTED.fullmatch(key))
+    )
+
+
+def _decrypted(text: str) -> int:
+    """Base64 holds 3 bytes in 4 characters, and prose has about 4 bytes to a token."""
+    return len(text) * 3 // 16

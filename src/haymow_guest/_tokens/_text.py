@@ -1,0 +1,59 @@
+"""The tokens of a text: a weight for each pair of characters, and one for each outside ASCII."""
+
+from zlib import adler32
+
+from haymow_guest._tokens import _weights
+from haymow_guest._tokens._pairs import RUNS, pairs
+
+UNIT = 64  # of `_weights`
+# A longer text is judged by a sample of this length, so that the time has a ceiling.
+LONG = 1 << 19
+_WINDOW = 1024
+_GOLDEN = 0.6180339887498949
+
+_ASCII = bytes(range(128))
+_RUNS = tuple(zip(RUNS, _weights.RUNS, strict=True))
+_UNLISTED = 4 * UNIT  # Beyond the table, each byte of UTF-8 is a token.
+
+
+def _by_code_point() -> bytes:
+    table = bytearray().join(bytes([weight]) * 64 for weight in _weights.BLOCKS)
+    for weight, characters in _weights.CHARACTERS.items():
+        for character in characters:
+            table[ord(character)] = weight
+    return bytes(table)
+
+
+_CHARACTERS = _by_code_point()
+
+
+def text_tokens(text: str) -> int:
+    if not text:
+        return 0
+    if len(text) > LONG:
+        return text_tokens(sample(text)) * len(text) // LONG
+    shapes, letters = pairs(text)
+    weight = _sum(shapes.translate(_weights.SHAPES) + letters.translate(_weights.LETTERS))
+    for run, each in _RUNS:
+        weight += each * shapes.count(run)
+    if not text.isascii():
+        wide = text.encode(errors="replace").translate(None, _ASCII).decode()
+        listed = wide.translate(_CHARACTERS).encode("latin-1", "ignore")
+        weight += _sum(listed) + _UNLISTED * (len(wide) - len(listed))
+    return -(-weight // UNIT) or 1
+
+
+def sample(text: str) -> str:
+    """`LONG` characters from all over a longer text, at uneven steps in case it repeats itself."""
+    windows = LONG // _WINDOW
+    step = len(text) // windows
+    starts = (n * step + int(n * _GOLDEN % 1 * (step - _WINDOW)) for n in range(windows))
+    return "".join([text[start : start + _WINDOW] for start in starts])
+
+
+def _sum(data: bytes) -> int:
+    """Several times as fast as `sum`. Adler-32's low half is the sum, for up to 256 bytes."""
+    total = 0
+    for start in range(0, len(data), 256):
+        total += adler32(data[start : start + 256], 0) & 0xFFFF
+    return total

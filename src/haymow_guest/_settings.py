@@ -20,14 +20,21 @@ building = False
 
 
 @overload
-def setting(name: str) -> str: ...
+def setting(name: str, *, help: str = "") -> str: ...
 @overload
-def setting(name: str, *, default: _D) -> str | _D: ...
-@overload
-def setting(name: str, parse: Callable[[str], _T], *, minimum: float | None = None) -> _T: ...
+def setting(name: str, *, default: _D, help: str = "") -> str | _D: ...
 @overload
 def setting(
-    name: str, parse: Callable[[str], _T], *, default: _D, minimum: float | None = None
+    name: str, parse: Callable[[str], _T], *, minimum: float | None = None, help: str = ""
+) -> _T: ...
+@overload
+def setting(
+    name: str,
+    parse: Callable[[str], _T],
+    *,
+    default: _D,
+    minimum: float | None = None,
+    help: str = "",
 ) -> _T | _D: ...
 def setting(
     name: str,
@@ -35,10 +42,12 @@ def setting(
     *,
     default: Any = _REQUIRED,
     minimum: float | None = None,
+    help: str = "",
 ) -> Any:
     """Read one setting, and `reject` a bad one with a sentence that names it.
 
     `parse` is `int`, `float`, `bool` or any function of the text. An empty value counts as unset.
+    `help` is a sentence for the component's description, which the build takes from this call.
     """
     if building:
         raise RuntimeError(f"{name} is read at build time, before it is set. Read it in __init__")

@@ -20,12 +20,12 @@ from haymow_guest._tokens import _pairs
 
 OUTPUT = Path(_pairs.__file__).with_name("_weights.py")
 ENCODING = tiktoken.get_encoding("o200k_base")
-AIM = 1.095  # The middle of the bounds, 0.95 and 1.25.
+AIM = 1.085  # Midway between the bounds, 0.95 and 1.25, as a ratio.
 UNIT = 64  # A weight is a byte, in 64ths of a token.
 STEP = 4  # Characters' weights are rounded to this, so that many share one.
 BLOCK = 64
 LAST = 0x20000
-FIXED = 512 + len(_pairs.RUNS)
+FIXED = 768 + len(_pairs.RUNS)
 
 
 def count(text: str) -> int:
@@ -52,11 +52,11 @@ COLUMN = {character: FIXED + index for index, character in enumerate(COMMON)}
 
 def features(text: str) -> tuple[sparse.csr_array, float]:
     """What each weight is multiplied by, and the tokens of the characters that have none."""
-    shapes, letters = (np.frombuffer(it, np.uint8) for it in _pairs.pairs(text))
+    pairs = _pairs.pairs(text)
     row, rare = np.zeros(FIXED + len(COMMON)), 0.0
-    row[:256], row[256:512] = (np.bincount(it, minlength=256) for it in (shapes, letters))
-    row[512:FIXED] = [shapes.tobytes().count(run) for run in _pairs.RUNS]
-    row[256] = 0  # Two bytes of which neither is a letter are the shapes' business.
+    row[:768] = np.hstack([np.bincount(np.frombuffer(it, np.uint8), minlength=256) for it in pairs])
+    row[768:FIXED] = [pairs[0].count(run) for run in _pairs.RUNS]
+    row[256] = row[512] = 0  # Two bytes of which neither is a letter are the shapes' business.
     for character, times in Counter(text).items():
         if character in COLUMN:
             row[COLUMN[character]] = times
@@ -118,7 +118,8 @@ def write(weights: np.ndarray) -> None:
         "# A row for each class of a pair's first character, and a column for its second's.",
         table("SHAPES", weights[:256], 16),
         table("LETTERS", np.r_[0, weights[257:512]], 16),
-        f"RUNS = {tuple(map(int, weights[512:FIXED]))}",
+        table("CYRILLIC", np.r_[0, weights[513:768]], 16),
+        f"RUNS = {tuple(map(int, weights[768:FIXED]))}",
         f"# For each {BLOCK} code points, the weight of those that are not listed below.",
         table("BLOCKS", np.minimum(np.array(BLOCKS) * UNIT, 255), 46),
         "CHARACTERS = {",

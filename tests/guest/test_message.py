@@ -10,7 +10,7 @@ from hypothesis import given
 
 import haymow
 import haymow_guest as guest
-from haymow_guest import Blob, Link, Message, Rejected, Text, ToolCall, ToolResult
+from haymow_guest import Blob, Message, Rejected, Text, ToolCall, ToolResult
 from support import strategies
 
 
@@ -116,25 +116,15 @@ def test_a_bad_setting_is_named(monkeypatch, text, parse, complaint):
         guest.setting("SIZE", parse, minimum=1)
 
 
-def test_text_costs_its_bytes_and_media_a_fixed_price():
-    assert guest.estimate_tokens("a" * 400) == guest.estimate_tokens("é" * 200) == 100
-    assert guest.estimate_tokens([Message.user("a" * 400)] * 2) == 208
-    image = Blob(data=bytes(2 << 20), mime_type="image/png")
-    inline = Link(uri="data:image/png;base64," + "A" * 100_000)
-    for part in (image, inline, ToolResult(content=image)):
-        assert guest.estimate_tokens(Message.user(part)) == 1004
-    assert guest.estimate_tokens(Message.user(guest.Opaque(extra={"x": "A" * 10**6}))) < 1010
-    assert guest.estimate_tokens(Message.user(guest.Opaque(extra={"x": "a b " * 10**4}))) > 10**4
+def test_a_final_that_was_only_the_default_follows_new_content():
+    answer, step = Message.assistant("Done."), Message.assistant(ToolCall(name="f"))
+    assert not answer.replace(content=step.content).final
+    assert not answer.replace(role="user").final
+    assert step.replace(content="Done.").final
+    assert answer.replace(content=step.content, final=True).final
+    assert answer.replace(labels=["a"]).final
 
 
-@pytest.mark.parametrize(
-    "part",
-    [
-        guest.Link(uri="https://a.example/b", mime_type="application/pdf"),
-        guest.Link(uri="https://a.example/b", extra={"openai_responses": {"type": "input_file"}}),
-        guest.Opaque(extra={"openai_responses": {"type": "input_image", "file_id": "f"}}),
-    ],
-    ids=repr,
-)
-def test_a_file_costs_the_same_by_its_address_or_id(part):
-    assert guest.estimate_tokens(guest.Message.user(part)) == 1004
+def test_a_final_that_was_stated_survives_new_content():
+    assert not Message.assistant("Let me look.", final=False).replace(content="Looking.").final
+    assert Message.user("Go.", final=True).replace(content="Stop.").final

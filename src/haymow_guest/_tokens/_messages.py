@@ -65,7 +65,7 @@ def _part(part: Part) -> int:
         case Text() | Reasoning():
             return text_tokens(part.text)
         case ToolCall():
-            return text_tokens(f"{part.name}\n{part.arguments}")
+            return _call(part)
         case ToolResult():
             return _result(part)
         case Blob():
@@ -85,6 +85,12 @@ def _part(part: Part) -> int:
             return sum(map(_tool, part.tools))
         case Opaque():
             return max(_item(part.extra), _MEDIA * _is_fetched(part))
+
+
+def _call(call: ToolCall) -> int:
+    """Some providers count the arguments as JSON, and others their strings without the escapes."""
+    escapes = call.arguments.count("\\n") + 2 * call.arguments.count("\\t")
+    return text_tokens(f"{call.name} {call.arguments}") - escapes // 4
 
 
 def _tool(tool: Tool) -> int:

@@ -3,7 +3,7 @@
 from zlib import adler32
 
 from haymow_guest._tokens import _weights
-from haymow_guest._tokens._pairs import RUNS, pairs
+from haymow_guest._tokens._pairs import RUNS, WORD_STARTS, pairs
 
 UNIT = 64  # of `_weights`
 # A longer text is judged by a sample of this length, so that the time has a ceiling.
@@ -32,15 +32,16 @@ def text_tokens(text: str) -> int:
         return 0
     if len(text) > LONG:
         return text_tokens(sample(text)) * len(text) // LONG
-    shapes, letters = pairs(text)
+    shapes, letters, cyrillic = pairs(text)
     weight = _sum(shapes.translate(_weights.SHAPES) + letters.translate(_weights.LETTERS))
     for run, each in _RUNS:
         weight += each * shapes.count(run)
     if not text.isascii():
+        weight += _sum(cyrillic.translate(_weights.CYRILLIC))
         wide = text.encode(errors="replace").translate(None, _ASCII).decode()
         listed = wide.translate(_CHARACTERS).encode("latin-1", "ignore")
         weight += _sum(listed) + _UNLISTED * (len(wide) - len(listed))
-    return -(-weight // UNIT) or 1
+    return max(-(-weight // UNIT), 1 + sum(map(shapes.count, WORD_STARTS)))
 
 
 def sample(text: str) -> str:

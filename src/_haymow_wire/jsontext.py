@@ -2,17 +2,19 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from _haymow_wire.values import freeze
+from _haymow_wire.values import freeze_parsed
 
-dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_CHUNK = 1 << 16
 
 
 def loads(text: str, depth: int) -> Any:
-    """Parse a value that will lie `depth` levels down in a message's field.
+    """Parse and freeze a value that will lie `depth` levels down in a message's field.
 
     Raises ValueError unless a message can hold it exactly.
     """
@@ -20,7 +22,24 @@ def loads(text: str, depth: int) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    freeze(value, depth)
+    frozen = freeze_parsed(value, depth)
     if _SURROGATE_ESCAPE.search(text):
-        dumps(value).encode()  # `freeze` would replace a lone surrogate, and this refuses it.
-    return value
+        dumps(value).encode()  # This refuses a lone surrogate.
+    return frozen
+
+
+def split_strings(text: str) -> Iterator[list[str]]:
+    """Divide JSON without parsing it, a stretch at a time so as to need little memory.
+
+    In each list, the even items lie outside strings and the odd ones are strings' contents, with
+    escaped quotes left out.
+    """
+    if "\\" in text:
+        text = text.replace("\\\\", "__").replace('\\"', "__")
+    inside = False
+    for start in range(0, len(text), _CHUNK):
+        pieces = text[start : start + _CHUNK].split('"')
+        if inside:
+            pieces.insert(0, "")
+        inside = len(pieces) % 2 == 0
+        yield pieces

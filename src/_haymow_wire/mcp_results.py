@@ -6,9 +6,33 @@ from _haymow_wire import simple_parts, unmapped
 from _haymow_wire.jsontext import dumps, loads
 from _haymow_wire.notes import Codec, Fields, Note, WitValue, checksum, lift_all, lower_all, stated
 from _haymow_wire.unmapped import Pairs
+from _haymow_wire.values import FrozenDict, UnparsedObject, clean_text
 
 _LINK_FIELDS = ("uri", "name", "description", "mime_type")
 _CONTENT_TYPES = {"resource-link": "resource_link", "resource-content": "resource"}
+_LARGE = 1 << 16  # characters of structured content
+
+
+class _Structured(UnparsedObject):
+    """Structured content as it travels: strings, of which those that `typed` names hold JSON."""
+
+    def __init__(self, texts: dict[str, str], typed: set[int]) -> None:
+        self._texts, self._typed = texts, typed
+
+    def parse(self) -> FrozenDict:
+        values = dict(self._texts)
+        for key, text in self._texts.items():
+            if checksum(key) in self._typed:
+                with suppress(ValueError):
+                    values[key] = loads(text, depth=1)
+        return FrozenDict(values)
+
+    def text(self) -> str:
+        members = (
+            f"{dumps(key)}:{text if checksum(key) in self._typed else dumps(text)}"
+            for key, text in self._texts.items()
+        )
+        return f"{{{','.join(members)}}}"
 
 
 def lower(result: Fields) -> tuple[WitValue, Note]:
@@ -32,13 +56,11 @@ def lift(raw: WitValue, note: Note) -> Fields:
     parts = lift_all(content, note.get("parts", ()), _CONTENT)
     result: Fields = {"type": "tool_result", "content": parts, "is_error": is_error}
     if pairs or "json" in note:
-        structured = result["structured"] = dict(pairs)
-        unmapped.keep(result, "structured-content", pairs, tuple(structured.items()))
-        typed = set(note.get("json", ()))
-        for key, text in structured.items():
-            if checksum(key) in typed:
-                with suppress(ValueError):
-                    structured[key] = loads(text, depth=1)
+        texts = {clean_text(key): clean_text(text) for key, text in pairs}
+        unmapped.keep(result, "structured-content", pairs, tuple(texts.items()))
+        structured = _Structured(texts, set(note.get("json", ())))
+        is_large = sum(map(len, texts.values())) > _LARGE
+        result["structured"] = structured if is_large else structured.parse()
     return unmapped.keep(result, "meta", meta, ())
 
 

@@ -3,13 +3,17 @@
 import base64
 import json
 import math
-from collections.abc import Collection, Mapping
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NoReturn
 
 # Well inside what pydantic's JSON parser and Python's stack can take.
 MAX_DEPTH = 100
 # Python refuses to print or parse an integer of more than 4,300 digits.
 MAX_INT_BITS = 14_000
+
+_TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} levels deep"
 
 
 def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
@@ -63,6 +67,30 @@ class FrozenList(list[Any]):
 EMPTY = FrozenDict()
 
 
+class UnparsedObject(Mapping[str, Any]):
+    """A large JSON object, which is parsed only if someone looks inside."""
+
+    @abstractmethod
+    def parse(self) -> FrozenDict: ...
+
+    @abstractmethod
+    def text(self) -> str:
+        """Its compact JSON, without parsing it."""
+
+    @cached_property
+    def parsed(self) -> FrozenDict:
+        return self.parse()
+
+    def __getitem__(self, key: str) -> Any:
+        return self.parsed[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parsed)
+
+    def __len__(self) -> int:
+        return len(self.parsed)
+
+
 def clean_text(value: Any) -> Any:
     """Replace each lone surrogate, which UTF-8 cannot hold, with U+FFFD."""
     if isinstance(value, str) and not value.isascii():
@@ -75,6 +103,9 @@ def clean_text(value: Any) -> Any:
 
 def freeze(value: Any, depth: int = 0) -> Any:
     """Return a read-only copy of a JSON value, or raise ValueError if it is none."""
+    kind = type(value)
+    if kind is dict or kind is FrozenDict:
+        return _freeze_object(value, depth)
     if isinstance(value, str):
         return clean_text(str.__str__(value))
     if value is None or isinstance(value, bool):
@@ -87,15 +118,45 @@ def freeze(value: Any, depth: int = 0) -> Any:
         if not math.isfinite(value):
             raise ValueError(f"{value} is not a JSON number")
         return float(value)
-    if depth >= MAX_DEPTH:
-        raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, Mapping):
-        if not all(isinstance(key, str) for key in value):
-            raise ValueError("the keys of a JSON object must be strings")
-        return FrozenDict({freeze(key): freeze(item, depth + 1) for key, item in value.items()})
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
+        if depth >= MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
         return FrozenList([freeze(item, depth + 1) for item in value])
+    if isinstance(value, Mapping):
+        return _freeze_object(value, depth)
     raise ValueError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def _freeze_object(value: Mapping[Any, Any], depth: int) -> FrozenDict:
+    """The commonest keys and values are checked in line, since a call would double the time."""
+    if depth >= MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    frozen = {}
+    for key, item in value.items():
+        if type(key) is not str or not key.isascii():
+            if not isinstance(key, str):
+                raise ValueError("the keys of a JSON object must be strings")
+            key = freeze(key)
+        kind = type(item)
+        is_plain = item.isascii() if kind is str else kind is int and item.bit_length() < 64
+        frozen[key] = item if is_plain else freeze(item, depth + 1)
+    return FrozenDict(frozen)
+
+
+def freeze_parsed(value: Any, depth: int) -> Any:
+    """As `freeze`, for what `json` has just parsed. It uses the value up, to save a copy."""
+    kind = type(value)
+    if kind is not dict and kind is not list:
+        return freeze(value)
+    if depth >= MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    for key, item in value.items() if kind is dict else enumerate(value):
+        inner = type(item)
+        if inner is dict or inner is list:
+            value[key] = freeze_parsed(item, depth + 1)
+        elif inner is float or (inner is int and item.bit_length() > MAX_INT_BITS):
+            freeze(item)
+    return FrozenDict(value) if kind is dict else FrozenList(value)
 
 
 def thaw(value: Any) -> Any:
@@ -110,6 +171,8 @@ def thaw(value: Any) -> Any:
 def json_object(value: Any) -> FrozenDict:
     if type(value) is FrozenDict:
         return value
+    if isinstance(value, UnparsedObject):
+        return value.parsed
     if not isinstance(value, Mapping):
         raise ValueError(f"expected a JSON object, not {type(value).__name__}")
     frozen: FrozenDict = freeze(value)

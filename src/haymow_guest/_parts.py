@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from _haymow_wire import Fields
 from _haymow_wire.jsontext import dumps
-from _haymow_wire.values import argument_text
+from _haymow_wire.values import UnparsedObject, argument_text
 from haymow_guest._values import EMPTY, Json, as_bool, as_bytes, as_object, as_text
 
 _T = TypeVar("_T")
@@ -31,7 +31,8 @@ class _Record:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
-        return type(self)(**{name: getattr(self, name) for name in _CHECKS[type(self)]} | changes)
+        kept = {name: getattr(self, name) for name in _CHECKS[type(self)] if name not in changes}
+        return type(self)(**kept, **changes)
 
     def __repr__(self) -> str:
         stated = ((field, getattr(self, field.name)) for field in fields(self))
@@ -194,6 +195,18 @@ class ToolResult(_Record):
         return join_text(self.content)
 
 
+# Most policies never look into a large result's `structured`, and parsing it takes seconds here.
+# So the slot may hold it unparsed, behind a property.
+_STRUCTURED = vars(ToolResult)["structured"]
+
+
+def _parsed_structured(result: ToolResult) -> Any:
+    value = _STRUCTURED.__get__(result)
+    return value.parsed if isinstance(value, UnparsedObject) else value
+
+
+ToolResult.structured = property(_parsed_structured, _STRUCTURED.__set__)  # type: ignore[misc, assignment]
+
 Part = Text | Reasoning | Blob | Link | Resource | Opaque | Tools | ToolCall | ToolResult
 
 
@@ -207,7 +220,10 @@ def unchecked_text(text: str) -> Text:
 
 def structured_json(result: ToolResult) -> str:
     """A result's structured content as compact JSON, or "" if it has none."""
-    return dumps(result.structured) if result.structured else ""
+    value = _STRUCTURED.__get__(result)
+    if isinstance(value, UnparsedObject):
+        return value.text()
+    return dumps(value) if value else ""
 
 
 def join_text(parts: Iterable[Part]) -> str:
@@ -273,4 +289,9 @@ def from_fields(given: Fields) -> Part:
         values["content"] = map(from_fields, values["content"])
     elif "tools" in values:
         values["tools"] = [Tool(**tool) for tool in values["tools"]]
-    return kind(**values)
+    if not isinstance(values.get("structured"), UnparsedObject):
+        return kind(**values)
+    unparsed = values.pop("structured")
+    result = kind(**values)
+    _STRUCTURED.__set__(result, unparsed)
+    return result

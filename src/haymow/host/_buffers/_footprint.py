@@ -1,15 +1,20 @@
 """An upper estimate of the host memory that a message takes, made before it is built."""
 
-import re
 from collections.abc import Iterator
+from itertools import compress, repeat
 from sys import getsizeof
 from typing import Any
 
 from _haymow_wire import WitValue, content_60, content_61
+from _haymow_wire.jsontext import split_strings
 
 _OBJECT = 500  # A message or a part, with its dict.
 _JSON_VALUE = 150  # Parsed, and then frozen. Two bytes of JSON can become a whole list.
-_JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+# Structured content is frozen in place. These are CPython's sizes, for each mark outside strings:
+# a dict, a list, a place in either with a number to fill it, and what a dict's place takes more.
+_MARKS = {"{": 168, "[": 136, ",": 42, ":": 16}
+_STRING = 56  # beyond a number, and without its characters
+_KEY = 250  # The parser shares equal keys, but each new one enters its table too.
 _CONTROLS = bytes(range(32))
 
 
@@ -37,7 +42,7 @@ def _growth(part: WitValue) -> int:
         case "tool-input":
             return _escaped("".join(strings_in(payload)))
         case "tool-output" if isinstance(payload[0], tuple):
-            return sum(map(_parsed, strings_in(payload[1])))
+            return sum(_structured(text) for _, text in payload[1])
         case "tool-output":
             return _parsed(payload[3]) if payload[3].startswith(content_60.PACKED_START) else 0
     return sum(map(_parsed, strings_in(payload)))
@@ -51,8 +56,27 @@ def _width(text: str) -> int:
 def _parsed(text: str) -> int:
     if not text.lstrip().startswith(("{", "[", '"')):
         return 0
-    values = sum(map(_JSON_STRING.sub("", text).count, ",[{"))
-    return len(text) * (4 if "\\u" in text else _width(text)) + _JSON_VALUE * values
+    outside = ("".join(pieces[::2]) for pieces in split_strings(text))
+    values = sum(marks.count(mark) for marks in outside for mark in ",[{")
+    return _characters(text) + _JSON_VALUE * values
+
+
+def _structured(text: str) -> int:
+    """Closer than `_parsed`, since a table of many megabytes must still be readable."""
+    if not text.lstrip().startswith(("{", "[", '"')):
+        return 0
+    size = _characters(text)
+    for pieces in split_strings(text):
+        marks, strings = "".join(pieces[::2]), pieces[1::2]
+        size += sum(marks.count(mark) * each for mark, each in _MARKS.items())
+        size += _STRING * max(len(strings) - marks.count(":"), 0)
+        is_key = map(str.startswith, map(str.lstrip, pieces[2::2]), repeat(":"))
+        size += _KEY * len(set(compress(strings, is_key)))
+    return size
+
+
+def _characters(text: str) -> int:
+    return len(text) * (4 if "\\u" in text else _width(text))
 
 
 def _escaped(text: str) -> int:

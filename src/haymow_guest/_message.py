@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self, Typed
 
 from _haymow_wire import Fields
 from _haymow_wire.values import is_final_by_default, to_base64
+from haymow_guest._deep_rewrite import DeepRewriter
 from haymow_guest._json import read_fields
 from haymow_guest._parts import (
     Part,
@@ -134,7 +135,7 @@ class Message:
             del fields["final"]
         return type(self)(**fields | changes)
 
-    def texts(self) -> list[str]:
+    def texts(self, *, deep: bool = False) -> list[str]:
         """Every text that `rewrite` would pass to its function, in order. None is empty."""
         found: list[str] = []
 
@@ -142,16 +143,19 @@ class Message:
             found.append(text)
             return text
 
-        self.rewrite(note)
+        self.rewrite(note, deep=deep)
         return found
 
-    def rewrite(self, change: Callable[[str], str]) -> Self:
+    def rewrite(self, change: Callable[[str], str], *, deep: bool = False) -> Self:
         """Pass every text in the message through `change`. Returns `self` if none changed.
 
         That reaches arguments, results, links, resources and `extra`. Ids, names of tools,
         signatures, encrypted content and binary data stay as they are.
+
+        With `deep`, it also reaches text files, and the numbers and all keys in a tool's JSON.
+        A number that changes becomes a string.
         """
-        rewriter = Rewriter(change)
+        rewriter = (DeepRewriter if deep else Rewriter)(change)
         content, extra = rewriter.parts(self.content), rewriter.extra(self.extra)
         if not rewriter.changed:
             return self

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from haymow_guest._parts import (
@@ -55,12 +56,22 @@ def is_binary(text: str) -> bool:
     return bool(_DATA_URI.match(text) or (len(text) >= _LONG and _BASE64.fullmatch(text)))
 
 
+def is_base64(text: str) -> bool:
+    return bool(_BASE64.fullmatch(text))
+
+
+def is_punctuation(text: str) -> bool:
+    """Whether it is what JSON has between its strings."""
+    return bool(_PUNCTUATION.fullmatch(text))
+
+
 class Rewriter:
     """Applies one function to one message."""
 
     def __init__(self, change: Callable[[str], str]) -> None:
         self._change = change
         self._keys: dict[str, str] = {}
+        self._taken: set[str] = set()  # the values of `_keys`
         self._changes = 0
 
     @property
@@ -75,6 +86,12 @@ class Rewriter:
 
     def _part(self, part: Part) -> Part:
         before = self._changes
+        new, extra = self._new_fields(part), self.extra(part.extra)
+        if self._changes == before:
+            return part
+        return part.replace(**new, extra=without_logprobs(extra))
+
+    def _new_fields(self, part: Part) -> dict[str, Any]:
         new: dict[str, Any] = {}
         match part:
             case Text() | Reasoning():
@@ -90,10 +107,7 @@ class Rewriter:
             case ToolResult():
                 new["content"] = self.parts(part.content)
                 new["structured"] = self._data(part.structured)
-        extra = self.extra(part.extra)
-        if self._changes == before:
-            return part
-        return part.replace(**new, extra=without_logprobs(extra))
+        return new
 
     def _fields(self, part: Part | Tool, *names: str) -> dict[str, Any]:
         return {name: self._data(getattr(part, name)) for name in names}
@@ -112,7 +126,8 @@ class Rewriter:
         result = self._change(text)
         if not isinstance(result, str):
             raise TypeError(f"rewrite() needs a function that returns a string, not {result!r}")
-        self._changes += result != text
+        if result != text:
+            self._changes += 1
         return result
 
     def _text(self, text: str) -> str:
@@ -143,18 +158,20 @@ class Rewriter:
         return "".join([*pieces, self._between_strings(text[end:])])
 
     def _between_strings(self, text: str) -> str:
-        return text if _PUNCTUATION.fullmatch(text) else self._escaped(text)
+        return text if is_punctuation(text) else self._escaped(text)
 
     def _key(self, key: str) -> str:
-        """A name such as `user_id` is structure. A key such as an address is text."""
-        if _IDENTIFIER.fullmatch(key):
-            return key
+        """A key in a tool's own JSON."""
+        return self._item_key(key)
+
+    def _renamed(self, key: str) -> str:
         if key not in self._keys:
             wanted = result = self._apply(key)
-            if result in self._keys.values():  # Two keys that became one would lose a value.
+            if result in self._taken:  # Two keys that became one would lose a value.
                 result = f"{wanted} ({len(self._keys) + 1})"
                 self._changes += 1
             self._keys[key] = result
+            self._taken.add(result)
         return self._keys[key]
 
     def _data(self, value: Any) -> Any:
@@ -182,20 +199,29 @@ class Rewriter:
         if isinstance(value, list):
             return [self._item(item) for item in value]
         if isinstance(value, dict):
-            return {self._key(key): self._member(value, key) for key in value}
+            return {self._item_key(key): self._member(value, key) for key in value}
         if isinstance(value, str) and is_binary(value):
             return value
         return self._data(value)
 
+    def _item_key(self, key: str) -> str:
+        """A name such as `user_id` is structure. A key such as an address is text."""
+        return key if _IDENTIFIER.fullmatch(key) else self._renamed(key)
+
     def _member(self, item: Json, key: str) -> Any:
         value = item[key]
-        if key == "logprobs" or _is_structure(item, key):
+        if key == "logprobs":
             return value
+        if _is_structure(item, key):
+            return self._structure(item, key)
         if key == "arguments" and isinstance(value, str):
             return self._arguments(value)
         if key in ("parameters", "input_schema", "output_schema"):
             return self._schema(value) if _is_schema(value) else self._data(value)
         return self._data(value) if _TOOL_DATA.fullmatch(key) else self._item(value)
+
+    def _structure(self, item: Json, key: str) -> Any:
+        return item[key]
 
 
 def _is_structure(item: Json, key: str) -> bool:
@@ -242,9 +268,14 @@ def _quoted(text: str) -> str:
 
 
 def _unescaped(found: re.Match[str]) -> str:
+    return _character(found[0])
+
+
+@lru_cache(maxsize=4096)
+def _character(escape: str) -> str:
     with suppress(ValueError):
-        return str(json.loads(f'"{found[0]}"'))
-    return found[0]
+        return str(json.loads(f'"{escape}"'))
+    return escape
 
 
 class _Spelling:
@@ -257,15 +288,21 @@ class _Spelling:
         # An escape must come back as an escape, so it never shows as a character that is there.
         self._free = dict.fromkeys(c for c in _CONTROLS if c not in text)
         self._shown: dict[str, str] = {}
+        self._undone: dict[str, str] = {}
         self.plain = _ESCAPE.sub(self._undo, text)
 
     def escape(self, plain: str) -> str:
         return plain.translate({ord(shown): escape for escape, shown in self._shown.items()})
 
     def _undo(self, found: re.Match[str]) -> str:
-        character = _unescaped(found)
+        if (written := found[0]) not in self._undone:
+            self._undone[written] = self._show(written)
+        return self._undone[written]
+
+    def _show(self, written: str) -> str:
+        character = _character(written)
         if len(character) != 1 or "\ud800" <= character <= "\udfff":
-            return found[0]
+            return written
         escape = _quoted(character)[1:-1]
         if character < " " and escape not in self._shown and self._free:
             self._shown[escape] = character if character in self._free else next(iter(self._free))

@@ -168,3 +168,33 @@ def test_logprobs_do_not_spell_out_what_was_removed():
 def test_a_function_that_forgets_to_return_is_told_so():
     with pytest.raises(TypeError, match="returns a string"):
         Message.user("Hi").rewrite(lambda text: None)
+
+
+def test_a_message_lists_its_texts_in_order():
+    call = ToolCall(id="c1", name="send", arguments={"to": ADA, "copies": 2})
+    result = ToolResult(content=Blob(data=b"a file", mime_type="text/csv"), structured={"a": "b"})
+    message = Message.assistant(Reasoning(text="Hm."), "", "Sending.", call, result)
+    assert message.texts() == ["Hm.", "Sending.", ADA, "b"]
+    assert message.texts(deep=True) == [
+        *("Hm.", "Sending.", "to", ADA, "copies", "2", "a file", "a", "b")
+    ]
+
+
+@given(strategies.messages)
+def test_a_deep_rewrite_that_changes_nothing_gives_the_same_object(message):
+    ours = Message.from_json(message.model_dump_json())
+    assert ours.rewrite(lambda text: text, deep=True) is ours
+    haymow.Message.model_validate_json(ours.rewrite(lambda text: "x", deep=True).to_json())
+
+
+@given(strategies.spelled_arguments)
+def test_valid_arguments_stay_valid_when_their_numbers_change(arguments):
+    message = Message.assistant(ToolCall(name="f", arguments=arguments))
+    call = message.rewrite(lambda text: f'"{text}\\\n', deep=True).calls[0]
+    assert len(call.args) == len(json.loads(arguments))
+
+
+def test_a_deep_rewrite_leaves_what_a_provider_checks():
+    item = {"type": "x", "id": "ws_1", "index": 12, "signature": "c2ln", "data": "/9j/4AAQ"}
+    message = Message.user(Opaque(extra={"a": item}), Blob(data=b"GIF89a", mime_type="image/gif"))
+    assert message.rewrite(lambda text: "changed", deep=True) is message

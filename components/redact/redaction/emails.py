@@ -1,0 +1,42 @@
+"""E-mail addresses. The search starts at each @ and looks a fixed way to either side."""
+
+import re
+from collections.abc import Iterator
+
+# Latin, Greek and Cyrillic. Chinese, Japanese and Thai put no space before an address, so their
+# letters belong to one only where it has no others.
+_LETTERS = r"A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f\u0300-\u052f\u1e00-\u1eff"
+_DOMAIN = re.compile(
+    rf"@(?:(?:[{_LETTERS}0-9-]{{1,63}}+\.){{1,10}}(?:xn--[a-z0-9-]{{2,59}}|[{_LETTERS}]{{2,24}})"
+    r"|(?:[\w-]{1,63}+\.){1,10}[^\W\d_]{2,24})"
+)
+_LONGEST_NAME = 128
+# This one reads backwards from the @.
+_NAME = re.compile(rf"(?:[{_LETTERS}0-9_+\'-]|\.(?!\.))++|\w[\w.+-]*+")
+_VERSION = re.compile(r"v?\d+\.(?:\d+|x)\b")
+_URL_USER = re.compile(r"://[^\s/:@]*+:[^\s/?@]*+\Z")
+# None of these is a top-level domain: logo@2x.png, getty@tty1.service.
+_FILE_ENDINGS = re.compile(
+    r"(?:\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|[cm]?js|jsx|tsx?|css|html?|json|ya?ml|txt|csv|log"
+    r"|tar|gz|tgz|patch|lock|service|socket|timer|target|slice))+\Z",
+    re.IGNORECASE,
+)
+
+
+def find_emails(text: str) -> Iterator[tuple[int, int, str]]:
+    if "@" not in text:
+        return
+    end = 0
+    for found in _DOMAIN.finditer(text):
+        at, domain = found.start(), _FILE_ENDINGS.sub("", found[0][1:])
+        before = text[max(at - _LONGEST_NAME, end) : at]
+        backwards = _NAME.match(before[::-1])
+        if not backwards or "." not in domain or _VERSION.match(domain):
+            continue
+        name, after = backwards[0][::-1], at + 1 + len(domain)
+        if text.startswith("'", after):  # Then an apostrophe opens a string, as in b'...'.
+            name = name.rpartition("'")[2]
+        name = name.lstrip("._+'-")
+        if name and name != "git" and not ("://" in before and _URL_USER.search(before)):
+            end = after
+            yield at - len(name), end, f"{name}@{domain}".lower()

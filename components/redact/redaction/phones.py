@@ -1,0 +1,29 @@
+"""Telephone numbers. They have no checksum, so only those written as one are found."""
+
+import re
+from collections.abc import Iterator
+
+_PHONE = re.compile(
+    r"""
+    (?=[+(0-9]) (?<![0-9A-Za-z+]) (?<![0-9][-./])
+    (?: (?P<american> (?:\+?1[ .-]?)? (?:\([2-9]\d\d\)\ ?|[2-9]\d\d[.-]) \d{3}[ .-]\d{4}
+                    | \+1[ .-]?[2-9]\d\d[ .-]?\d{3}[ .-]?\d{4}
+                    | (?<!\d\ ) [2-9]\d\d\ [2-9]\d\d\ \d{4} (?!\ \d) )
+      | \+ (?!\d{4}-\d\d-\d\d|\d+\.\d{5}) [2-9] (?:\ ?\(0\))?
+        (?:[ .-]?\(?\d\)?(?:\ ?\(0\))?){6,13} \d
+      | (?<!\d\ ) (?!\d\d[.-]\d\d[.-]\d{4}) (?:\(0[1-9]\d{0,3}\)\ ?|0[1-9]\d{0,3}[ .-])
+        \d(?:[ .-]?\d){5,8}
+    ) (?![0-9A-Za-z]|[-.:]\d)
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_NOT_DIALLED = re.compile(r"\(0\)|\D")
+
+
+def find_phones(text: str) -> Iterator[tuple[int, int, str]]:
+    for found in _PHONE.finditer(text):
+        digits = _NOT_DIALLED.sub("", found[0])
+        if found["american"]:
+            yield *found.span(), f"1{digits[-10:]}"
+        elif found[0].startswith("+") or 10 <= len(digits) <= 12:
+            yield *found.span(), digits

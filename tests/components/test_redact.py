@@ -1,0 +1,347 @@
+"""The built-in `redact`: as plain Python, and then once in the sandbox."""
+
+import base64
+import importlib
+import json
+import pickle
+import random
+import re
+import time
+from urllib.parse import quote
+
+import pytest
+
+import haymow
+from haymow.formats import anthropic
+from haymow_guest import (
+    Blob,
+    Context,
+    Link,
+    Message,
+    Opaque,
+    Reasoning,
+    Rejected,
+    Resource,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Tools,
+    reject,
+)
+from support.built import ROOT, built
+
+ALL = "email,card,secret,phone,iban,ip"
+ADA, VISA = "ada@example.com", "4111111111111111"
+# Keys are put together here, so that no scanner takes this file for a leak.
+NOISE = "x7Kq2Lm9Zp4Rt8Vw1Yb5Nc3Hd6Jf0GsAaB1cD2eF3gH4iJ5kL6"
+GITHUB = "ghp_" + NOISE[:36]
+PEM = "-----BEGIN RSA PRIVATE" + f" KEY-----\n{NOISE}\n{NOISE}\n-----END RSA PRIVATE KEY-----"
+
+
+@pytest.fixture
+def new(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "components/redact")
+
+    def new(**settings):
+        for name in ("KINDS", "PATTERN"):
+            monkeypatch.setenv(name, settings.get(name, ""))
+        return importlib.import_module("redaction").Redact()
+
+    return new
+
+
+def through(policy, *content):
+    policy.push(Message.user(*content))
+    return policy.messages()[-1]
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+VALUES = {
+    "email": [ADA, "o'brien+hay@mail.example.co.uk", "josé@münchen.example", "12345@163.com"],
+    "card": [
+        *(VISA, "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005"),
+        *("2223003122003222", "6011111111111117", "3530111333300000", "30569309025904"),
+    ],
+    "secret": [
+        *(GITHUB, PEM, "sk-" + NOISE[:48], f"sk-ant-api03-{NOISE}", f"sk-proj-{NOISE}_-a"),
+        *("AKIA" + "IOSFODNN7EXAMPLE", "xoxb" + f"-1234567890-{NOISE[:24]}", "AIza" + NOISE[:35]),
+        *("sk_live_" + NOISE[:24], "hf_" + "aBcD" * 9, f"eyJ{NOISE}.eyJ{NOISE}.{NOISE}"),
+    ],
+    "phone": [
+        "+44 20 7946 0958",
+        "(415) 555-0132",
+        "415-555-0132",
+        "+14155550132",
+        "020 7946 0958",
+    ],
+    "iban": ["DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432", "NO93 8601 1117 947"],
+    "ip": ["203.0.113.7", "10.0.0.1", "2001:db8::8a2e:370:7334"],
+}
+SETTINGS = [
+    "{}",
+    "It is {}.",
+    "({}),",
+    "'{}'",
+    "b'{}'",
+    "to={}&x=1",
+    "请联系{}谢谢",
+    "a\n{}\nb",
+    "|{}|",
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [(kind, value) for kind in VALUES for value in VALUES[kind]]
+)
+def test_a_value_is_hidden_whole_and_alike_wherever_it_stands(new, kind, value):
+    policy = new(KINDS=ALL)
+    for setting in SETTINGS:
+        if "'" not in value or "'" not in setting:
+            assert through(policy, setting.format(value)).text == setting.format(f"[{kind}-1]")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("?q=to%3Aada%40example.com%2C", "?q=to%3A[email-1]%2C"),
+        ("?next=ada%2540example.com", "?next=[email-1]"),
+        ("ada&#64;example.com ADA@Example.COM", "[email-1] [email-1]"),
+        (r"'Hi\nada\u0040example.com'", r"'Hi\n[email-1]'"),
+        ("ada\uff20exam\u200bple.com", "[email-1]"),
+        (f"{ADA}.json", "[email-1].json"),
+        (f"\x1b[32m{GITHUB}\x1b[0m", "\x1b[32m[secret-1]\x1b[0m"),
+        (f"{VISA} 4111-1111-1111-1111 4111%201111%201111%201111", "[card-1] [card-1] [card-1]"),
+        ("4111\xa01111\xa01111\xa01111 12/27", "[card-1] 12/27"),
+        ("no 1234 4111 1111 1111 1111 123", "no 1234 [card-1] 123"),
+        ("4111 1111 1111 1111 5555 5555 5555 4444", "[card-1] [card-2]"),
+        (f"7,{VISA}.0,x", "7,[card-1],x"),
+        ("LIKE '%4012888888881881%'", "LIKE '%[card-1]%'"),
+        (f'{{"a": {VISA}, "b": "\\", {VISA}, "}}', '{"a": "[card-1]", "b": "\\", [card-1], "}'),
+        ("postgres://app:hunter2@db.example.com/a", "postgres://app:[secret-1]@db.example.com/a"),
+        (f"aws_secret_access_key = {NOISE[:40]}", "aws_secret_access_key = [secret-1]"),
+        (f"Authorization: Bearer {NOISE}==", "Authorization: Bearer [secret-1]"),
+        (f"TOKEN={GITHUB} {GITHUB}", "TOKEN=[secret-1] [secret-1]"),
+        (PEM[:90] + "… cut off", "[secret-1]… cut off"),
+    ],
+)
+def test_a_value_is_found_however_it_is_spelled(new, before, after):
+    assert through(new(), before).text == after
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "order 4111111111111112, 112-4111111-1111111 and 1234567812345670",
+        "at 1735689600000, 1735689600000004, 20250101120000 and 2025-01-01 12:00:00 +0100",
+        f"commit a{VISA}f00d5e1f0c9b8a7d6e5f4c3 and 0.{VISA} and {VISA}.25",
+        "id 0c5d2a10-4111-1111-1111-111111111111",
+        "1000 1001 1002 4111 1111 1111 1111 1003",
+        "react@18.2.0 @types/node@20.1.0-beta.rc actions/checkout@v4.1.x pkg@latest",
+        "git@github.com:a/b.git logo@2x.png getty@tty1.service root@localhost",
+        "+@pytest.mark.slow\\n@pytest.fixture",
+        "sk-learn-is-a-library-for-python task-1234567890abcdefghijklmn hf_hub_download_with_retry_2",
+        "api_key = settings.OPENAI_API_KEY; token = base64.urlsafe_b64encode(x)",
+        "private_key: /etc/ssl2/host1/key2024.pem",
+        f'"nextPageToken": "{NOISE}", postgres://app:${{PASSWORD}}@db.example.com',
+        'if key.startswith("-----BEGIN PRIVATE' + ' KEY-----"): pass',
+        "version 1.2.3.4, v1.2.3.4, 1.2.3.4.5, 127.0.0.1, 999.1.1.1, x[1::2], 12:30:45",
+        "DE88 3704 0044 0532 0130 00, 01.02.2025 10, +2025-01-15, 1.0.0+20130313144700",
+        "[email-1] [card-2]",
+    ],
+)
+def test_what_only_looks_like_a_secret_survives(new, text):
+    assert through(new(KINDS=ALL), text).text == text
+
+
+@pytest.mark.parametrize("value", [ADA, VISA, GITHUB])
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda it: Reasoning(text=it),
+        lambda it: Link(uri=f"https://a.example/?v={quote(it, safe='[]')}", name=it),
+        lambda it: Link(uri=f"data:text/plain;charset=utf-8;base64,{encoded(it)}"),
+        lambda it: Blob(data=it.encode(), mime_type="text/csv"),
+        lambda it: Blob(data=it.encode()),
+        lambda it: Blob(data=it.encode("utf-16"), mime_type="text/plain"),
+        lambda it: Blob(data=f"é {it}".encode("latin-1"), mime_type="text/plain"),
+        lambda it: Resource(data=json.dumps([it]).encode(), mime_type="application/json"),
+        lambda it: ToolCall(name="f", arguments={it: [it]}),
+        lambda it: ToolResult(structured={it: {"id": it}}),
+        lambda it: Tools(tools=[Tool(name="f", description=it)]),
+        lambda it: Tools(tools=[Tool(name="f", input_schema={"properties": {it: {"x-a": it}}})]),
+        lambda it: Opaque(extra={"x": {"results": [{"title": it}], "input": {it: 1}}}),
+        lambda it: Opaque(extra={"x": {"source": {"type": "base64", "data": encoded(it)}}}),
+        lambda it: Opaque(extra={"x": {"file_data": f"data:text/plain;base64,{encoded(it)}"}}),
+    ],
+)
+def test_every_place_that_a_model_can_read_is_reached(new, place, value):
+    kind = {ADA: "email", VISA: "card", GITHUB: "secret"}[value]
+    expected = Message.user(place(f"[{kind}-1]"))
+    assert through(new(), place(value)) == expected
+
+
+def test_a_json_number_becomes_a_string_and_other_numbers_stay(new):
+    def parts(card):
+        data = {"card": card, "total": 12.5, "at": 1735689600000}
+        return [
+            ToolCall(name="pay", arguments=data),
+            ToolResult(content=json.dumps(data), structured=data),
+            Opaque(extra={"x": {"content": data}}),
+        ]
+
+    for number in (int(VISA), float(VISA)):
+        assert through(new(), *parts(number)) == Message.user(*parts("[card-1]"))
+
+
+def test_a_secret_is_known_by_its_key_in_json(new):
+    def parts(key):
+        data = {"SecretAccessKey": key, "RequestId": NOISE}
+        return [ToolCall(name="f", arguments=data), ToolResult(structured=data)]
+
+    assert through(new(), *parts(NOISE[:40])) == Message.user(*parts("[secret-1]"))
+
+
+def test_an_id_that_is_an_address_is_hidden(new):
+    part = through(new(), Opaque(extra={"x": {"user_id": ADA, "id": "ws_1"}})).content[0]
+    assert part.extra == {"x": {"user_id": "[email-1]", "id": "ws_1"}}
+
+
+def test_signed_thinking_is_left_out_of_a_request_only_if_it_had_to_change(new):
+    def thinking(text):
+        return {"type": "thinking", "thinking": text, "signature": encoded(text)}
+
+    blocks = [thinking(f"Write to {ADA}"), thinking("Then stop."), {"type": "text", "text": "Ok"}]
+    policy = new()
+    for it in anthropic.decode(
+        [{"role": "user", "content": "Go"}, {"role": "assistant", "content": blocks}]
+    ):
+        policy.push(Message.from_json(it.model_dump_json()))
+    view = [haymow.Message.model_validate_json(it.to_json()) for it in policy.messages()]
+    with pytest.warns(UserWarning, match="signature"):
+        assert anthropic.encode(view)["messages"][1]["content"] == blocks[1:]
+
+
+def test_a_placeholder_says_nothing_of_its_value(new):
+    assert through(new(), VISA) == through(new(), "5555555555554444")
+
+
+def test_state_stops_growing_and_values_still_get_one_placeholder_each(new):
+    def addresses(numbers):
+        return " ".join(f"user{number}@example.com" for number in numbers)
+
+    policy, other = new(), new()
+    first = through(policy, addresses(range(11_000))).text.split()
+    size = len(pickle.dumps(policy.placeholders))
+    again = through(policy, addresses(range(14_000))).text.split()
+    assert again[:11_000] == first
+    assert len(set(again)) == 14_000
+    assert len(pickle.dumps(policy.placeholders)) == size
+    # The hash is keyed by what came before, so nobody can work it out for a guess.
+    assert through(other, addresses([-1, *range(1, 11_000)])).text.split()[-1] != first[-1]
+
+
+def test_a_refused_message_uses_up_no_number(new):
+    class Full(Context):
+        def push(self, message):
+            reject("full")
+
+        def messages(self):
+            return []
+
+    policy = new()
+    kept, policy.inner = policy.inner, Full()
+    with pytest.raises(Rejected):
+        policy.push(Message.user("bob@example.com"))
+    policy.inner = kept
+    assert through(policy, f"{ADA} bob@example.com").text == "[email-1] [email-2]"
+
+
+def test_a_pickle_holds_no_secret_and_carries_on_alike(new):
+    policy = new(PATTERN="Falcon")
+    through(policy, f"{ADA} {VISA} {GITHUB} Falcon")
+    saved = pickle.dumps(policy)
+    assert not any(it.encode() in saved for it in (ADA, VISA, GITHUB, "Falcon"))
+    text = through(pickle.loads(saved), f"bob@example.com {ADA} Falcon").text
+    assert text == "[email-2] [email-1] [hidden-1]"
+
+
+def test_only_the_chosen_kinds_are_hidden(new):
+    text = f"{ADA} 203.0.113.7 EMP-7"
+    assert through(new(), text).text == "[email-1] 203.0.113.7 EMP-7"
+    assert through(new(KINDS=" IP, card,"), text).text == f"{ADA} [ip-1] EMP-7"
+    assert through(new(KINDS="none", PATTERN=r"EMP-\d"), text).text == text[:-5] + "[hidden-1]"
+
+
+def test_a_pattern_leaves_placeholders_alone_and_no_rest_of_what_it_overlaps(new):
+    assert through(new(PATTERN=r"\d*"), "[email-1] 7").text == "[email-1] [hidden-1]"
+    assert through(new(PATTERN="to ada"), f"Write to {ADA}.").text == "Write [hidden-1]."
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [({"KINDS": "email,name"}, "KINDS='email,name'.*phone"), ({"PATTERN": "("}, "PATTERN")],
+)
+def test_a_bad_setting_is_named(new, settings, complaint):
+    with pytest.raises(Rejected, match=complaint):
+        new(**settings)
+
+
+def test_any_mixture_of_values_is_hidden_and_a_second_pass_changes_nothing(new):
+    chance = random.Random(0)
+    values = [value for kind in ("email", "card", "secret") for value in VALUES[kind]]
+    for _ in range(200):
+        gap = chance.choice([", ", "\n", "%2C%20", "\\n", '","', "\u3002"])
+        chosen = chance.choices(values, k=5)
+        text = through(new(), gap.join(chosen)).text
+        assert re.sub(r"\[\w+-\d\]", "#", text) == gap.join("#" * 5)
+        assert through(new(), text).text == text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *(
+            "a",
+            "a@",
+            "a.",
+            "@a.b",
+            "4",
+            "4111 ",
+            "4111-",
+            "+2 ",
+            "2.",
+            "2001:",
+            "DE89",
+            "%25",
+            "\\",
+        ),
+        *("sk-", "eyJ", "-eyJaaaaaaaaa", "://a:", "token=", PEM[:31], " ", '"', "a@b.co ", "\x1b["),
+    ],
+    ids=repr,
+)
+def test_time_is_linear_on_hostile_text(new, unit):
+    def seconds(size):
+        text = unit * (size // len(unit))
+        began = time.process_time()
+        through(new(KINDS=ALL), text, ToolCall(name="f", arguments=f"[{text}"))
+        return time.process_time() - began
+
+    assert seconds(160_000) < 30 * seconds(16_000) + 1
+
+
+@pytest.mark.slow
+def test_in_the_sandbox_a_thread_gets_the_same_placeholders_after_a_replay(tmp_path):
+    component = haymow.load(built("components/redact"), inner="in-memory", env={"KINDS": ALL})
+    with haymow.Threads(tmp_path / "a.db", component=component) as threads:
+        thread = threads.open("a", create=True)
+        for kind in VALUES:
+            thread.push(haymow.Message.user(VALUES[kind][0]))
+    with haymow.Threads(tmp_path / "a.db", component=component) as threads:
+        thread = threads.open("a")
+        thread.push(haymow.Message.user("bob@example.com ada%40example.com"))
+        texts = [message.text for message in thread.messages()]
+    assert texts == [*(f"[{kind}-1]" for kind in VALUES), "[email-2] [email-1]"]

@@ -30,9 +30,10 @@ _ROWS = [
     for index in range(40)
 ]
 _ENGLISH = (
-    "I ordered a replacement belt for our baler last Tuesday, and the tracking page still says that"
-    " it is waiting to be collected. Rain is forecast for the weekend, so we really cannot afford"
-    " to wait much longer. Could you check whether the warehouse has sent it?\n\nI'm sorry about the"
+    "I ordered a replacement belt for our baler last Tuesday, and the tracking page still says"
+    " that it is waiting to be collected. Rain is forecast for the weekend, so we really"
+    " cannot afford to wait much longer. Could you check whether the warehouse has sent"
+    " it?\n\nI'm sorry about the"
     " delay. It looks as though the parcel missed the courier, but I have now moved it to overnight"
     " delivery at no extra charge. You should receive a confirmation within the hour."
 )

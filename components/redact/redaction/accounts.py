@@ -19,6 +19,7 @@ _CARD = re.compile(
 _DIGITS = re.compile(r"[0-9]+")
 _GROUPINGS = ([4, 4, 4, 4], [4, 4, 4, 4, 3], [4, 6, 5], [4, 6, 4], [4, 4, 4, 3], [4, 4, 4, 2])
 _TABLE_ROW = re.compile(r"(?:[0-9]{4} ){3}")
+_MORE_OF_ROW = re.compile(r"(?: [0-9]{4}\b){3,4}")
 _ISSUERS = [
     (re.compile(prefix), lengths)
     for prefix, lengths in (
@@ -68,7 +69,7 @@ def find_cards(text: str) -> Iterator[tuple[int, int, str]]:
         if start < end or (start - 15 >= end and _TABLE_ROW.match(text, start - 15, start)):
             continue
         for stop, digits in _readings(text, start, found.end("rest"), whole=bool(found["mark"])):
-            if _is_card(digits):
+            if _is_card(digits) and not _row_goes_on(text, stop):
                 end = stop
                 yield start, end, digits
                 break
@@ -84,6 +85,12 @@ def _readings(text: str, start: int, end: int, *, whole: bool) -> Iterator[tuple
         if grouping == (sizes if whole else sizes[: len(grouping)]):
             used = groups[: len(grouping)]
             yield used[-1].end(), "".join(group[0] for group in used)
+
+
+def _row_goes_on(text: str, at: int) -> bool:
+    """Whether more four-digit numbers follow than a date and a code, and are no card either."""
+    row = _MORE_OF_ROW.match(text, at)
+    return row is not None and not _is_card(row[0].replace(" ", ""))
 
 
 def _is_card(digits: str) -> bool:

@@ -23,7 +23,9 @@ FINDERS: dict[str, Finder] = {
     "iban": find_ibans,
     "ip": find_ips,
 }
-_SHORTEST = len("a@b.co")
+# JSON is mostly short texts, which are ruled out at once unless they may hold an @, even escaped.
+_SHORTEST = {"card": 13, "secret": 16, "iban": 15, "phone": 9, "ip": 6, "hidden": 0}
+_MAY_HOLD_AT = re.compile(r"[@%&\\\uff20]")
 _JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"0-9])')
 _JSON_NUMBER = re.compile(r"(?<=[\s:,\[])[0-9.]++(?=\s*[,\]}])")
 
@@ -41,9 +43,10 @@ class Scanner:
         self.pattern = pattern
         if pattern:
             self.kinds["hidden"] = self.find_pattern
+        self.shortest = min(_SHORTEST.get(kind, 16) for kind in (*self.kinds, "email"))
 
     def replace(self, text: str, placeholder: Callable[[str, str], str]) -> str:
-        if len(text) < _SHORTEST and not self.pattern:
+        if len(text) < self.shortest and not _MAY_HOLD_AT.search(text):
             return text
         if not (findings := self.find(text)):
             return text

@@ -28,9 +28,8 @@ _SHAPES = _classes(
     *("([{", ")]}", "-=*#", "!$%&+<>?@^|~", _between(0xC0, 0xDF), _between(0xE0, 0xFF)),
 )
 # Pairs of letters tell English, whose words are whole tokens, from other languages and from noise.
-_LETTERS = _classes(
-    *(it + it.upper() for it in ("a e i o u t h n r s ld cpq mbv fgwy jkxz").split())
-)
+_LETTER_GROUPS = "a e i o u t h n r s ld cpq mbv fgwy jkxz"
+_LETTERS = _classes(*(it + it.upper() for it in _LETTER_GROUPS.split()))
 # The same tells Russian from its neighbours. A Cyrillic letter is known by its second byte.
 _CYRILLIC_GROUPS = "а о е и ыэюяё ьй т н с р лв кгх мпб дзж чшщцу"  # noqa: RUF001
 _CYRILLIC = _classes(*(it.encode()[1::2].decode("latin-1") for it in _CYRILLIC_GROUPS.split()))

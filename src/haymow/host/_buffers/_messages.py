@@ -1,8 +1,8 @@
 """Between `Message` objects and WIT values, with a short cut for one plain text."""
 
-from _haymow_wire import WitValue, has_final, lift, lower
+from _haymow_wire import Fields, WitValue, has_final, lift, lower
 from haymow.errors import MessageError
-from haymow.messages import Message, Text, text_message
+from haymow.messages import Message, Model, Text, text_message
 
 
 def to_wit(message: Message, version: str) -> WitValue:
@@ -12,7 +12,16 @@ def to_wit(message: Message, version: str) -> WitValue:
         is_bare = not (part.extra or message.extra or message.labels) and message.principal is None
         if is_bare and type(part) is Text:
             return message.role._value_, (("text", part.text),), message.final
-    return lower(message.model_dump(), version)
+    return lower(_fields(message), version)
+
+
+def _fields(model: Model) -> Fields:
+    """As `model_dump`, but without a copy of the JSON values, which may be large."""
+    fields = dict(model.__dict__)
+    for name in ("content", "tools"):
+        if name in fields:
+            fields[name] = list(map(_fields, fields[name]))
+    return fields
 
 
 def to_messages(raws: list[WitValue], version: str) -> list[Message]:

@@ -3,11 +3,23 @@
 import asyncio
 import contextvars
 import functools
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+
+# Not the loop's own executor, which has a few threads for the whole program: calls that wait for
+# one slow conversation would fill it. This one starts a thread only when all of its own are busy.
+_MOST_WORKERS = 4096
+
+
+@functools.cache
+def _executor(_process: int) -> ThreadPoolExecutor:
+    """One for each process, since its threads do not survive a fork."""
+    return ThreadPoolExecutor(_MOST_WORKERS, thread_name_prefix="haymow-worker")
 
 
 async def offload(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
@@ -18,7 +30,7 @@ async def offload(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kw
     """
     call = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
     # A plain future, since a loop that shuts down cancels every task.
-    future = asyncio.get_running_loop().run_in_executor(None, call)
+    future = asyncio.get_running_loop().run_in_executor(_executor(os.getpid()), call)
     cancelled: asyncio.CancelledError | None = None
     while not future.done():
         try:

@@ -1,8 +1,10 @@
 """`haymow threads`: look into a store, and move conversations in and out of it."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from datetime import timedelta
 from typing import Any
 
 import click
@@ -24,11 +26,15 @@ from haymow.threads import (
     escape_name,
     import_thread,
     open_store,
-    view_of,
+    purge_each,
 )
 
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
-def _name(_ctx: object, param: click.Parameter, value: str) -> str:
+
+def _name(_ctx: object, param: click.Parameter, value: str | None) -> str | None:
+    if value is None:
+        return None
     try:
         escape_name(value, str(param.name))
     except ValueError as error:
@@ -44,23 +50,40 @@ def _location(_ctx: object, _param: object, value: str) -> str:
     return value
 
 
+def _age(_ctx: object, _param: object, value: str | None) -> timedelta | None:
+    if value is None:
+        return None
+    found = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?) ?([smhdw])", value.strip())
+    if not found:
+        raise click.BadParameter(
+            f"{value!r} is not an age. Give a number and a unit, as in 90d: "
+            f"{', '.join(f'{letter} for {unit}' for letter, unit in _UNITS.items())}."
+        )
+    return timedelta(**{_UNITS[found[2]]: float(found[1])})
+
+
 _id_argument = click.argument("id", callback=_name)
+
+_store_option = click.option(
+    "--store",
+    required=True,
+    callback=_location,
+    envvar="HAYMOW_STORE",
+    show_envvar=True,
+    metavar="STORE",
+    help="An SQLite file, or a postgresql:// URL.",
+)
 
 
 def _store_options(command: Callable[..., None]) -> Callable[..., None]:
     scope = click.option(
         "--scope", default="", callback=_name, help="Whose threads. By default, the empty scope."
     )
-    store = click.option(
-        "--store",
-        required=True,
-        callback=_location,
-        envvar="HAYMOW_STORE",
-        show_envvar=True,
-        metavar="STORE",
-        help="An SQLite file, or a postgresql:// URL.",
-    )
-    return store(scope(command))
+    return _store_option(scope(command))
+
+
+def _one_line(name: str) -> str:
+    return printable(name).replace("\n", "\\n").replace("\t", "\\t")
 
 
 @contextmanager
@@ -89,18 +112,31 @@ def _find(opened: Threads, id: str, scope: str) -> Thread:
         raise _not_found(id, scope) from None
 
 
-def _history_and_view(
+@contextmanager
+def _reading(
     store: str, id: str, scope: str, component: str | None, settings: Settings
-) -> tuple[list[Message], list[Message] | None]:
+) -> Iterator[Thread]:
+    """The thread, seen through `component` if there is one."""
     if component is None and settings != Settings({}, {}, Limits(), None, None, {}):
         raise click.UsageError("Settings for a component need --component.")
     with _opened(store) as opened:
         thread = _find(opened, id, scope)
-        history = thread.history()
-        if component is None:
-            return history, None
-        # Not `thread.messages()`: another writer may have added to the history since it was read.
-        return history, view_of(settings.load(component), history, describe_thread(scope, id))
+        if component is not None:
+            thread = opened.open(id, scope=scope, component=settings.load(component))
+        yield thread
+
+
+def _history_at(thread: Thread, at: int | None) -> list[Message]:
+    history = thread.history()
+    if at is not None and at > len(history):
+        name = describe_thread(thread.scope, thread.id)
+        fail(f"--at {at} is past the end: the {name} has {len(history):,} messages.", MISUSED)
+    return history[:at]
+
+
+_at_option = click.option(
+    "--at", type=click.IntRange(0), metavar="N", help="As it was after its first N messages."
+)
 
 
 @click.group()
@@ -122,8 +158,7 @@ def list_threads(store: str, scope: str, as_json: bool) -> None:
             if listed == 1:
                 click.echo(f"{'UPDATED':16}  {'MESSAGES':>8}  ID")
             updated = f"{info.updated_at.astimezone():%Y-%m-%d %H:%M}"
-            id = printable(info.id).replace("\n", "\\n")
-            click.echo(f"{updated}  {info.length:8,}  {id}")
+            click.echo(f"{updated}  {info.length:8,}  {_one_line(info.id)}")
     if not listed:
         where = f"the scope {scope!r}" if scope else "the empty scope"
         click.echo(f"No threads in {where}. Choose another with --scope.", err=True)
@@ -138,7 +173,18 @@ def _as_json(info: ThreadInfo) -> dict[str, Any]:
         "metadata": info.metadata,
         "created_at": info.created_at.isoformat(),
         "updated_at": info.updated_at.isoformat(),
+        "parent": info.parent,
     }
+
+
+@threads.command()
+@_store_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON string to a line.")
+def scopes(store: str, as_json: bool) -> None:
+    """List the scopes that have a thread. The empty scope is an empty line."""
+    with _opened(store) as opened:
+        for scope in opened.scopes():
+            click.echo(json.dumps(scope) if as_json else _one_line(scope))
 
 
 @threads.command()
@@ -147,16 +193,23 @@ def _as_json(info: ThreadInfo) -> dict[str, Any]:
 @click.option(
     "--component", metavar="COMPONENT", help="Mark what its view keeps, changes and drops."
 )
+@_at_option
 @component_options
-def show(id: str, store: str, scope: str, component: str | None, settings: Settings) -> None:
+def show(
+    id: str, store: str, scope: str, component: str | None, at: int | None, settings: Settings
+) -> None:
     """Print a thread's history for people to read."""
-    history, view = _history_and_view(store, id, scope, component, settings)
+    with _reading(store, id, scope, component, settings) as thread:
+        history = _history_at(thread, at)
+        # Always with `at`: another writer may have added to the history since it was read.
+        view = None if component is None else thread.messages(at=len(history))
     if view is not None:
         print_conversation(view, pushed=history)
     elif history:
         print_conversation(history)
     else:
-        click.echo(f"The {describe_thread(scope, id)} has no messages.", err=True)
+        when = "has no messages" if at is None else "had no messages yet"
+        click.echo(f"The {describe_thread(scope, id)} {when}.", err=True)
 
 
 @threads.command()
@@ -164,6 +217,7 @@ def show(id: str, store: str, scope: str, component: str | None, settings: Setti
 @_store_options
 @to_option
 @click.option("--component", metavar="COMPONENT", help="Write its view instead of the history.")
+@_at_option
 @component_options
 def export(
     id: str,
@@ -171,14 +225,18 @@ def export(
     scope: str,
     to_format: str | None,
     component: str | None,
+    at: int | None,
     settings: Settings,
 ) -> None:
     """Write a thread's history to stdout, as it was before any redaction.
 
     The default format, haymow, loses nothing of a message.
     """
-    history, view = _history_and_view(store, id, scope, component, settings)
-    write_transcript(history if view is None else view, to_format or "haymow")
+    with _reading(store, id, scope, component, settings) as thread:
+        messages = _history_at(thread, at)
+        if component is not None:
+            messages = thread.messages(at=len(messages))
+    write_transcript(messages, to_format or "haymow")
 
 
 @threads.command("import")
@@ -245,3 +303,44 @@ def delete(id: str, store: str, scope: str) -> None:
         except ThreadNotFoundError:
             raise _not_found(id, scope) from None
     click.echo(f"Deleted {describe_thread(scope, id)}.", err=True)
+
+
+@threads.command()
+@_store_option
+@click.option("--scope", callback=_name, help="Only this scope's threads. By default, any scope's.")
+@click.option(
+    "--older-than",
+    callback=_age,
+    metavar="AGE",
+    help="Only those last written longer ago than this, such as 90d or 12h.",
+)
+@click.option("--dry-run", is_flag=True, help="Print the scope and id of each, and delete nothing.")
+def purge(store: str, scope: str | None, older_than: timedelta | None, dry_run: bool) -> None:
+    """Remove a scope's threads, or old ones, for good. If it is interrupted, run it again."""
+    if scope is None and older_than is None:
+        raise click.UsageError("Choose the threads with --scope, --older-than or both.")
+    count = 0
+    with _opened(store) as opened:
+        for name in purge_each(opened, scope, older_than, dry_run=dry_run):
+            count += 1
+            if dry_run:
+                click.echo("\t".join(map(_one_line, name)))
+    verb = "Would delete" if dry_run else "Deleted"
+    click.echo(f"{verb} {count:,} thread{'s' * (count != 1)}.", err=True)
+
+
+@threads.command()
+@_store_option
+@click.option("--dry-run", is_flag=True, help="Print the SQL, and change nothing.")
+def migrate(store: str, dry_run: bool) -> None:
+    """Add the tables that an older store lacks, for programs whose role cannot."""
+    with closing(open_store(store, create=False)) as opened:
+        pending = opened.pending_migration()
+        if not pending:
+            click.echo(f"{opened.name} is up to date.", err=True)
+        elif dry_run:
+            for statements in pending:
+                click.echo(";\n".join(["BEGIN", *statements, "COMMIT;"]))
+        else:
+            opened.migrate()
+            click.echo(f"Migrated {opened.name}.", err=True)

@@ -1,21 +1,37 @@
 """Contexts that outlive their process, and the stores that they are kept in."""
 
+from haymow.threads._async import AsyncThread, AsyncThreads
 from haymow.threads._stores import CallbackStore, Change, Snapshot, Store
 from haymow.threads._thread import Thread
 from haymow.threads._threads import ThreadInfo, Threads
 
 # isort: split
 # For haymow's other packages. Only what `__all__` lists is public.
+from haymow.threads._async import sync_of as sync_of
 from haymow.threads._format import describe_thread as describe_thread, escape_name as escape_name
 from haymow.threads._journal import Mark as Mark
+from haymow.threads._locks import Hold as Hold
 from haymow.threads._stores import open_store as open_store
 from haymow.threads._thread import (
+    aacquire_lock as aacquire_lock,
+    acquire_lock as acquire_lock,
+    bound_to as bound_to,
     preview as preview,
     read_since as read_since,
     read_state as read_state,
     thread_key as thread_key,
     write_state as write_state,
 )
-from haymow.threads._threads import import_thread as import_thread, view_of as view_of
+from haymow.threads._threads import import_thread as import_thread, purge_each as purge_each
 
-__all__ = ["CallbackStore", "Change", "Snapshot", "Store", "Thread", "ThreadInfo", "Threads"]
+__all__ = [
+    "AsyncThread",
+    "AsyncThreads",
+    "CallbackStore",
+    "Change",
+    "Snapshot",
+    "Store",
+    "Thread",
+    "ThreadInfo",
+    "Threads",
+]

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 
 from pydantic_core import from_json
 
+from _haymow_wire.values import freeze
 from haymow.errors import StoreError
 from haymow.messages import Message, Role, Text, compact, text_message
 
@@ -98,6 +99,16 @@ def decode_message(row: str) -> Message:
     return Message.model_validate(fields)
 
 
+def frozen_metadata(metadata: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}.")
+    try:
+        frozen: Mapping[str, Any] = freeze(metadata)
+    except ValueError as error:
+        raise ValueError(f"metadata must be JSON, but {error}.") from None
+    return frozen
+
+
 def new_epoch() -> str:
     return os.urandom(8).hex()
 
@@ -124,21 +135,46 @@ class Header:
     updated: str
     labels: list[str]
     metadata: Mapping[str, Any]
+    parent: str | None = None
+    pops: tuple[str, int] | None = None
+    """An earlier epoch, and how many `pop`s have led from it to this one."""
 
     @classmethod
-    def new(cls, metadata: Mapping[str, Any], labels: Iterable[str] = ()) -> Self:
+    def new(
+        cls, metadata: Mapping[str, Any], labels: Iterable[str] = (), parent: str | None = None
+    ) -> Self:
         now = _now()
-        return cls(new_epoch(), now, now, sorted(labels), metadata)
+        return cls(new_epoch(), now, now, sorted(labels), metadata, parent)
 
     def appended(self, labels: Iterable[str]) -> "Header":
-        labels = sorted({*self.labels, *labels})
-        return Header(self.epoch, self.created, _now(), labels, self.metadata)
+        return self._next(self.epoch, {*self.labels, *labels}, self.pops)
+
+    def popped(self) -> "Header":
+        origin, count = self.pops or (self.epoch, 0)
+        return self._next(new_epoch(), self.labels, (origin, count + 1))
 
     def rewritten(self, labels: Iterable[str]) -> "Header":
-        return Header(new_epoch(), self.created, _now(), sorted(set(labels)), self.metadata)
+        return self._next(new_epoch(), set(labels), None)
+
+    def _next(self, epoch: str, labels: Iterable[str], pops: tuple[str, int] | None) -> "Header":
+        return Header(epoch, self.created, _now(), sorted(labels), self.metadata, self.parent, pops)
+
+    def pops_since(self, earlier: "Header") -> int | None:
+        """How many messages have been popped since then, or None if more may have been removed."""
+        if self.epoch == earlier.epoch:
+            return 0
+        origin, count = earlier.pops or (earlier.epoch, 0)
+        if self.pops and self.pops[0] == origin and self.pops[1] > count:
+            return self.pops[1] - count
+        return None
 
     def encode(self) -> str:
-        return dump_json({"format": VERSION, **{name: getattr(self, name) for name in _FIELDS}})
+        fields = {"format": VERSION, **{name: getattr(self, name) for name in _FIELDS}}
+        if self.parent is not None:
+            fields["parent"] = escape_name(self.parent, "id")
+        if self.pops is not None:
+            fields["pops"] = self.pops
+        return dump_json(fields)
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -156,7 +192,16 @@ class Header:
             raise ValueError("a label is not a string")
         datetime.fromisoformat(fields["created"])
         datetime.fromisoformat(fields["updated"])
-        return cls(*(fields[name] for name in _FIELDS))
+        parent, pops = fields.get("parent"), fields.get("pops")
+        if parent is not None:
+            if not isinstance(parent, str):
+                raise ValueError("'parent' is not a string")
+            parent = unquote(parent, errors="surrogatepass")
+        if pops is not None:
+            if not isinstance(pops, list) or list(map(type, pops)) != [str, int]:
+                raise ValueError("'pops' is not an epoch and a count")
+            pops = tuple(pops)
+        return cls(**{name: fields[name] for name in _FIELDS}, parent=parent, pops=pops)
 
 
 _FIELDS = {"epoch": str, "created": str, "updated": str, "labels": list, "metadata": dict}

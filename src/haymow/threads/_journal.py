@@ -1,10 +1,11 @@
 """One thread as its store has it, in messages rather than text. No component runs here."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from haymow.errors import ConflictError, StoreError, ThreadNotFoundError
+from haymow.errors import BusyError, ConflictError, StoreError, ThreadNotFoundError
 from haymow.messages import Message
 from haymow.threads._format import (
     Header,
@@ -16,7 +17,24 @@ from haymow.threads._format import (
     load_json,
     too_new,
 )
-from haymow.threads._stores import Change, Snapshot, SqlStore, Store, first_row
+from haymow.threads._stores import (
+    CallerStore,
+    Change,
+    LockStore,
+    NoLocksError,
+    NotHolderError,
+    PagedStore,
+    Snapshot,
+    SqlStore,
+    Store,
+    first_row,
+    unsupported,
+)
+
+T = TypeVar("T")
+
+Fence = Callable[[], str | None]
+"""Gives the lease that a write must show at this moment, if any."""
 
 
 class Mark(NamedTuple):
@@ -28,15 +46,16 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    """A journal at one moment, with its rows from `start` to the end."""
+    """A journal of `length` rows at one moment, with those from `start` to `end`."""
 
     revision: int
     header: Header
+    length: int
     start: int
     rows: Sequence[str]
 
     @property
-    def length(self) -> int:
+    def end(self) -> int:
         return self.start + len(self.rows)
 
     @property
@@ -46,6 +65,27 @@ class Page:
     def follows(self, mark: Mark) -> bool:
         """Whether its rows are just what was added since `mark`."""
         return mark == (self.header.epoch, self.start)
+
+    def unchanged_since(self, earlier: "Page") -> int:
+        """How many of the journal's first messages are sure to be the same as they were then."""
+        pops = self.header.pops_since(earlier.header)
+        return 0 if pops is None else max(min(earlier.length - pops, self.length), 0)
+
+    def until(self, end: int) -> "Page":
+        return (
+            self
+            if end >= self.end
+            else self.with_rows(self.start, self.rows[: max(end - self.start, 0)])
+        )
+
+    def one(self, position: int) -> "Page":
+        return self.with_rows(position, [self.rows[position - self.start]])
+
+    def without_rows(self) -> "Page":
+        return self.with_rows(self.end, ()) if self.rows else self
+
+    def with_rows(self, start: int, rows: Sequence[str]) -> "Page":
+        return Page(self.revision, self.header, self.length, start, rows)
 
 
 class EncodedMessages:
@@ -60,7 +100,8 @@ class EncodedMessages:
 class Journal:
     def __init__(self, store: Store, scope: str, id: str) -> None:
         self.store, self.scope, self.id = store, scope, id
-        self._key = escape_name(scope, "scope"), escape_name(id, "id")
+        self._fence: Fence = lambda: None
+        self.key = escape_name(scope, "scope"), escape_name(id, "id")
         if not id:
             raise ValueError("A thread's id cannot be empty. To be given one, use create().")
 
@@ -68,11 +109,16 @@ class Journal:
         where = self.store.name if isinstance(self.store, SqlStore) else "the store"
         return f"{describe_thread(self.scope, self.id)} in {where}"
 
+    def fenced(self, fence: Fence) -> "Journal":
+        other = copy.copy(self)
+        other._fence = fence  # noqa: SLF001
+        return other
+
     def create(self, header: Header, rows: Iterable[str] = (), state: str | None = None) -> bool:
-        return self.store.create(*self._key, header.encode(), list(rows), state)
+        return self.store.create(*self.key, header.encode(), list(rows), state)
 
     def delete(self) -> None:
-        if not self.store.delete(*self._key):
+        if not self._write(self.store.delete):
             raise self._missing()
 
     def exists(self) -> bool:
@@ -83,18 +129,71 @@ class Journal:
         return True
 
     def read(self, start: int | None = None) -> Page:
-        snapshot = self.store.read(*self._key, start)
+        snapshot = self.store.read(*self.key, start)
         if snapshot is None:
             raise self._missing()
         return self.page(snapshot, start)
 
+    def read_page(self, start: int) -> Page:
+        """The rows from `start` on: a few megabytes of them, if the store can stop there."""
+        if not isinstance(self.store, PagedStore):
+            return self.read(start)
+        snapshot = self.store.read_page(*self.key, start)
+        if snapshot is None:
+            raise self._missing()
+        return self.page(snapshot, start, is_partial=True)
+
+    def read_to_end(self, start: int) -> Page:
+        """Like `read`, but in pages, so that other callers get at the store in between."""
+        first = page = self.read_page(start)
+        rows = list(page.rows)
+        while page.end < page.length:
+            earlier, page = page, self.read_page(page.end)
+            if page.unchanged_since(earlier) < earlier.end:
+                return self.read(start)
+            rows += page.rows
+        return page.with_rows(first.start, rows)
+
     def update(self, start: int | None, decide: Callable[[Page], Change]) -> int:
-        revision = self.store.update(*self._key, start, lambda seen: decide(self.page(seen, start)))
+        revision = self._write(
+            self.store.update, start, lambda seen: decide(self.page(seen, start))
+        )
         if revision is None:
             raise self._missing()
         return revision
 
-    def page(self, snapshot: Snapshot, start: int | None) -> Page:
+    def acquire_lock(self, lease: str, seconds: float) -> bool:
+        if isinstance(self.store, CallerStore):
+            raise NoLocksError(*unsupported("lock a thread").args)
+        if not isinstance(self.store, LockStore):
+            raise NoLocksError(
+                f"A {type(self.store).__name__} cannot lock a thread: only the SQLite and "
+                "PostgreSQL stores can. Use if_revision, or a lock of your own database."
+            )
+        is_first = self.store.acquire_lock(*self.key, lease, seconds)
+        if is_first is None:
+            raise self._missing()
+        return is_first
+
+    def release_lock(self, lease: str) -> None:
+        assert isinstance(self.store, LockStore)
+        self.store.release_lock(*self.key, lease)
+
+    def _write(self, method: Callable[..., T], *arguments: object) -> T:
+        """Call one of the store's writes, with the caller's lease if it has one."""
+        while (lease := self._fence()) is not None:
+            try:
+                return method(*self.key, *arguments, holder=lease)
+            except NotHolderError:
+                # Otherwise the caller only shared an object with a run, which has just ended.
+                if self._fence() == lease:
+                    raise BusyError(
+                        f"This run has lost the lock of {self}, and another may have written "
+                        "since. Nothing was stored. Take the lock again, then read the thread anew."
+                    ) from None
+        return method(*self.key, *arguments)
+
+    def page(self, snapshot: Snapshot, start: int | None, *, is_partial: bool = False) -> Page:
         try:
             header = Header.decode(snapshot.header)
         except NewerHeaderError as error:
@@ -102,10 +201,11 @@ class Journal:
         except ValueError as error:
             raise self._damaged("The header", error) from None
         first = first_row(start, snapshot.length)
-        if len(snapshot.rows) != snapshot.length - first:
-            cause = f"{len(snapshot.rows)} came back instead of {snapshot.length - first}"
+        found, wanted = len(snapshot.rows), snapshot.length - first
+        if found != wanted and not (is_partial and 0 < found < wanted):
+            cause = f"{found} came back instead of {wanted}"
             raise self._damaged("The list of messages", cause)
-        return Page(snapshot.revision, header, first, snapshot.rows)
+        return Page(snapshot.revision, header, snapshot.length, first, snapshot.rows)
 
     def decode(self, page: Page) -> list[Message]:
         messages: list[Message] = []
@@ -124,7 +224,7 @@ class Journal:
             )
 
     def read_state(self) -> tuple[int, Any]:
-        found = self.store.read_state(*self._key)
+        found = self.store.read_state(*self.key)
         if found is None:
             self.read()  # Tells a missing thread from a missing state.
             return 0, None
@@ -135,8 +235,9 @@ class Journal:
 
     def write_state(self, text: str, if_version: int) -> int:
         self.read()  # Refuses a missing thread, and a newer haymow's.
-        version = self.store.write_state(*self._key, text, if_version)
+        version = self._write(self.store.write_state, text, if_version)
         if version is None:
+            self.read()  # It may have been deleted just now.
             raise ConflictError(
                 f"The state of {self} is no longer at version {if_version}: someone else wrote "
                 "first. Nothing was stored. Read it again, then retry."

@@ -1,16 +1,19 @@
 """One durable conversation."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+import copy
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from _haymow_wire.values import freeze
-from haymow.host import Component
+from haymow.errors import ConflictError
+from haymow.host import Component, stage_of
 from haymow.messages import Message, MessageLike, as_message, as_messages
-from haymow.threads._format import Header, dump_json
+from haymow.threads._format import Header, dump_json, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
-from haymow.threads._replay import Key, Replica, Replicas
+from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
+from haymow.threads._replay import Key, Replica, Replicas, replay
 from haymow.threads._stores import CallerStore, Change, unsupported
 
 
@@ -45,10 +48,13 @@ class Thread:
     """
 
     def __init__(
-        self, replicas: Replicas, journal: Journal, component: Callable[[], Component]
+        self, replicas: Replicas, locks: Locks, journal: Journal, component: Callable[[], Component]
     ) -> None:
         self._replicas = replicas
+        self._locks = locks
         self._stored = journal
+        self._locked_by: list[Hold] = []  # The runs that are within this object's `lock`.
+        self._bound_to: Hold | None = None
         self._component = component  # A function, so that the default is loaded only if used.
         self._append_only = isinstance(journal.store, CallerStore)
         self._caller = object() if self._append_only else None
@@ -76,17 +82,32 @@ class Thread:
         metadata: Mapping[str, Any] = freeze(self._journal().read().header.metadata)
         return metadata
 
-    def messages(self) -> list[Message]:
-        """The component's view: what the model sees."""
+    def messages(self, *, at: int | None = None) -> list[Message]:
+        """The component's view: what the model sees, or saw after the first `at` of `history()`."""
+        _check_count("at", at)
         journal = self._journal()
+        if at is not None:
+            return self._view_at(journal, at)
         with self._replica() as replica:
             return replica.messages(journal)
+
+    def _view_at(self, journal: Journal, at: int) -> list[Message]:
+        length = journal.read().length
+        if at <= length:
+            follower = replay(self._component(), journal, "earlier view", upto=at)
+            try:
+                if (length := follower.given) == at:
+                    return follower.read(journal)
+            finally:
+                follower.context.discard()
+        raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
 
     def history(self, *, limit: int | None = None) -> list[Message]:
         """All that was accepted, as it was pushed, oldest first; or only the last `limit`."""
         _check_count("limit", limit)
         journal = self._journal()
-        return journal.decode(journal.read(0 if limit is None else -limit or None))
+        page = journal.read_to_end(0) if limit is None else journal.read(-limit or None)
+        return journal.decode(page)
 
     def labels(self) -> list[str]:
         """The labels of every message stored since the last `clear`, sorted."""
@@ -136,26 +157,61 @@ class Thread:
             last[:] = journal.decode(page)
             if not last:
                 raise _NothingToPopError
-            header = page.header.rewritten(page.header.labels)
-            return Change(header=header.encode(), keep=page.start)
+            return Change(header=page.header.popped().encode(), keep=page.start)
 
         with suppress(_NothingToPopError):
             journal.update(-1, decide)
         return last[0] if last else None
 
-    def fork(self, *, upto: int | None = None) -> "Thread":
-        """Copy `history()[:upto]` to a new thread, with all the labels, metadata and state."""
+    def fork(
+        self,
+        id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        upto: int | None = None,
+    ) -> "Thread":
+        """Copy `history()[:upto]`, all the labels and the state to a new thread in this scope.
+
+        By default it has a random id and this one's metadata. An id that is taken raises
+        `ConflictError`.
+        """
         _check_count("upto", upto)
         if self._append_only:
             raise unsupported("fork a thread")
         journal = self._journal()
+        fork = Journal(journal.store, self.scope, uuid4().hex if id is None else id)
+        metadata = None if metadata is None else frozen_metadata(metadata)
         # The state first: the labels then cover whatever it was derived from.
         version, state = journal.read_state()
-        page = journal.read(0)
-        copy = Journal(journal.store, self.scope, uuid4().hex)
-        header = Header.new(page.header.metadata, page.header.labels)
-        copy.create(header, page.rows[:upto], dump_json(state) if version else None)
-        return Thread(self._replicas, copy, self._component)
+        page = journal.read_to_end(0)
+        if metadata is None:
+            metadata = page.header.metadata
+        header = Header.new(metadata, page.header.labels, parent=self.id)
+        if not fork.create(header, page.rows[:upto], dump_json(state) if version else None):
+            raise ConflictError(
+                f"There already is a {fork}, so nothing was copied. Choose another id."
+            )
+        return Thread(self._replicas, self._locks, fork, self._component)
+
+    @contextmanager
+    def lock(self, wait: float = DEFAULT_WAIT) -> Iterator[None]:
+        """Be this thread's only run, on any machine, or raise `BusyError` after `wait` seconds.
+
+        It keeps out only those who ask for it. If it is lost, as by a process that was suspended,
+        each write in the block raises `BusyError`.
+        """
+        hold = acquire_lock(self, wait, shared_only=True)
+        try:
+            with holding(self, hold):
+                yield
+        finally:
+            hold.release()
+
+    def _lease(self) -> str | None:
+        hold = self._bound_to or self._locks.current(self._stored)
+        # The block may hand this object to a worker thread, which does not inherit its context.
+        hold = hold or next((hold for hold in self._locked_by[:] if hold.is_active), None)
+        return hold.lease if hold else None
 
     def _journal(self, if_revision: int | None = None) -> Journal:
         self._replicas.check_open()
@@ -166,10 +222,12 @@ class Thread:
                 )
             if self._append_only:
                 raise unsupported("check if_revision")
-        return self._stored
+        return self._stored.fenced(self._lease)
 
     def _replica(self) -> AbstractContextManager[Replica]:
-        return self._replicas.use(Key(self.scope, self.id, self._component(), self._caller))
+        component = self._component()
+        key = Key(self.scope, self.id, stage_of(component), self._caller)
+        return self._replicas.use(key, component)
 
 
 # For adapters, workspaces and turns. These are functions so that they stay out of the public API.
@@ -181,9 +239,9 @@ def read_since(thread: Thread, mark: Mark | None) -> Tail:
     When nothing has changed, this costs one look-up and decodes nothing.
     """
     journal = thread._journal()
-    page = journal.read(mark.length if mark else 0)
+    page = journal.read_to_end(mark.length if mark else 0)
     if mark and page.start and not page.follows(mark):
-        page = journal.read(0)
+        page = journal.read_to_end(0)
     return Tail(page.start, journal.decode(page), page.revision, page.mark)
 
 
@@ -214,3 +272,41 @@ def preview(thread: Thread, messages: Iterable[Message]) -> list[Message]:
     with thread._component().context() as context:
         context.extend(messages)
         return context.messages()
+
+
+def acquire_lock(thread: Thread, wait: float = DEFAULT_WAIT, *, shared_only: bool = False) -> Hold:
+    """Take the thread's lock until the hold is released, or raise `BusyError`.
+
+    Then write through `bound_to(thread, hold)`, or within `hold.current()`. A call that is made in
+    either of those ways is a nested run. If the store has no locks, this one keeps out only the
+    other runs of the same `Threads`; with `shared_only`, that is a `StoreError`.
+    """
+    thread._replicas.check_open()
+    return thread._locks.acquire(thread._stored, wait, thread._bound_to, shared_only=shared_only)
+
+
+async def aacquire_lock(
+    thread: Thread, wait: float = DEFAULT_WAIT, *, shared_only: bool = False
+) -> Hold:
+    """`acquire_lock`, waiting on the event loop. If it is cancelled, it leaves nothing held."""
+    thread._replicas.check_open()
+    journal, within = thread._stored, thread._bound_to
+    return await thread._locks.aacquire(journal, wait, within, shared_only=shared_only)
+
+
+def bound_to(thread: Thread, hold: Hold) -> Thread:
+    """The same thread, whose writes from any task raise `BusyError` once the lease is gone."""
+    bound = copy.copy(thread)
+    bound._bound_to = hold
+    return bound
+
+
+@contextmanager
+def holding(thread: Thread, hold: Hold) -> Iterator[None]:
+    """Fence the writes that are made in this context, and those made through this object."""
+    thread._locked_by.append(hold)
+    try:
+        with hold.current():
+            yield
+    finally:
+        thread._locked_by.remove(hold)

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
+from itertools import starmap
 from typing import Any, Self
 from uuid import uuid4
 
 from _haymow_wire.values import freeze
 from haymow._loading import load
 from haymow.errors import LoadError
-from haymow.host import Component, Context, stage_of
+from haymow.host import Component, stage_of
 from haymow.messages import Message, as_messages
-from haymow.threads._format import Header, escape_name, unescape_name
+from haymow.threads._format import Header, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal
-from haymow.threads._replay import Replicas, open_with, replay
+from haymow.threads._locks import Locks
+from haymow.threads._replay import Replicas, open_with
+from haymow.threads._retention import list_scopes, list_threads, purge
 from haymow.threads._stores import (
     CallbackStore,
     CallerStore,
@@ -27,14 +30,20 @@ from haymow.threads._stores import (
 )
 from haymow.threads._thread import Thread
 
-_DEFAULT_COMPONENT = "in-memory"
+DEFAULT_COMPONENT = "in-memory"
+MAX_OPEN = 256
+MAX_MEMORY = 1 << 30
+MAX_IDLE = 1800.0
 
 ComponentLike = str | os.PathLike[str] | Component
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ThreadInfo:
-    """A thread as `Threads.list` found it. `length` counts the messages of its history."""
+    """A thread as `Threads.list` found it.
+
+    `length` counts the messages of its history. `parent` is the id that it was forked from.
+    """
 
     id: str
     scope: str
@@ -43,30 +52,33 @@ class ThreadInfo:
     metadata: Mapping[str, Any]
     created_at: datetime
     updated_at: datetime
+    parent: str | None = None
 
 
 class Threads:
     """Durable conversations, each seen through a component. It is safe to share.
 
     `store` is the path of an SQLite file, `":memory:"`, a `postgresql://` URL, or a store of your
-    own. At most `max_open` idle instances are kept; the others are rebuilt when they are needed.
+    own. Idle instances are evicted beyond `max_open` of them, beyond an estimated `max_memory`
+    bytes in all, and after `max_idle` seconds. They are rebuilt when they are needed.
     """
 
     def __init__(
         self,
         store: str | os.PathLike[str] | Store | CallbackStore,
         *,
-        component: ComponentLike = _DEFAULT_COMPONENT,
-        max_open: int = 256,
+        component: ComponentLike = DEFAULT_COMPONENT,
+        max_open: int = MAX_OPEN,
+        max_memory: int = MAX_MEMORY,
+        max_idle: float = MAX_IDLE,
     ) -> None:
-        if not isinstance(max_open, int) or max_open < 0:
-            raise ValueError(f"max_open must be a whole number, 0 or more, not {max_open!r}.")
+        self._replicas = Replicas(max_open, max_memory, max_idle)
+        self._locks = Locks()
         self._loaded: dict[str | os.PathLike[str], Component] = {}
         self._component = component
         # A wrong component should fail here. The default cannot be wrong, and may never be needed.
-        if component != _DEFAULT_COMPONENT:
+        if component != DEFAULT_COMPONENT:
             self._load(component)
-        self._replicas = Replicas(max_open)
         self._own_store: SqlStore | None = None
         self._store: Store | CallbackStore
         if isinstance(store, str | os.PathLike):
@@ -103,7 +115,7 @@ class Threads:
             journal = Journal(store, scope, store.create_thread(scope))
         else:
             journal.create(header)
-        return Thread(self._replicas, journal, chosen)
+        return Thread(self._replicas, self._locks, journal, chosen)
 
     def open(
         self,
@@ -126,22 +138,36 @@ class Threads:
             journal.read()
         elif not journal.exists():
             journal.create(header)  # If another process got there first, its thread serves as well.
-        return Thread(self._replicas, journal, chosen)
+        return Thread(self._replicas, self._locks, journal, chosen)
 
     def list(self, *, scope: str = "") -> Iterator[ThreadInfo]:
         """The threads of one scope, the last created first. They are fetched as you go."""
-        store = self._store_for(None)
-        found = store.list(escape_name(scope, "scope"))
-        return (_info(Journal(store, scope, unescape_name(id)), snapshot) for id, snapshot in found)
+        return starmap(_info, list_threads(self._store_for(None), scope))
+
+    def scopes(self) -> Iterator[str]:
+        """The scopes that have a thread. They are fetched as you go."""
+        return list_scopes(self._store_for(None))
 
     def delete(self, id: str, *, scope: str = "") -> None:
         """Remove a thread with its messages, labels and state, or raise `ThreadNotFoundError`."""
-        Journal(self._store_for(None), scope, id).delete()
-        self._replicas.forget(scope, id)
+        journal = Journal(self._store_for(None), scope, id)
+        hold = self._locks.current(journal)
+        try:
+            journal.fenced(lambda: hold.lease if hold and hold.is_active else None).delete()
+        finally:
+            self._replicas.forget(scope, id)
+
+    def purge(self, *, scope: str | None = None, older_than: timedelta | None = None) -> int:
+        """Delete the threads of a scope, or those last written longer ago than an age, or both.
+
+        Return how many. Each goes whole, so a purge that was interrupted can be repeated.
+        """
+        return sum(1 for _ in purge_each(self, scope, older_than))
 
     def close(self) -> None:
-        """Free the instances and the connections. A store that you passed in stays open."""
+        """Free the instances, locks and connections. A store that you passed in stays open."""
         self._replicas.close()
+        self._locks.close()
         if self._own_store is not None:
             self._own_store.close()
 
@@ -157,16 +183,10 @@ class Threads:
         return self._store
 
     def _first_header(self, metadata: Mapping[str, Any] | None) -> Header:
-        if metadata is None:
-            return Header.new({})
-        if not isinstance(metadata, Mapping):
-            raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}.")
+        metadata = {} if metadata is None else frozen_metadata(metadata)
         if metadata and isinstance(self._store, CallbackStore):
             raise unsupported("keep metadata")
-        try:
-            return Header.new(freeze(metadata))
-        except ValueError as error:
-            raise ValueError(f"metadata must be JSON, but {error}.") from None
+        return Header.new(metadata)
 
     def _component_getter(self, component: ComponentLike | None) -> Callable[[], Component]:
         if component is None:
@@ -190,14 +210,18 @@ def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Mess
     if journal.exists():
         return False
     batch = EncodedMessages(as_messages(messages))
-    open_with(threads._load(threads._component), batch.messages).discard()
+    open_with(threads._load(threads._component), batch).context.discard()
     return journal.create(Header.new({}, batch.labels), batch.rows)
 
 
-def view_of(component: Component, history: list[Message], thread: str) -> list[Message]:
-    """What a thread with this history would show. `thread` names it in an error."""
-    with Context(replay(_replayable(component), history, thread)) as context:
-        return context.messages()
+def purge_each(
+    threads: Threads, scope: str | None, older_than: timedelta | None, *, dry_run: bool = False
+) -> Iterator[tuple[str, str]]:
+    """`Threads.purge`, a thread at a time. It yields the scope and id of each."""
+    for journal in purge(threads._store_for(None), scope, older_than, dry_run=dry_run):
+        if not dry_run:
+            threads._replicas.forget(journal.scope, journal.id)
+        yield journal.scope, journal.id
 
 
 def _replayable(component: Component) -> Component:
@@ -219,4 +243,5 @@ def _info(journal: Journal, snapshot: Snapshot) -> ThreadInfo:
         metadata=freeze(page.header.metadata),
         created_at=datetime.fromisoformat(page.header.created),
         updated_at=datetime.fromisoformat(page.header.updated),
+        parent=page.header.parent,
     )

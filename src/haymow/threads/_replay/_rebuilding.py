@@ -1,13 +1,24 @@
-"""Building a fresh instance from a journal, and naming the message that prevents it."""
+"""Giving a journal to an instance, page by page, and naming the message that prevents it."""
 
 import copy
+import logging
+import time
+from collections.abc import Sequence
 from typing import TypeVar
 
-from haymow.errors import ContextError, HaymowError, MessageError, TrapError
-from haymow.host import Component, LiveContext, live_context_of
+from haymow._terminal import size_text
+from haymow.errors import ContextError, HaymowError, LimitError, MessageError, TrapError
+from haymow.host import Component, HostExhaustedError, live_context_of
 from haymow.messages import Message
+from haymow.threads._journal import EncodedMessages, Journal, Page
+
+_log = logging.getLogger("haymow.threads")
 
 E = TypeVar("E", bound=HaymowError)
+
+# After this many replays that a rewrite has cut short, the journal is read in one piece.
+_PAGED_TRIES = 2
+_HELD_BACK_BYTES = 1 << 20
 
 
 def reworded(error: E, text: str) -> E:
@@ -17,56 +28,172 @@ def reworded(error: E, text: str) -> E:
     return other
 
 
-def open_with(component: Component, messages: list[Message]) -> LiveContext:
-    """A new context that has accepted `messages`."""
-    context = live_context_of(component.context())
-    _load_history(context, messages)
-    return context
+class Follower:
+    """An instance that has been given the first `given` messages of the journal as of `seen`."""
+
+    def __init__(self, component: Component) -> None:
+        self.name = component.name
+        self.context = live_context_of(component.context())
+        self.given = 0
+        self.seen: Page | None = None
+        self.given_bytes = 0
+        self.largest_row = 0
+
+    def can_take(self, page: Page) -> bool:
+        """Whether the page's rows come right after those that it has."""
+        unchanged = page.unchanged_since(self.seen) if self.seen else 0
+        return not self.context.closed and page.start == self.given <= unchanged
+
+    def take(self, journal: Journal, page: Page, *, is_replay: bool = False) -> None:
+        """Push the page's rows. After a failure, the instance is of no more use."""
+        if page.rows:
+            # The first read can reuse the objects of one batch, and most views keep the newest.
+            is_history = is_replay and page.end == page.length
+            self.context.extend(journal.decode(page), is_history=is_history)
+        self.advance(page, page.rows)
+
+    def advance(self, page: Page, rows: Sequence[str]) -> None:
+        """Note that it has been given these rows too, and that `page` shows the journal."""
+        sizes = list(map(len, rows))
+        self.given += len(sizes)
+        self.given_bytes += sum(sizes)
+        self.largest_row = max(self.largest_row, max(sizes, default=0))
+        self.seen = page.without_rows()
+
+    def read(self, journal: Journal) -> list[Message]:
+        try:
+            return self.context.messages()
+        except HostExhaustedError:
+            raise
+        except TrapError as error:
+            raise self._unreadable(error, journal) from None
+
+    def _unreadable(self, error: TrapError, journal: Journal) -> TrapError:
+        # A guest that is refused memory can crash in any way, so the cause is not always named.
+        limit = error.limit if isinstance(error, LimitError) else "memory"
+        return reworded(
+            error,
+            f"The view of {journal} cannot be read: {self.name} fails on its {self.given:,} "
+            f"messages ({size_text(self.given_bytes)}). Nothing is lost, and history() works. If "
+            f"the view has grown too large, raise Limits({limit}=...), open the thread with a "
+            f'component that keeps less, such as "window", or shorten it with pop() or replace(). '
+            f"{error}",
+        )
 
 
-def _load_history(context: LiveContext, messages: list[Message]) -> None:
+def open_with(component: Component, batch: EncodedMessages) -> Follower:
+    """A new instance that has accepted messages which are not stored yet."""
+    follower = Follower(component)
     try:
-        context.extend(messages, is_history=True)
+        follower.context.extend(batch.messages, is_history=True)
     except BaseException:
-        context.discard()
+        follower.context.discard()
         raise
+    return follower
 
 
-def replay(component: Component, messages: list[Message], thread: object) -> LiveContext:
-    """Like `open_with`, but a failure names the stored message of `thread` that caused it."""
-    context = live_context_of(component.context())
+def next_page(
+    journal: Journal,
+    start: int,
+    *,
+    upto: int | None = None,
+    hold_back: int = 0,
+    whole: bool = False,
+) -> tuple[Page, bool]:
+    """The rows to push next, and whether they are the last.
+
+    They end at `upto`, or up to `hold_back` small messages before the journal does.
+    """
+    page = journal.read(start) if whole else journal.read_page(start)
+    if upto is not None and page.end >= upto:
+        return page.until(upto), True
+    if page.end < page.length:
+        return page, False
+    end, size = page.end, 0
+    for row in reversed(page.rows[-hold_back:] if hold_back else ()):
+        if (size := size + len(row)) > _HELD_BACK_BYTES:
+            break
+        end -= 1
+    return page.until(end), True
+
+
+def replay(
+    component: Component,
+    journal: Journal,
+    reason: str,
+    *,
+    upto: int | None = None,
+    hold_back: int = 0,
+) -> Follower:
+    """A new instance that has been given the journal. `reason` is for the log."""
+    began, rewrites = time.monotonic(), 0
+    # A batch does not say which message was at fault. So after a crash, those from this one on go
+    # in one at a time. That may even succeed, if only the batch as a whole ran out of memory.
+    suspect: int | None = None
+    while True:
+        follower, is_done = Follower(component), False
+        try:
+            while not is_done:
+                whole = rewrites >= _PAGED_TRIES
+                page, is_last = next_page(
+                    journal, follower.given, upto=upto, hold_back=hold_back, whole=whole
+                )
+                if not follower.can_take(page):
+                    rewrites += 1
+                    break
+                if (crashed_at := _take_or_blame(follower, journal, page, suspect)) is not None:
+                    suspect = crashed_at
+                    break
+                is_done = is_last
+        finally:
+            if not is_done:
+                follower.context.discard()
+        if is_done:
+            if follower.given:
+                _log_replay(journal, follower, reason, time.monotonic() - began)
+            return follower
+
+
+def _take_or_blame(
+    follower: Follower, journal: Journal, page: Page, suspect: int | None
+) -> int | None:
+    """Push a page. If a batch crashes, return the position from which to go one at a time."""
+    batch = page if suspect is None else page.until(suspect)
     try:
-        _load_history(context, messages)
-        return context
+        follower.take(journal, batch, is_replay=True)
     except ContextError as error:
-        raise _blame(error, component, messages, error.accepted, thread) from None
-    except (TrapError, MessageError):
-        good = context.accepted
-
-    # A batch does not say which message was at fault, so go on from there one at a time. This may
-    # even succeed, if it was only the batch as a whole that ran out of time or memory.
-    context = open_with(component, messages[:good])
-    try:
-        for position in range(good, len(messages)):
-            try:
-                context.extend([messages[position]])
-            except (ContextError, TrapError, MessageError) as error:
-                raise _blame(error, component, messages, position, thread) from None
-    except BaseException:
-        context.discard()
-        raise
-    return context
+        raise _blame(error, follower, journal, page, page.start + error.accepted) from None
+    except MessageError:
+        return page.start  # None of the batch went in.
+    except TrapError:
+        # Always before an earlier suspect, so that the tries come to an end.
+        return min(page.start + follower.context.accepted, batch.end - 1)
+    for position in range(batch.end, page.end):
+        try:
+            follower.take(journal, page.one(position))
+        except (ContextError, TrapError, MessageError) as error:
+            raise _blame(error, follower, journal, page, position) from None
+    return None
 
 
-def _blame(
-    error: E, component: Component, messages: list[Message], position: int, thread: object
-) -> E:
+def _blame(error: E, follower: Follower, journal: Journal, page: Page, position: int) -> E:
+    [message] = journal.decode(page.one(position))
+    memory = "If it is short of memory, raise Limits(memory=...). " * (type(error) is TrapError)
     blamed = reworded(
         error,
-        f"{component.name} cannot take stored message {position} (role {messages[position].role}) "
-        f"of {thread}. The journal is untouched: open it with another component, or repair it with "
-        f"history(), pop() and replace(). {error}",
+        f"{follower.name} cannot take stored message {position} (role {message.role}) of "
+        f"{journal}. The journal is untouched: open it with another component, or repair it with "
+        f"history(), pop() and replace(). {memory}{error}",
     )
     if isinstance(blamed, ContextError):
         blamed.accepted = 0  # It counts the caller's new messages, not stored ones.
     return blamed
+
+
+def _log_replay(journal: Journal, follower: Follower, reason: str, seconds: float) -> None:
+    facts = {"reason": reason, "messages": follower.given, "seconds": seconds}
+    _log.info(
+        "Replayed %d messages of %s into %s in %.3f s (%s).",
+        *(follower.given, journal, follower.name, seconds, reason),
+        extra={"replay": {"scope": journal.scope, "id": journal.id, **facts}},
+    )

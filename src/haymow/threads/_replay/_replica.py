@@ -3,23 +3,31 @@
 import logging
 from contextlib import suppress
 
-from haymow.errors import ContextError, LimitError, MessageError, TrapError
-from haymow.host import Component, LiveContext
+from haymow.errors import ConflictError, ContextError, LimitError, MessageError, TrapError
+from haymow.host import Component
 from haymow.messages import Message
-from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
-from haymow.threads._replay._rebuilding import E, open_with, replay, reworded
+from haymow.threads._format import Header
+from haymow.threads._journal import EncodedMessages, Journal, Page
+from haymow.threads._replay._rebuilding import E, Follower, next_page, open_with, replay, reworded
+from haymow.threads._replay._sizes import Growth, stages_in
 from haymow.threads._stores import Change
 
 _log = logging.getLogger("haymow.threads")
 
-_NOWHERE = Mark("", 0)
-
 # After a lost race, lock first until this many writes in a row have met no rival.
 _LOCK_FIRST_WRITES = 32
 
+# For each further try at a write, how many of the journal's last messages are pushed only once the
+# store is locked. A rival that pops no more than those cannot spoil the instance.
+_HELD_BACK = (0, 16, 32, 64, 128, 128, 128)
+
+# The most that an instance catches up on while the store is locked.
+_LOCKED_ROWS = 256
+_LOCKED_BYTES = 4 << 20
+
 
 class _OvertakenError(Exception):
-    """The journal has moved in a way that the instance cannot follow."""
+    """The journal has moved in a way that the instance cannot follow, or not quickly."""
 
 
 def _as_not_stored(error: E) -> E:
@@ -27,35 +35,48 @@ def _as_not_stored(error: E) -> E:
 
 
 class Replica:
-    """Runs one thread's component. `Replicas` lets one caller use it at a time.
-
-    `_mark` is the point in the journal up to which the component has been given every message. It
-    is `_NOWHERE` while the component holds anything else, such as a push that is not stored yet.
-    """
+    """Runs one thread's component. `Replicas` lets one caller use it at a time."""
 
     def __init__(self, component: Component) -> None:
         self._component = component
-        self._context: LiveContext | None = None
-        self._mark = _NOWHERE
+        self.stages = stages_in(component)
+        # None while there is no instance, and while it holds what the journal may not: a push that
+        # is not stored yet, or half a page. So an interrupt can never leave a wrong one here.
+        self._follower: Follower | None = None
+        self._growth = Growth(0)
+        self._lost_because = "not open"
         self._was_read = False
         self._lock_first_for = 0
 
-    def discard(self) -> None:
+    @property
+    def size(self) -> int:
+        """An estimate of the instance's bytes."""
+        return self._growth.instance_size(self.stages) if self._follower else 0
+
+    def discard(self, reason: str = "not open") -> None:
         # A thread's component has no writable mount, so its destructor would have no effect.
-        context, self._context, self._mark, self._was_read = self._context, None, _NOWHERE, False
-        if context is not None:
-            context.discard()
+        follower, self._follower, self._was_read = self._follower, None, False
+        if follower is not None:
+            self._lost_because = reason
+            follower.context.discard()
 
     def messages(self, journal: Journal) -> list[Message]:
-        context, _ = self._catch_up(journal)
+        follower = self._catch_up(journal)
         try:
-            view = context.messages()
+            view = self._read(follower, journal)
         except TrapError as error:
             if not self._may_have_leaked(error):
                 raise
             self._retire(journal, error)
-            view = self._catch_up(journal)[0].messages()
+            view = self._read(self._catch_up(journal), journal)
         self._was_read = True
+        if self._growth.is_swollen:
+            self.discard("swollen")
+        return view
+
+    def _read(self, follower: Follower, journal: Journal) -> list[Message]:
+        view = follower.read(journal)
+        self._growth.note_view(view)
         return view
 
     def append(self, journal: Journal, batch: EncodedMessages, if_revision: int | None) -> int:
@@ -72,9 +93,13 @@ class Replica:
             with suppress(_OvertakenError):
                 return self._append(journal, batch, if_revision, push_first=True)
             self._lock_first_for = _LOCK_FIRST_WRITES
-        with suppress(_OvertakenError):
-            return self._append(journal, batch, if_revision)
-        return self._append(journal, batch, if_revision, replay_locked=True)
+        for hold_back in _HELD_BACK:
+            with suppress(_OvertakenError):
+                return self._append(journal, batch, if_revision, hold_back=hold_back)
+        raise ConflictError(
+            f"Others changed {journal} faster than it could be replayed, {len(_HELD_BACK)} times "
+            "over. Nothing was stored. Try again, or have all its writers take thread.lock()."
+        )
 
     def _append(
         self,
@@ -83,19 +108,20 @@ class Replica:
         if_revision: int | None,
         *,
         push_first: bool = False,
-        replay_locked: bool = False,
+        hold_back: int = 0,
     ) -> int:
-        pushed_at: Mark | None = None
+        follower = self._catch_up(journal, hold_back)
+        pushed_at: Page | None = None
+        header: Header | None = None
 
-        def push(context: LiveContext, page: Page) -> None:
+        def push(page: Page) -> None:
             nonlocal pushed_at
             journal.expect(page, if_revision)
-            # Until the write is known to have landed, the instance matches no journal.
-            pushed_at, self._mark = page.mark, _NOWHERE
+            pushed_at, self._follower = page, None
             try:
-                context.extend(batch.messages)
+                follower.context.extend(batch.messages)
             except MessageError:
-                self._mark = page.mark  # None of it reached the component.
+                self._follower = follower  # None of it reached the component.
                 raise
             except ContextError as error:
                 raise _as_not_stored(error) from None
@@ -106,83 +132,95 @@ class Replica:
                 raise _OvertakenError from None
 
         def decide(page: Page) -> Change:
+            nonlocal header
             journal.expect(page, if_revision)
-            if page.mark != pushed_at:
+            if pushed_at is None:
                 if page.rows:
                     self._lock_first_for = _LOCK_FIRST_WRITES
-                context = self._follow(journal, page)
-                if context is None:
+                if not (_is_short(page) and self._follow(journal, page)):
                     raise _OvertakenError
-                push(context, page)
+                push(page)
+            elif page.mark != pushed_at.mark:
+                raise _OvertakenError
             header = page.header.appended(batch.labels)
             return Change(header=header.encode(), keep=page.length, rows=batch.rows)
 
         try:
-            start = 0
-            if not replay_locked:
-                context, page = self._catch_up(journal)
-                start = page.length
-                if push_first:
-                    push(context, page)
-            revision = journal.update(start, decide)
-            assert pushed_at is not None
-            self._mark = Mark(pushed_at.epoch, pushed_at.length + len(batch.rows))
+            if push_first:
+                assert follower.seen is not None
+                push(follower.seen)
+            revision = journal.update(follower.given, decide)
+            assert header is not None
+            self._adopt(follower, revision, header, batch)
         finally:
-            if self._mark is _NOWHERE:
-                self.discard()
+            if self._follower is None:
+                if pushed_at is not None:
+                    self._lost_because = "write failed"
+                self._was_read = False
+                follower.context.discard()
         return revision
 
     def replace(self, journal: Journal, batch: EncodedMessages, if_revision: int | None) -> int:
         journal.expect(journal.read(), if_revision)
-        mark = _NOWHERE
+        header: Header | None = None
 
         def decide(page: Page) -> Change:
-            nonlocal mark
+            nonlocal header
             journal.expect(page, if_revision)
             header = page.header.rewritten([*page.header.labels, *batch.labels])
-            mark = Mark(header.epoch, len(batch.rows))
             return Change(header=header.encode(), keep=0, rows=batch.rows)
 
         try:
-            context = open_with(self._component, batch.messages)
+            follower = open_with(self._component, batch)
         except (ContextError, TrapError) as error:
             raise _as_not_stored(error) from None
         try:
             revision = journal.update(None, decide)
         except BaseException:
-            context.discard()
+            follower.context.discard()
             raise
+        assert header is not None
         self.discard()
-        self._context, self._mark = context, mark
+        self._growth = Growth(max(map(len, batch.rows), default=0))
+        self._adopt(follower, revision, header, batch)
         return revision
 
-    def _catch_up(self, journal: Journal) -> tuple[LiveContext, Page]:
-        start = self._mark.length
-        while True:  # At most twice: a page that starts at 0 can always be followed.
-            page = journal.read(start)
-            if (context := self._follow(journal, page)) is not None:
-                return context, page
-            start = 0
+    def _adopt(
+        self, follower: Follower, revision: int, header: Header, stored: EncodedMessages
+    ) -> None:
+        length = follower.given + len(stored.rows)
+        follower.advance(Page(revision, header, length, length, ()), stored.rows)
+        self._growth.note_rows(stored.rows)
+        self._follower = follower
 
-    def _follow(self, journal: Journal, page: Page) -> LiveContext | None:
-        """Bring the instance to the page's end. Return None if that takes earlier rows too."""
-        context = self._context
-        if context is not None and not context.closed and page.follows(self._mark):
-            if not page.rows:
-                return context
-            messages = journal.decode(page)
-            self._mark = _NOWHERE
+    def _catch_up(self, journal: Journal, hold_back: int = 0) -> Follower:
+        while (follower := self._follower) is not None:
+            page, is_last = next_page(journal, follower.given, hold_back=hold_back)
+            if self._follow(journal, page) and is_last:
+                return follower
+        follower = replay(self._component, journal, self._lost_because, hold_back=hold_back)
+        self._follower, self._growth = follower, Growth(follower.largest_row)
+        self._was_read = False
+        return follower
+
+    def _follow(self, journal: Journal, page: Page) -> bool:
+        """Give the instance a page, or else discard it and return False."""
+        follower = self._follower
+        if follower is None or not follower.can_take(page):
+            self.discard("crashed" if follower and follower.context.closed else "rewritten")
+            return False
+        self._follower = None
+        try:
             # If the fault is the message's, the replay meets it again and names it.
             with suppress(ContextError, TrapError, MessageError):
-                context.extend(messages)
-                self._mark = page.mark
-                return context
-        self.discard()
-        if page.start:
-            return None
-        self._context = replay(self._component, journal.decode(page), journal)
-        self._mark = page.mark
-        return self._context
+                follower.take(journal, page)
+                self._follower = follower
+        finally:
+            if self._follower is None:
+                self._lost_because = "crashed"
+                follower.context.discard()
+        self._growth.note_rows(page.rows)
+        return self._follower is not None
 
     def _may_have_leaked(self, error: TrapError) -> bool:
         if isinstance(error, LimitError):
@@ -192,4 +230,8 @@ class Replica:
 
     def _retire(self, journal: Journal, error: TrapError) -> None:
         _log.warning("Trying %s again with a fresh instance, after: %r", journal, error)
-        self.discard()
+        self.discard("crashed")
+
+
+def _is_short(page: Page) -> bool:
+    return len(page.rows) <= _LOCKED_ROWS and sum(map(len, page.rows)) <= _LOCKED_BYTES

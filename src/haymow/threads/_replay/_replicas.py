@@ -1,7 +1,9 @@
-"""The instances that are alive: who may use each, and which are dropped."""
+"""The instances that are alive: who may use each, and which are evicted."""
 
+import math
 import os
 import threading
+import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
@@ -9,15 +11,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from haymow.errors import ClosedError, HaymowError
+from haymow.errors import ClosedError, HaymowError, ThreadNotFoundError
 from haymow.host import Component
+from haymow.threads._background import Periodic, no_fork
 from haymow.threads._replay._replica import Replica
+from haymow.threads._replay._sizes import most_stages
+from haymow.threads._stores import queueing
 
 
 class Key(NamedTuple):
     scope: str
     id: str
-    component: Component
+    stack: Hashable
     caller: Hashable
     """Set for a `CallbackStore`, which may show each caller other messages under one id."""
 
@@ -28,70 +33,119 @@ class _Slot:
     lock: threading.RLock = field(default_factory=threading.RLock)
     in_call: bool = False
     users: int = 0
+    is_forgotten: bool = False
+    size: int = 0  # As of its last call.
+    idle_since: float = 0
 
 
 class Replicas:
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, max_open: int, max_memory: int, max_idle: float) -> None:
+        for name, value in (("max_open", max_open), ("max_memory", max_memory)):
+            if not isinstance(value, int) or value < 0:
+                raise ValueError(f"{name} must be a whole number, 0 or more, not {value!r}.")
+        if not isinstance(max_idle, int | float) or not max_idle > 0:
+            raise ValueError(f"max_idle must be a number of seconds above 0, not {max_idle!r}.")
+        self._max_open, self._max_memory, self._max_idle = max_open, max_memory, max_idle
+        self._max_stages = most_stages()
         self._closed = False
         self.reset()
         _all.add(self)
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self._entries: OrderedDict[Key, _Slot] = OrderedDict()
+        self._slots: OrderedDict[Key, _Slot] = OrderedDict()  # The least recently used first.
+        self._size = self._stages = 0
+        self._aging = Periodic("haymow-eviction", self._evict, min(self._max_idle / 4, 60))
 
     def check_open(self) -> None:
         if self._closed:
             raise ClosedError("These threads were closed. Open a new Threads on the same store.")
 
     @contextmanager
-    def use(self, key: Key) -> Iterator[Replica]:
+    def use(self, key: Key, component: Component) -> Iterator[Replica]:
         with self._lock:
-            entry = self._entries.get(key)
-            if entry is None:
-                entry = self._entries[key] = _Slot(Replica(key.component))
-            self._entries.move_to_end(key)
-            entry.users += 1
+            slot = self._slots.get(key)
+            if slot is None:
+                slot = self._slots[key] = _Slot(Replica(component))
+                self._stages += slot.replica.stages
+            slot.users += 1
         try:
-            with entry.lock:
-                if entry.in_call:
+            with queueing(), slot.lock:
+                if slot.in_call:
                     raise HaymowError(
                         f"A signal handler, log handler or callback used thread {key.id!r} in the "
                         "middle of a call to it. Do that after the call has returned."
                     )
                 try:
-                    entry.in_call = True
-                    yield entry.replica
+                    slot.in_call = True
+                    yield slot.replica
+                except ThreadNotFoundError:
+                    slot.replica.discard()  # Its messages were erased, so keep none in memory.
+                    raise
                 finally:
-                    entry.in_call = False
+                    slot.in_call = False
         finally:
-            with self._lock:
-                entry.users -= 1
-            if len(self._entries) > self._limit:
-                self._evict()
+            self._give_back(key, slot)
+
+    def _give_back(self, key: Key, slot: _Slot) -> None:
+        with self._lock:
+            slot.users -= 1
+            if self._slots.get(key) is not slot:  # The process has forked within the call.
+                return
+            size = slot.replica.size
+            self._size += size - slot.size
+            slot.size, slot.idle_since = size, time.monotonic()
+            self._slots.move_to_end(key)
+            if is_dropped := slot.is_forgotten and not slot.users:
+                self._remove(key)
+        if is_dropped:
+            slot.replica.discard()
+        self._evict()
+        if self._slots and self._max_idle < math.inf:
+            self._aging.start()
 
     def forget(self, scope: str, id: str) -> None:
-        """Free the idle instances of a thread whose messages are gone."""
+        """Free the instances of a thread whose messages are gone, each once it is idle."""
+        dropped = []
         with self._lock:
-            keys = [k for k, e in self._entries.items() if k[:2] == (scope, id) and not e.users]
-            dropped = [self._entries.pop(key) for key in keys]
-        for entry in dropped:
-            entry.replica.discard()
+            for key in [key for key in self._slots if key.id == id and key.scope == scope]:
+                self._slots[key].is_forgotten = True
+                if not self._slots[key].users:
+                    dropped.append(self._remove(key))
+        for replica in dropped:
+            replica.discard()
 
     def close(self) -> None:
         """Free the idle instances now, and each of the others when its call ends."""
-        self._limit, self._closed = 0, True
+        self._max_open, self._closed = 0, True
+        self._aging.stop()
         self._evict()
 
     def _evict(self) -> None:
         while True:
             with self._lock:
-                idle = next((key for key, e in self._entries.items() if not e.users), None)
-                if idle is None or len(self._entries) <= self._limit:
+                key = next((key for key, slot in self._slots.items() if not slot.users), None)
+                if key is None or not self._must_go(key):
                     return
-                entry = self._entries.pop(idle)
-            entry.replica.discard()
+                replica = self._remove(key)
+            with no_fork:
+                replica.discard()
+
+    def _must_go(self, key: Key) -> bool:
+        # The last one used stays whatever its size, or a large thread would replay on every call.
+        is_latest = key == next(reversed(self._slots))
+        return (
+            len(self._slots) > self._max_open
+            or self._stages > self._max_stages
+            or (self._size > self._max_memory and not is_latest)
+            or time.monotonic() - self._slots[key].idle_since > self._max_idle
+        )
+
+    def _remove(self, key: Key) -> Replica:
+        slot = self._slots.pop(key)
+        self._size -= slot.size
+        self._stages -= slot.replica.stages
+        return slot.replica
 
 
 _all: weakref.WeakSet[Replicas] = weakref.WeakSet()

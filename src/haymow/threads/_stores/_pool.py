@@ -1,9 +1,10 @@
-"""Connections to PostgreSQL, made and closed in the threads that use them.
+"""Connections to PostgreSQL, made in the threads that use them.
 
 psycopg_pool connects in threads of its own. If the process forks while one of them is connecting or
 ending, the child can inherit a held lock, and then hangs in libpq whenever it connects.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -14,25 +15,32 @@ from typing import Any
 import psycopg
 from psycopg.pq import TransactionStatus
 
-MAX_CONNECTIONS = 10
+from haymow.threads._background import Periodic, no_fork
 
 
 class Pool:
     """For one process. It connects when it has no idle connection to lend."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], size: int, idle_seconds: float) -> None:
         self._settings = settings
-        self._idle: deque[psycopg.Connection[Any]] = deque()
-        self._slots = threading.Semaphore(MAX_CONNECTIONS)
+        self._size = size
+        self._idle_seconds = idle_seconds
+        # Each with the time at which it came back. The newest is lent first, so that the rest age.
+        self._idle: deque[tuple[psycopg.Connection[Any], float]] = deque()
+        self._slots = threading.Semaphore(size)
         self._queue = threading.Lock()
         self._closed = False
+        self._trimming = Periodic("haymow-pool", self._trim, idle_seconds / 4)
 
     @contextmanager
     def connection(self, timeout: float) -> Iterator[psycopg.Connection[Any]]:
+        deadline = time.monotonic() + timeout
         if not self._take_slot(timeout):
-            raise psycopg.OperationalError(f"all {MAX_CONNECTIONS} connections stayed busy")
+            raise psycopg.OperationalError(
+                f"all {self._size} connections stayed busy (the URL's pool_size sets how many)"
+            )
         try:
-            connection = self._take_idle() or psycopg.connect(**self._settings)
+            connection = self._take_idle() or self._connect(deadline)
             try:
                 yield connection
             finally:
@@ -43,8 +51,22 @@ class Pool:
     def close(self) -> None:
         """Close the idle connections now, and each of the others when it comes back."""
         self._closed = True
+        self._trimming.stop()
         while connection := self._take_idle():
             connection.close()
+
+    def _connect(self, deadline: float) -> psycopg.Connection[Any]:
+        left = max(math.ceil(deadline - time.monotonic()), 1)
+        stated = int(self._settings["connect_timeout"])
+        settings = {**self._settings, "connect_timeout": min(stated, left) if stated > 0 else left}
+        with no_fork:
+            return psycopg.connect(**settings)
+
+    def _trim(self) -> None:
+        """Close those that have been idle for too long, but for one."""
+        with suppress(IndexError), no_fork:  # A caller may take the last one at any moment.
+            while len(self._idle) > 1 and time.monotonic() - self._idle[0][1] > self._idle_seconds:
+                self._idle.popleft()[0].close()
 
     def _take_slot(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
@@ -58,7 +80,7 @@ class Pool:
 
     def _take_idle(self) -> psycopg.Connection[Any] | None:
         try:
-            return self._idle.pop()
+            return self._idle.pop()[0]
         except IndexError:
             return None
 
@@ -70,6 +92,8 @@ class Pool:
         if connection.info.transaction_status != TransactionStatus.IDLE:
             connection.close()
             return
-        self._idle.append(connection)
+        self._idle.append((connection, time.monotonic()))
         if self._closed:
             self.close()
+        elif len(self._idle) > 1:
+            self._trimming.start()

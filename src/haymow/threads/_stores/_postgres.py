@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -15,9 +16,16 @@ from psycopg.pq import TransactionStatus
 
 from haymow.errors import ClosedError, StoreError
 from haymow.threads._stores._pool import Pool
-from haymow.threads._stores._sql import WAIT_SECONDS, Session, SqlStore, T
+from haymow.threads._stores._schema import POSTGRES_KEY, POSTGRES_MIGRATION, POSTGRES_TABLES
+from haymow.threads._stores._sql import PAGE_BYTES, RUN_MIGRATE, Session, T
+from haymow.threads._stores._sql_checkpoints import SqlCheckpoints
+from haymow.threads._stores._sql_locks import SqlLocks
+from haymow.threads._stores._waiting import WAIT_SECONDS, WaitLimit
 
 _RECONNECT_SECONDS = 0.1
+# The server's lock_timeout starts again for each lock that a statement meets. So it is kept short,
+# and we ask again, which also lets others have the connection in between.
+_LOCK_SECONDS = 1.0
 _SETUP_LOCK = int.from_bytes(b"haymow")
 
 # The URL overrides these. Without them, a server that vanishes is noticed only after hours.
@@ -38,11 +46,25 @@ SELECT set_config('synchronous_commit', 'on', true)
 WHERE current_setting('synchronous_commit') = 'off'
 """
 
-_RECEIPTS = """
-CREATE TABLE haymow_receipts (
-    token UUID PRIMARY KEY,
-    issued TIMESTAMPTZ NOT NULL DEFAULT now()
-)
+_FIXED = {
+    "client_encoding": "UTF8",
+    "autocommit": True,
+    # A pooler may run each transaction on another connection, which lacks a prepared statement.
+    "prepare_threshold": None,
+}
+
+# Options of the URL that are ours and not libpq's, with their defaults.
+_POOL_OPTIONS = {"pool_size": 10, "pool_idle_timeout": 60}
+
+_HAS_ADDED_TABLES = """
+SELECT count(*) = 8 FROM unnest(ARRAY['haymow_locks', 'haymow_checkpoints']) AS added,
+    unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
+WHERE has_table_privilege(to_regclass(added), privilege)
+"""
+_HAS_KEY = "SELECT 1 FROM pg_index WHERE indrelid = 'haymow_store'::regclass AND indisprimary"
+_MAY_MIGRATE = """
+SELECT pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'CREATE')
+FROM pg_class WHERE oid = 'haymow_threads'::regclass
 """
 
 _ADVICE = {
@@ -50,19 +72,20 @@ _ADVICE = {
     "55P03": "The thread or a table is locked: find the session that holds it, then try again.",
     "3F000": "Create the schema that the search_path names.",
     "42501": "Grant the role what it lacks.",
+    "55000": RUN_MIGRATE,  # A published table has no key.
     "25006": "Connect to the primary server.",
 }
 
 
 class _Session:
-    def __init__(self, connection: psycopg.Connection[Any], lock_timeout: str) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], wait: float) -> None:
         self._connection = connection
-        self._lock_timeout = lock_timeout
+        self._lock_timeout = f"SET LOCAL lock_timeout = {max(1, round(wait * 1000))};"
 
     def _run(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Any]:
         sql = sql.replace("?", "%s")
         if self._connection.info.transaction_status != TransactionStatus.IDLE:
-            return self._connection.execute(sql, values or None, prepare=None if values else False)
+            return self._connection.execute(sql, values or None)
         # Even a read waits for a locked table. Statements that are sent as one text share a
         # transaction, which a BEGIN among them keeps open, so the limit costs no round trip.
         cursor = psycopg.ClientCursor(self._connection)
@@ -83,6 +106,31 @@ class _Session:
             *(thread, start, list(rows)),
         )
 
+    def page(self, thread: int, start: int, stop: int) -> Sequence[tuple[int, str]]:
+        # octet_length reads no more of a large message than its size.
+        return self.query(
+            "SELECT position, message FROM (SELECT position, message, "
+            "sum(octet_length(message)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) AS total "
+            "FROM haymow_messages WHERE thread = ? AND position >= ? AND position < ?) AS sized "
+            "WHERE total - octet_length(message) < ? ORDER BY position",
+            *(thread, start, stop, PAGE_BYTES),
+        )
+
+
+def _take_pool_options(url: str) -> tuple[str, dict[str, int]]:
+    """The URL as libpq should see it, and the options that were taken out."""
+    address, mark, query = url.partition("?")
+    options, others = dict(_POOL_OPTIONS), []
+    for option in query.split("&"):
+        name, _, value = option.partition("=")
+        if name not in options:
+            others.append(option)
+        elif re.fullmatch("[1-9][0-9]{0,5}", value):
+            options[name] = int(value)
+        else:
+            raise StoreError(f"The URL's {name} must be a whole number from 1 to 999999.")
+    return address + mark + "&".join(others), options
+
 
 def _parse(url: str) -> dict[str, Any]:
     # A stray @ or / makes libpq take part of the password for the host or the database, which its
@@ -98,23 +146,37 @@ def _parse(url: str) -> dict[str, Any]:
     )
 
 
-class PostgresStore(SqlStore):
+def _pending_migration(db: Session) -> Sequence[Sequence[str]]:
+    tables = [] if db.query(_HAS_ADDED_TABLES)[0][0] else [POSTGRES_MIGRATION]
+    return tables if db.query(_HAS_KEY) else [*tables, POSTGRES_KEY]
+
+
+class PostgresStore(SqlLocks, SqlCheckpoints):
     _LOCKING = "FOR UPDATE"
+    _NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 
     def __init__(self, url: str, *, create: bool = True, wait: float = WAIT_SECONDS) -> None:
+        url, options = _take_pool_options(url)
         stated = _parse(url)
-        self._settings = {**_DEFAULTS, **stated, "client_encoding": "UTF8", "autocommit": True}
+        self._settings: dict[str, Any] = {**_DEFAULTS, **stated, **_FIXED}
+        self._new_pool = partial(
+            Pool, self._settings, options["pool_size"], options["pool_idle_timeout"]
+        )
         port = f":{stated['port']}" if "port" in stated else ""
         self.name = f"postgresql://{stated.get('host', '')}{port}/{stated.get('dbname', '')}"
-        self._wait = wait
-        self._lock_timeout = f"SET LOCAL lock_timeout = {max(1, round(wait * 1000))};"
+        self._wait = WaitLimit(wait)
         self._spent_receipts: deque[UUID] = deque()
         self._pools: dict[int, Pool] = {}
         self._closed = False
+        self._connect_and_set_up(create)
+        if create and not self._migrated:
+            self._migrate_if_possible()
+
+    def _connect_and_set_up(self, create: bool) -> None:
         # Not through `_run`, which would take a wrong password for a reason to keep trying.
         try:
             with psycopg.connect(**self._settings) as connection:
-                self._set_up(_Session(connection, self._lock_timeout), create)
+                self._set_up(_Session(connection, self._wait.seconds), create)
             return
         except psycopg.Error as error:
             failure = self._failure(error, "Check the URL, and that the server is running.")
@@ -141,11 +203,11 @@ class PostgresStore(SqlStore):
             db.execute(_BEGIN_WRITE)
             db.query("SELECT pg_advisory_xact_lock(?::bigint)", _SETUP_LOCK)
             if not is_ready():
-                serial = "BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY"
-                self._create_tables(db, serial=serial, integer="BIGINT", name='TEXT COLLATE "C"')
-                db.execute(_RECEIPTS)
+                for statement in (*POSTGRES_TABLES, *POSTGRES_KEY, *POSTGRES_MIGRATION):
+                    db.execute(statement)
             db.execute("COMMIT")
         self._check_format(db)
+        self._migrated = not _pending_migration(db)
         # Each process leaves its last receipt behind. One that only reads need not sweep them up.
         with suppress(psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction):
             db.execute(
@@ -153,10 +215,33 @@ class PostgresStore(SqlStore):
                 "WHERE issued < now() - interval '1 day' FOR UPDATE SKIP LOCKED)"
             )
 
+    def _has_added_tables(self) -> bool:
+        return bool(self._reading(lambda db: db.query(_HAS_ADDED_TABLES))[0][0])
+
+    def pending_migration(self) -> Sequence[Sequence[str]]:
+        return self._reading(_pending_migration)
+
+    def migrate(self) -> None:
+        def transaction(statements: Sequence[str], db: Session) -> None:
+            for statement in (_BEGIN_WRITE, *statements, "COMMIT"):
+                db.execute(statement)
+
+        for statements in self.pending_migration():
+            # Asked first, since any writer could take the migration's lock, and then only fail.
+            if not self._reading(lambda db: db.query(_MAY_MIGRATE))[0][0]:
+                raise StoreError(
+                    f"This role may not add tables to {self.name}, which locks and checkpoints "
+                    f"need. {RUN_MIGRATE}"
+                )
+            self._run(partial(transaction, statements))
+
+    def finish_deleting(self) -> None:
+        """A delete is one transaction here, since it locks only its own thread."""
+
     def _pool(self) -> Pool:
         # A child must neither use nor close the connections that it shares with its parent.
         process = os.getpid()
-        pool = self._pools.get(process) or self._pools.setdefault(process, Pool(self._settings))
+        pool = self._pools.get(process) or self._pools.setdefault(process, self._new_pool())
         if self._closed:
             raise ClosedError(f"The store {self.name} is closed. Open a new Threads.")
         return pool
@@ -207,25 +292,31 @@ class PostgresStore(SqlStore):
         return result
 
     def _run(self, work: Callable[[Session], T]) -> T:
-        """Run `work` on a connection, and on another for as long as they keep breaking."""
-        deadline = time.monotonic() + self._wait
+        """Run `work` on a connection, and again for as long as that breaks or meets a lock."""
+        deadline = time.monotonic() + self._wait.allowed()
         while True:
-            connection, broken = None, True
+            connection, may_retry = None, True
+            left = max(deadline - time.monotonic(), 0)
             try:
                 # On leaving, this rolls back whatever an exception left open.
-                with self._pool().connection(self._wait) as connection:
+                with self._pool().connection(left) as connection:
                     try:
-                        return work(_Session(connection, self._lock_timeout))
+                        left = min(deadline - time.monotonic(), _LOCK_SECONDS)
+                        return work(_Session(connection, left))
                     finally:
-                        broken = connection.broken
+                        may_retry = connection.broken
             except psycopg.Error as error:
                 # A server that shuts down says so a moment before it hangs up.
-                broken = broken or error.diag.severity_nonlocalized == "FATAL"
+                may_retry |= error.diag.severity_nonlocalized == "FATAL"
+                may_retry |= isinstance(error, psycopg.errors.LockNotAvailable)
                 failure = self._failure(error, "Check the server, then try again.")
-            if not broken or time.monotonic() > deadline:
+            if not may_retry:
                 raise failure
             if connection is None:
                 time.sleep(_RECONNECT_SECONDS)
+            if time.monotonic() >= deadline:
+                self._wait.expired()
+                raise failure
 
     def _failure(self, error: psycopg.Error, advice: str) -> StoreError:
         # The rest of a server's report can quote a message.

@@ -1,50 +1,39 @@
-"""The tables and statements that SQLite and PostgreSQL share."""
+"""The statements that SQLite and PostgreSQL share."""
 
+import logging
+import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from haymow.errors import StoreError
-from haymow.threads._format import VERSION, describe_thread, too_new, unescape_name
+from haymow.threads._format import VERSION, Header, describe_thread, too_new, unescape_name
+from haymow.threads._stores._optional import NotHolderError
 from haymow.threads._stores._protocol import Change, Snapshot, first_row
+from haymow.threads._stores._waiting import waiting_at_most
 
 T = TypeVar("T")
 
-# How long a call waits for a lock or a server. It outlasts a component's default timeout, since a
-# writer may hold a lock while its component runs.
-WAIT_SECONDS = 15.0
+_log = logging.getLogger("haymow.threads")
 
-_PAGE = 200
+LARGEST = 2**63 - 1
 
-# `first_revision` is above every number that a deleted thread had. A new thread starts there, so
-# revisions never repeat and yet nothing of a deleted thread, not even its id, has to be kept.
-_SCHEMA = """
-CREATE TABLE haymow_store (
-    format {integer} NOT NULL,
-    first_revision {integer} NOT NULL
-);
-CREATE TABLE haymow_threads (
-    serial {serial},
-    scope {name} NOT NULL,
-    id {name} NOT NULL,
-    revision {integer} NOT NULL,
-    length {integer} NOT NULL,
-    header TEXT NOT NULL,
-    UNIQUE (scope, id)
-);
-CREATE INDEX haymow_threads_by_age ON haymow_threads (scope, serial);
-CREATE TABLE haymow_messages (
-    thread {integer} NOT NULL,
-    position {integer} NOT NULL,
-    message TEXT NOT NULL,
-    PRIMARY KEY (thread, position)
-);
-CREATE TABLE haymow_states (
-    thread {integer} PRIMARY KEY,
-    version {integer} NOT NULL,
-    state TEXT NOT NULL
+# A page of messages ends at this many, or with the one that brings it to this size.
+PAGE_ROWS = 16_384
+PAGE_BYTES = 4 << 20
+
+_LISTED_AT_ONCE = 200
+
+# A migration that waits for a lock makes other writers wait behind it. So it soon gives up.
+_MIGRATION_WAIT_SECONDS = 3.0
+_MIGRATION_RETRY_SECONDS = 30.0
+
+RUN_MIGRATE = (
+    "As the owner of its tables, run `haymow threads migrate --store STORE`. "
+    "With --dry-run, that prints the SQL instead."
 )
-"""
 
 
 class Session(Protocol):
@@ -57,8 +46,11 @@ class Session(Protocol):
 
     def add_messages(self, thread: int, start: int, rows: Sequence[str]) -> None: ...
 
+    def page(self, thread: int, start: int, stop: int) -> Sequence[tuple[int, str]]:
+        """The positions and messages in this range, until they come to `PAGE_BYTES`."""
 
-class _Head(NamedTuple):
+
+class Head(NamedTuple):
     serial: int
     revision: int
     length: int
@@ -69,13 +61,19 @@ class _Head(NamedTuple):
 
 
 class SqlStore(ABC):
-    """A `Store`, given a way to run transactions."""
+    """A `Store`, `PagedStore` and `RetentionStore`, given a way to run transactions."""
 
     name: str
     """What errors call it."""
 
     _LOCKING: ClassVar[str]
     """The clause with which a SELECT keeps other writers from its rows."""
+
+    _NOW: ClassVar[str]
+    """The database's time, in milliseconds since 1970."""
+
+    _migrated = False
+    _migration_tried_at = -math.inf
 
     @abstractmethod
     def _reading(self, work: Callable[[Session], T], *, snapshot: bool = False) -> T:
@@ -88,10 +86,37 @@ class SqlStore(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def _create_tables(self, db: Session, *, serial: str, integer: str, name: str) -> None:
-        for statement in _SCHEMA.format(serial=serial, integer=integer, name=name).split(";"):
-            db.execute(statement.strip())
-        db.execute("INSERT INTO haymow_store VALUES (?, 0)", VERSION)
+    @abstractmethod
+    def pending_migration(self) -> Sequence[Sequence[str]]:
+        """The transactions that `migrate` would run, each as a list of statements."""
+
+    @abstractmethod
+    def migrate(self) -> None:
+        """Add what the store lacks. It may be interrupted, repeated and raced."""
+
+    @abstractmethod
+    def _has_added_tables(self) -> bool: ...
+
+    def _migrate_if_possible(self) -> None:
+        is_first = self._migration_tried_at == -math.inf
+        self._migration_tried_at = time.monotonic()
+        try:
+            with waiting_at_most(_MIGRATION_WAIT_SECONDS):
+                self.migrate()
+        except StoreError as error:
+            level = logging.WARNING if is_first else logging.DEBUG
+            _log.log(level, "%s works as before, but could not be migrated. %s", self.name, error)
+
+    def _is_migrated(self) -> bool:
+        """Whether the added tables can be used. Another process may have made them by now."""
+        if not self._migrated:
+            if time.monotonic() - self._migration_tried_at > _MIGRATION_RETRY_SECONDS:
+                self._migrate_if_possible()
+            self._migrated = self._has_added_tables()
+        return self._migrated
+
+    def _needs_migration(self) -> str:
+        return f"{self.name} has no table haymow_locks that this process may use. {RUN_MIGRATE}"
 
     def _absent(self) -> StoreError:
         return StoreError(f"There is no haymow store at {self.name}. Check the spelling.")
@@ -140,9 +165,15 @@ class SqlStore(ABC):
         return self._writing(work)
 
     def read(self, scope: str, id: str, start: int | None, /) -> Snapshot | None:
+        return self._read(scope, id, start, paged=False)
+
+    def read_page(self, scope: str, id: str, start: int, /) -> Snapshot | None:
+        return self._read(scope, id, start, paged=True)
+
+    def _read(self, scope: str, id: str, start: int | None, *, paged: bool) -> Snapshot | None:
         def work(db: Session) -> Snapshot | None:
             head = self._head(db, scope, id)
-            return head and head.snapshot(self._rows(db, scope, id, head, start))
+            return head and head.snapshot(self._rows(db, scope, id, head, start, paged=paged))
 
         # Most reads find nothing new, and one statement needs no transaction.
         if start is None or start > 0:
@@ -152,10 +183,16 @@ class SqlStore(ABC):
         return self._reading(work, snapshot=True)
 
     def update(
-        self, scope: str, id: str, start: int | None, decide: Callable[[Snapshot], Change], /
+        self,
+        scope: str,
+        id: str,
+        start: int | None,
+        decide: Callable[[Snapshot], Change],
+        /,
+        holder: str | None = None,
     ) -> int | None:
         def work(db: Session) -> int | None:
-            head = self._head(db, scope, id, self._LOCKING)
+            head = self._head_for_write(db, scope, id, holder)
             if head is None:
                 return None
             change = decide(head.snapshot(self._rows(db, scope, id, head, start)))
@@ -174,30 +211,65 @@ class SqlStore(ABC):
 
         return self._writing(work)
 
-    def delete(self, scope: str, id: str, /) -> bool:
-        def work(db: Session) -> bool:
+    def delete(self, scope: str, id: str, /, holder: str | None = None) -> bool:
+        return self._delete(scope, id, lambda db: self._head_for_write(db, scope, id, holder))
+
+    def delete_unchanged(self, scope: str, id: str, header: str, /) -> bool:
+        has_locks = self._is_migrated()
+
+        def find(db: Session) -> Head | None:
             head = self._head(db, scope, id, self._LOCKING)
-            if head is None:
+            if head is None or head.header != header:
+                return None
+            live = f"SELECT 1 FROM haymow_locks WHERE thread = ? AND expires >= {self._NOW}"
+            return None if has_locks and db.query(live, head.serial) else head
+
+        return self._delete(scope, id, find)
+
+    def _delete(self, scope: str, id: str, find: Callable[[Session], Head | None]) -> bool:
+        def work(db: Session) -> bool:
+            if (head := find(db)) is None:
                 return False
-            above = max(head.revision, self._state_version(db, scope, id, head)) + 1
-            db.execute(
-                "UPDATE haymow_store SET first_revision = ? WHERE first_revision < ?", above, above
-            )
             db.execute("DELETE FROM haymow_messages WHERE thread = ?", head.serial)
-            db.execute("DELETE FROM haymow_states WHERE thread = ?", head.serial)
-            db.execute("DELETE FROM haymow_threads WHERE serial = ?", head.serial)
+            self._delete_all_but_messages(db, scope, id, head)
             return True
 
         return self._writing(work)
 
+    def _delete_all_but_messages(self, db: Session, scope: str, id: str, head: Head) -> None:
+        above = max(head.revision, self._state_version(db, scope, id, head)) + 1
+        db.execute("DELETE FROM haymow_states WHERE thread = ?", head.serial)
+        db.execute("DELETE FROM haymow_threads WHERE serial = ?", head.serial)
+        # Last, since every other delete may wait for this row.
+        db.execute(
+            "UPDATE haymow_store SET first_revision = ? WHERE first_revision < ?", above, above
+        )
+
+    @abstractmethod
+    def finish_deleting(self) -> None: ...
+
+    def list_scopes(self) -> Iterator[str]:
+        comparison, last = ">=", ""
+
+        def page(db: Session) -> Sequence[tuple[Any, ...]]:
+            return db.query(
+                f"SELECT DISTINCT scope FROM haymow_threads WHERE scope {comparison} ? "
+                "ORDER BY scope LIMIT ?",
+                *(last, _LISTED_AT_ONCE),
+            )
+
+        while found := self._reading(page):
+            yield from (scope for (scope,) in found)
+            comparison, last = ">", found[-1][0]
+
     def list(self, scope: str, /) -> Iterator[tuple[str, Snapshot]]:
-        before = 2**63 - 1
+        before = LARGEST
 
         def page(db: Session) -> Sequence[tuple[Any, ...]]:
             return db.query(
                 "SELECT id, serial, revision, length, header FROM haymow_threads "
                 "WHERE scope = ? AND serial < ? ORDER BY serial DESC LIMIT ?",
-                *(scope, before, _PAGE),
+                *(scope, before, _LISTED_AT_ONCE),
             )
 
         # Page by page, so that nothing is held while the caller works, or after it loses interest.
@@ -217,9 +289,11 @@ class SqlStore(ABC):
         )
         return found[0] if found else None
 
-    def write_state(self, scope: str, id: str, state: str, if_version: int, /) -> int | None:
+    def write_state(
+        self, scope: str, id: str, state: str, if_version: int, /, holder: str | None = None
+    ) -> int | None:
         def work(db: Session) -> int | None:
-            head = self._head(db, scope, id, self._LOCKING)
+            head = self._head_for_write(db, scope, id, holder)
             if head is None or self._state_version(db, scope, id, head) != if_version:
                 return None
             # The revision is above every version that an earlier thread with this id had.
@@ -229,11 +303,25 @@ class SqlStore(ABC):
                 "DO UPDATE SET version = excluded.version, state = excluded.state",
                 *(head.serial, version, state),
             )
+            # Or a purge by age would take a workspace whose memory alone is in use.
+            with suppress(ValueError):
+                header = Header.decode(head.header).appended(labels=()).encode()
+                db.execute(
+                    "UPDATE haymow_threads SET header = ? WHERE serial = ?", header, head.serial
+                )
             return version
 
         return self._writing(work)
 
-    def _head(self, db: Session, scope: str, id: str, locking: str = "") -> _Head | None:
+    def _head_for_write(self, db: Session, scope: str, id: str, holder: str | None) -> Head | None:
+        head = self._head(db, scope, id, self._LOCKING)
+        if head is not None and holder is not None:
+            first = "SELECT holder FROM haymow_locks WHERE thread = ? ORDER BY ticket LIMIT 1"
+            if db.query(first, head.serial) != [(holder,)]:
+                raise NotHolderError
+        return head
+
+    def _head(self, db: Session, scope: str, id: str, locking: str = "") -> Head | None:
         found = db.query(
             "SELECT serial, revision, length, header FROM haymow_threads "
             f"WHERE scope = ? AND id = ? {locking}",
@@ -241,28 +329,43 @@ class SqlStore(ABC):
         )
         return self._checked(scope, id, found[0]) if found else None
 
-    def _checked(self, scope: str, id: str, columns: Sequence[Any]) -> _Head:
+    def _checked(self, scope: str, id: str, columns: Sequence[Any]) -> Head:
         # SQLite lets any column hold any type.
         match columns:
             case [serial, int(revision), int(length), header] if length >= 0:
-                return _Head(serial, revision, length, header)
+                return Head(serial, revision, length, header)
         raise self._damaged(scope, id, "its revision or length in haymow_threads is not a count")
 
     def _rows(
-        self, db: Session, scope: str, id: str, head: _Head, start: int | None
+        self,
+        db: Session,
+        scope: str,
+        id: str,
+        head: Head,
+        start: int | None,
+        *,
+        paged: bool = False,
     ) -> Sequence[str]:
         first = first_row(start, head.length)
         # A read from row 0 always queries, or a length damaged to 0 would hide every message.
         if first == head.length and start != 0:
             return ()
-        found = db.query(
-            "SELECT position, message FROM haymow_messages "
-            "WHERE thread = ? AND position >= ? ORDER BY position",
-            *(head.serial, first),
-        )
-        if len(found) != head.length - first or (found and found[-1][0] != head.length - 1):
+        end = head.length
+        if paged:
+            # Always past the end, if that is near, so as to notice a length that is too small.
+            stop = first + PAGE_ROWS if end - first > PAGE_ROWS else LARGEST
+            found = db.page(head.serial, first, stop)
+            # A page that missing rows cut short is no error yet: the next one comes back empty.
+            end = min(end, first + max(len(found), 1))
+        else:
+            found = db.query(
+                "SELECT position, message FROM haymow_messages "
+                "WHERE thread = ? AND position >= ? ORDER BY position",
+                *(head.serial, first),
+            )
+        if len(found) != end - first or (found and found[-1][0] != end - 1):
             present = {position for position, _ in found}
-            missing = next((n for n in range(first, head.length) if n not in present), None)
+            missing = next((n for n in range(first, end) if n not in present), None)
             raise self._damaged(
                 scope,
                 id,
@@ -272,7 +375,7 @@ class SqlStore(ABC):
             )
         return [row for _, row in found]
 
-    def _state_version(self, db: Session, scope: str, id: str, head: _Head) -> int:
+    def _state_version(self, db: Session, scope: str, id: str, head: Head) -> int:
         match db.query("SELECT version FROM haymow_states WHERE thread = ?", head.serial):
             case []:
                 return 0

@@ -4,28 +4,29 @@ import contextlib
 import os
 import sqlite3
 import stat
-import threading
 import time
-import weakref
 from collections.abc import Callable, Sequence
-from itertools import count, repeat
-from typing import Any
 
 from haymow.errors import ClosedError, StoreError
-from haymow.threads._stores._sql import WAIT_SECONDS, Session, SqlStore, T
-
-MEMORY = ":memory:"
-
-# SQLite's own waiting backs off to one try in 100 ms, at which a busy writer starves the others,
-# and it cannot be interrupted. So it only waits this long, and we ask again.
-_BUSY_SECONDS = 0.003
-
-_PRAGMAS = (
-    "synchronous = FULL",
-    "fullfsync = ON",  # On macOS, fsync alone leaves the data in the drive's cache.
-    "secure_delete = ON",
-    "journal_size_limit = 8388608",  # Or one huge batch would leave a huge log behind.
+from haymow.threads._stores._schema import SQLITE_ADDITIONS, SQLITE_MIGRATION, SQLITE_TABLES
+from haymow.threads._stores._sql import Head, Session, T
+from haymow.threads._stores._sql_checkpoints import SqlCheckpoints
+from haymow.threads._stores._sql_locks import SqlLocks
+from haymow.threads._stores._sqlite_connections import (
+    BUSY_SECONDS,
+    MEMORY,
+    Connection,
+    FileChangedError,
+    ReadOnlyConnection,
+    connections,
+    files_lock,
+    is_read_only,
 )
+from haymow.threads._stores._waiting import WAIT_SECONDS, WaitLimit
+
+# A delete keeps the file's one write lock for about this long, and then leaves it free as long.
+_DELETE_SECONDS = 0.02
+_DELETED_AT_ONCE = 16
 
 _ADVICE = {
     "SQLITE_FULL": "Free some disk space, then try again.",
@@ -38,84 +39,33 @@ _ADVICE = {
 }
 
 
-class _Connection:
-    """A connection that opens when it is first needed, for whoever holds `lock`."""
-
-    def __init__(self, path: str) -> None:
-        self.lock = threading.Lock()
-        self.path = path
-        self._db: sqlite3.Connection | None = None
-
-    def _opened(self) -> sqlite3.Connection:
-        if self._db is None:
-            db = sqlite3.connect(
-                self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            try:
-                # Bytes that are not UTF-8 then fail where the error can name their row.
-                db.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
-                for pragma in _PRAGMAS:
-                    db.execute(f"PRAGMA {pragma}").close()
-            except BaseException:
-                db.close()
-                raise
-            self._db = db
-        return self._db
-
-    def query(self, sql: str, *values: object) -> Sequence[tuple[Any, ...]]:
-        return self._opened().execute(sql, values).fetchall()
-
-    def execute(self, sql: str, *values: object) -> int:
-        return self._opened().execute(sql, values).rowcount
-
-    def add_messages(self, thread: int, start: int, rows: Sequence[str]) -> None:
-        self._opened().executemany(
-            "INSERT INTO haymow_messages VALUES (?, ?, ?)", zip(repeat(thread), count(start), rows)
-        )
-
-    def run(self, begin: str | None, work: Callable[[Session], T]) -> T:
-        if begin is None:
-            return work(self)
-        db = self._opened()
-        try:
-            db.execute(begin)
-            result = work(self)
-            db.execute("COMMIT")
-        except BaseException:
-            try:
-                db.rollback()
-            except sqlite3.Error:
-                self.close()  # Which rolls back too.
-            raise
-        return result
-
-    def close(self) -> None:
-        db, self._db = self._db, None
-        if db is not None:
-            db.close()
-
-
-class SQLiteStore(SqlStore):
+class SQLiteStore(SqlLocks, SqlCheckpoints):
     _LOCKING = ""  # BEGIN IMMEDIATE has locked the whole file.
+    _NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 
     def __init__(self, path: str, *, create: bool = True, wait: float = WAIT_SECONDS) -> None:
         self.name = path
-        self._wait = wait
+        self._wait = WaitLimit(wait)
+        self._read_only = False
         self._closed = False
-        with _files_lock:
+        with files_lock:
             if path == MEMORY:
-                self._reader = self._writer = _Connection(path)
+                self._reader = self._writer = Connection(path)
             else:
                 # Absolute, so that it survives a change of folder and is never taken for a URI.
                 path = os.path.realpath(os.path.expanduser(path))
                 if not create and not (os.path.exists(path) and os.path.getsize(path)):
                     raise self._absent()
                 self._make_file(path)
+                self._read_only = is_read_only(path)
+                kind = ReadOnlyConnection if self._read_only else Connection
                 # Two, so that reads go on while a write waits for the disk or for another process.
-                self._reader, self._writer = _Connection(path), _Connection(path)
-            _connections.update((self._reader, self._writer))
+                self._reader, self._writer = kind(path), kind(path)
+            connections.update((self._reader, self._writer))
         try:
             self._set_up()
+            if create and not self._read_only and self._is_migrated():
+                self._resume_deletions()
         except BaseException:
             self.close()
             raise
@@ -153,43 +103,106 @@ class SQLiteStore(SqlStore):
 
         def create(db: Session) -> None:
             if not is_ready(db):
-                # Without AUTOINCREMENT a serial is used again, and with it any rows left under it.
-                serial = "INTEGER PRIMARY KEY AUTOINCREMENT"
-                self._create_tables(db, serial=serial, integer="INTEGER", name="TEXT")
+                for statement in (*SQLITE_TABLES, *SQLITE_MIGRATION):
+                    db.execute(statement)
 
         # Look before the switch to WAL, which writes to the file.
         ready = self._reading(is_ready, snapshot=True)
-        self._run(self._writer, None, lambda db: db.query("PRAGMA journal_mode = WAL"))
+        if not self._read_only:
+            self._run(self._writer, None, lambda db: db.query("PRAGMA journal_mode = WAL"))
         if not ready:
             self._writing(create)
+
+    def _has_added_tables(self) -> bool:
+        found = self._reading(lambda db: db.query("SELECT name FROM sqlite_master"))
+        return SQLITE_ADDITIONS.issubset(name for (name,) in found)
+
+    def _migrate_if_possible(self) -> None:
+        if not self._read_only:
+            super()._migrate_if_possible()
+
+    def pending_migration(self) -> Sequence[Sequence[str]]:
+        return [] if self._has_added_tables() else [SQLITE_MIGRATION]
+
+    def migrate(self) -> None:
+        if not self._has_added_tables():
+            self._writing(lambda db: [db.execute(statement) for statement in SQLITE_MIGRATION])
+
+    def _delete(self, scope: str, id: str, find: Callable[[Session], Head | None]) -> bool:
+        """The thread goes at once, and a long one's messages follow in further transactions."""
+        if not self._is_migrated():
+            return super()._delete(scope, id, find)
+
+        def work(db: Session) -> tuple[int, bool] | None:
+            if (head := find(db)) is None:
+                return None
+            self._delete_all_but_messages(db, scope, id, head)
+            db.execute("INSERT INTO haymow_deletions VALUES (?)", head.serial)
+            return head.serial, _delete_some_messages(db, head.serial)
+
+        found = self._writing(work)
+        if found is None:
+            self._resume_deletions()  # This may be the repeat of one that was interrupted.
+            return False
+        serial, is_done = found
+        if not is_done:
+            self._delete_remaining_messages(serial)
+        return True
+
+    def _delete_remaining_messages(self, thread: int) -> None:
+        while True:
+            time.sleep(_DELETE_SECONDS)
+            if self._writing(lambda db: _delete_some_messages(db, thread)):
+                return
+
+    def _resume_deletions(self) -> None:
+        for (thread,) in self._reading(lambda db: db.query("SELECT thread FROM haymow_deletions")):
+            self._delete_remaining_messages(thread)
+
+    def finish_deleting(self) -> None:
+        if self._is_migrated():
+            self._resume_deletions()
+        # The log still has the messages as they were written. A reader can prevent this.
+        if not self._read_only:
+            self._run(self._writer, None, lambda db: db.query("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def _reading(self, work: Callable[[Session], T], *, snapshot: bool = False) -> T:
         return self._run(self._reader, "BEGIN" if snapshot else None, work)
 
     def _writing(self, work: Callable[[Session], T]) -> T:
+        if self._read_only:
+            raise StoreError(
+                f"Cannot write to the store {self.name}: it is read-only. Check the permissions of "
+                "the file and its folder, and how they are mounted."
+            )
         return self._run(self._writer, "BEGIN IMMEDIATE", work)
 
-    def _run(self, connection: _Connection, begin: str | None, work: Callable[[Session], T]) -> T:
-        deadline = time.monotonic() + self._wait
-        while True:
-            with connection.lock:
+    def _run(self, connection: Connection, begin: str | None, work: Callable[[Session], T]) -> T:
+        deadline = time.monotonic() + self._wait.allowed()
+        while connection.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            try:
                 if self._closed:
                     raise ClosedError(f"The store {self.name} is closed. Open a new Threads.")
-                try:
-                    return connection.run(begin, work)
-                except sqlite3.Error as error:
-                    code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-                    if code != "SQLITE_BUSY":
-                        advice = _ADVICE.get(code, "If it is damaged, restore a backup.")
-                        raise StoreError(
-                            f"Cannot use the store {self.name}: {error}. {advice}"
-                        ) from error
+                return connection.run(begin, work)
+            except FileChangedError:
+                pass
+            except sqlite3.Error as error:
+                code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+                if code != "SQLITE_BUSY":
+                    advice = _ADVICE.get(code, "If it is damaged, restore a backup.")
+                    raise StoreError(
+                        f"Cannot use the store {self.name}: {error}. {advice}"
+                    ) from error
+            finally:
+                connection.lock.release()
             if time.monotonic() > deadline:
-                raise StoreError(
-                    f"The store {self.name} has been locked for {self._wait:g} s. Nothing was "
-                    "changed. Find the program that holds a transaction open on it, then try again."
-                )
-            time.sleep(_BUSY_SECONDS)  # Some kinds of SQLITE_BUSY come without any wait.
+                break
+            time.sleep(BUSY_SECONDS)  # Some kinds of SQLITE_BUSY come without any wait.
+        self._wait.expired()
+        raise StoreError(
+            f"The store {self.name} has been locked for too long. Nothing was changed. Find the "
+            "program that holds a transaction open on it, then try again."
+        )
 
     def close(self) -> None:
         self._closed = True
@@ -198,30 +211,15 @@ class SQLiteStore(SqlStore):
                 connection.close()
 
 
-# SQLite records its file locks in the process's memory. A forked child inherits that record but not
-# the locks, so even its new connections to the file would lose writes. Every connection is
-# therefore idle and closed during a fork.
-_files_lock = threading.Lock()
-_connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
-_held_for_fork = contextlib.ExitStack()
-
-
-def _close_for_fork() -> None:
-    _files_lock.acquire()
-    for connection in list(_connections):
-        _held_for_fork.enter_context(connection.lock)
-        if connection.path != MEMORY:
-            connection.close()
-
-
-def _resume_after_fork() -> None:
-    _held_for_fork.close()
-    _files_lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_close_for_fork,
-        after_in_parent=_resume_after_fork,
-        after_in_child=_resume_after_fork,
-    )
+def _delete_some_messages(db: Session, thread: int) -> bool:
+    """Return whether they are all gone."""
+    deadline = time.monotonic() + _DELETE_SECONDS
+    while db.execute(
+        "DELETE FROM haymow_messages WHERE rowid IN "
+        "(SELECT rowid FROM haymow_messages WHERE thread = ? LIMIT ?)",
+        *(thread, _DELETED_AT_ONCE),
+    ):
+        if time.monotonic() > deadline:
+            return False
+    db.execute("DELETE FROM haymow_deletions WHERE thread = ?", thread)
+    return True

@@ -1,0 +1,228 @@
+"""`Threads` and `Thread` for asyncio. Each method runs its plain twin in a worker thread."""
+
+import os
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from typing import Any, Self, TypeVar, overload
+
+from haymow._offload import offload
+from haymow.messages import Message, MessageLike
+from haymow.threads._locks import DEFAULT_WAIT
+from haymow.threads._queues import Queues
+from haymow.threads._stores import CallbackStore, Store, queueing
+from haymow.threads._thread import Thread, aacquire_lock, holding
+from haymow.threads._threads import (
+    DEFAULT_COMPONENT,
+    MAX_IDLE,
+    MAX_MEMORY,
+    MAX_OPEN,
+    ComponentLike,
+    ThreadInfo,
+    Threads,
+    purge_each,
+)
+
+T = TypeVar("T")
+
+_FETCHED_AT_ONCE = 100
+
+
+class AsyncThread:
+    """A `Thread` whose methods are awaited, as are `revision` and `metadata`.
+
+    A call that is cancelled has either finished or never begun when the cancellation is raised.
+    """
+
+    def __init__(self, thread: Thread, queues: Queues) -> None:
+        self._thread = thread
+        self._queues = queues
+
+    def __repr__(self) -> str:
+        return repr(self._thread).replace("Thread", "AsyncThread", 1)
+
+    @property
+    def id(self) -> str:
+        return self._thread.id
+
+    @property
+    def scope(self) -> str:
+        return self._thread.scope
+
+    @property
+    def revision(self) -> Awaitable[int]:
+        return offload(lambda: self._thread.revision)
+
+    @property
+    def metadata(self) -> Awaitable[Mapping[str, Any]]:
+        return offload(lambda: self._thread.metadata)
+
+    async def messages(self, *, at: int | None = None) -> list[Message]:
+        if at is not None:
+            return await offload(self._thread.messages, at=at)
+        return await self._in_turn(self._thread.messages)
+
+    async def history(self, *, limit: int | None = None) -> list[Message]:
+        return await offload(self._thread.history, limit=limit)
+
+    async def labels(self) -> list[str]:
+        return await offload(self._thread.labels)
+
+    async def push(self, message: MessageLike, *, if_revision: int | None = None) -> int:
+        return await self._in_turn(partial(self._thread.push, message, if_revision=if_revision))
+
+    async def extend(
+        self, messages: Iterable[MessageLike], *, if_revision: int | None = None
+    ) -> int:
+        return await self._in_turn(partial(self._thread.extend, messages, if_revision=if_revision))
+
+    async def replace(
+        self, messages: Iterable[MessageLike], *, if_revision: int | None = None
+    ) -> int:
+        return await self._in_turn(partial(self._thread.replace, messages, if_revision=if_revision))
+
+    async def clear(self, *, if_revision: int | None = None) -> int:
+        return await self._in_turn(partial(self._thread.clear, if_revision=if_revision))
+
+    async def pop(self, *, if_revision: int | None = None) -> Message | None:
+        return await self._in_turn(partial(self._thread.pop, if_revision=if_revision))
+
+    async def fork(
+        self,
+        id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        upto: int | None = None,
+    ) -> "AsyncThread":
+        return AsyncThread(await offload(self._thread.fork, id, metadata, upto=upto), self._queues)
+
+    @asynccontextmanager
+    async def lock(self, wait: float = DEFAULT_WAIT) -> AsyncIterator[None]:
+        hold = await aacquire_lock(self._thread, wait, shared_only=True)
+        try:
+            with holding(self._thread, hold):
+                yield
+        finally:
+            await hold.arelease()
+
+    async def _in_turn(self, call: Callable[[], T]) -> T:
+        """Queue on the event loop, where a caller takes no worker thread and can be cancelled."""
+        # The process, since a parent's call never ends in a forked child.
+        ticket = self._queues.join((os.getpid(), self.scope, self.id))
+        try:
+            with queueing():
+                await ticket.await_turn()
+                return await offload(call)
+        finally:
+            ticket.leave()
+
+
+class AsyncThreads:
+    """`Threads` whose methods are awaited. It is not tied to one event loop.
+
+    The constructor blocks while it opens the store and loads the component: call it at start-up.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | Store | CallbackStore,
+        *,
+        component: ComponentLike = DEFAULT_COMPONENT,
+        max_open: int = MAX_OPEN,
+        max_memory: int = MAX_MEMORY,
+        max_idle: float = MAX_IDLE,
+    ) -> None:
+        self._threads = Threads(
+            store, component=component, max_open=max_open, max_memory=max_memory, max_idle=max_idle
+        )
+        self._queues = Queues()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        await self.close()
+
+    async def create(
+        self,
+        *,
+        scope: str = "",
+        metadata: Mapping[str, Any] | None = None,
+        component: ComponentLike | None = None,
+        callback_args: Mapping[str, Any] | None = None,
+    ) -> AsyncThread:
+        thread = await offload(
+            self._threads.create,
+            scope=scope,
+            metadata=metadata,
+            component=component,
+            callback_args=callback_args,
+        )
+        return AsyncThread(thread, self._queues)
+
+    async def open(
+        self,
+        id: str,
+        *,
+        create: bool = False,
+        scope: str = "",
+        metadata: Mapping[str, Any] | None = None,
+        component: ComponentLike | None = None,
+        callback_args: Mapping[str, Any] | None = None,
+    ) -> AsyncThread:
+        thread = await offload(
+            self._threads.open,
+            id,
+            create=create,
+            scope=scope,
+            metadata=metadata,
+            component=component,
+            callback_args=callback_args,
+        )
+        return AsyncThread(thread, self._queues)
+
+    def list(self, *, scope: str = "") -> AsyncIterator[ThreadInfo]:
+        return _iterate(partial(self._threads.list, scope=scope))
+
+    def scopes(self) -> AsyncIterator[str]:
+        return _iterate(self._threads.scopes)
+
+    async def delete(self, id: str, *, scope: str = "") -> None:
+        await offload(self._threads.delete, id, scope=scope)
+
+    async def purge(self, *, scope: str | None = None, older_than: timedelta | None = None) -> int:
+        """A cancellation stops it between two threads."""
+        purged = _iterate(partial(purge_each, self._threads, scope, older_than), at_once=1)
+        return sum([1 async for _ in purged])
+
+    async def close(self) -> None:
+        await offload(self._threads.close)
+
+
+async def _iterate(
+    start: Callable[[], Iterator[T]], at_once: int = _FETCHED_AT_ONCE
+) -> AsyncIterator[T]:
+    items = await offload(start)
+    while some := await offload(lambda: [*islice(items, at_once)]):
+        for item in some:
+            yield item
+
+
+@overload
+def sync_of(either: Thread | AsyncThread) -> Thread: ...
+@overload
+def sync_of(either: Threads | AsyncThreads) -> Threads: ...
+def sync_of(either: Thread | AsyncThread | Threads | AsyncThreads) -> Thread | Threads:
+    """For adapters: the plain object behind an async one. Anything else comes back as it is."""
+    if isinstance(either, AsyncThread):
+        return either._thread
+    return either._threads if isinstance(either, AsyncThreads) else either

@@ -1,0 +1,99 @@
+"""Estimates of what an instance takes. wasmtime does not tell how large a component has grown."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+from haymow.host import Component, stage_of
+from haymow.messages import Message, Text
+
+_STAGE = 2 << 20  # A Python guest that has been called a few times.
+_MESSAGE = 100
+_QUICKLY_MEASURED = 64
+
+# Memory that a guest has once needed is never given back. On its way in, a message is there as
+# digits, as bytes and as the guest's objects. A view is held by the guest, the bridge and the host.
+_COPIES = 4
+
+# Below this peak, a new instance would save too little to be worth a replay.
+_SWOLLEN_BYTES = 1 << 20
+_SWOLLEN_RATIO = 4
+
+_DESCRIPTORS_PER_STAGE = 2
+_DESCRIPTORS_IF_UNKNOWN = 8192
+
+
+def stages_in(component: Component) -> int:
+    stage, count = stage_of(component), 1
+    while stage.inner is not None:
+        stage, count = stage.inner, count + 1
+    return count
+
+
+def most_stages() -> int:
+    """How many may be open, so that half of the process's file descriptors stay free."""
+    limit = _DESCRIPTORS_IF_UNKNOWN
+    if sys.platform != "win32":
+        import resource
+
+        # The host raises the soft limit as it needs to.
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        limit = limit if hard == resource.RLIM_INFINITY else hard
+    return limit // 2 // _DESCRIPTORS_PER_STAGE
+
+
+class Growth:
+    """One instance's peak: the size of the largest view or message that has passed through it."""
+
+    def __init__(self, largest_row: int) -> None:
+        """`largest_row` is the largest that the instance was built with."""
+        self._peak = self._peak_when_built = largest_row
+        self._view: int | None = None
+        self._given_since_view = 0
+
+    def note_rows(self, rows: Sequence[str]) -> None:
+        self._given_since_view += sum(map(len, rows))
+        self._peak = max(self._peak, max(map(len, rows), default=0))
+
+    def note_view(self, view: Sequence[Message]) -> None:
+        # Measuring a long view on every turn would take longer than reading it.
+        is_stale = self._given_since_view > (self._view or 0) // 8
+        if self._view is None or is_stale or len(view) < _QUICKLY_MEASURED:
+            self._view, self._given_since_view = _view_size(view), 0
+            self._peak = max(self._peak, self._view)
+
+    def instance_size(self, stages: int) -> int:
+        # What has not been read yet may all be in the next view.
+        return stages * (_STAGE + _COPIES * max(self._peak, self._given_since_view))
+
+    @property
+    def is_swollen(self) -> bool:
+        """Whether its view has shrunk to a fraction of its peak.
+
+        An instance that was built with so large a message is not, or it would be replaced on every
+        call, by another just as large.
+        """
+        if self._view is None:
+            return False
+        needed = max(_SWOLLEN_RATIO * self._view, 2 * self._peak_when_built)
+        return self._peak > max(needed, _SWOLLEN_BYTES)
+
+
+def _view_size(view: Iterable[Message]) -> int:
+    size = 0
+    for message in view:
+        content = message.content
+        if len(content) == 1 and type(part := content[0]) is Text:
+            size += _MESSAGE + len(part.text)
+        else:
+            size += _MESSAGE + _size(content)
+    return size
+
+
+def _size(value: object) -> int:
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, Mapping):
+        return sum(map(_size, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(map(_size, value))
+    return _size(getattr(value, "__dict__", ""))

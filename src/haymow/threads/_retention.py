@@ -1,0 +1,75 @@
+"""Finding and deleting threads in bulk."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from haymow.errors import StoreError
+from haymow.threads._format import escape_name, unescape_name
+from haymow.threads._journal import Journal
+from haymow.threads._stores import CallerStore, RetentionStore, Snapshot, Store, unsupported
+
+
+def list_scopes(store: Store) -> Iterator[str]:
+    if isinstance(store, CallerStore):
+        raise unsupported("list scopes")
+    if not isinstance(store, RetentionStore):
+        raise StoreError(
+            f"A {type(store).__name__} cannot list its scopes: only the SQLite and PostgreSQL "
+            "stores can. Name each scope yourself."
+        )
+    return map(unescape_name, store.list_scopes())
+
+
+def list_threads(store: Store, scope: str) -> Iterator[tuple[Journal, Snapshot]]:
+    found = store.list(escape_name(scope, "scope"))
+    return ((Journal(store, scope, unescape_name(id)), snapshot) for id, snapshot in found)
+
+
+def purge(
+    store: Store, scope: str | None, older_than: timedelta | None, *, dry_run: bool = False
+) -> Iterator[Journal]:
+    """Delete the threads one by one, and yield each once it is gone."""
+    _check_selection(scope, older_than)
+    now, unreadable = datetime.now(UTC), []
+    for each in list_scopes(store) if scope is None else [scope]:
+        listed = list_threads(store, each)
+        # A user's store may list by offset, or straight from a dict, and so miss some otherwise.
+        for journal, snapshot in listed if isinstance(store, RetentionStore) else list(listed):
+            if older_than is not None:
+                try:
+                    updated = datetime.fromisoformat(journal.page(snapshot, None).header.updated)
+                except StoreError as error:
+                    unreadable.append(error)  # One bad row must not keep all the others for ever.
+                    continue
+                if now - updated.astimezone(UTC) <= older_than:
+                    continue
+            if dry_run or _delete(journal, None if older_than is None else snapshot.header):
+                yield journal
+    if isinstance(store, RetentionStore) and not dry_run:
+        store.finish_deleting()
+    if unreadable:
+        raise StoreError(
+            f"The purge is done, but for {len(unreadable):,} whose age cannot be read. "
+            f"{unreadable[0]}"
+        )
+
+
+def _delete(journal: Journal, if_header: str | None) -> bool:
+    store = journal.store
+    if if_header is None:
+        return store.delete(*journal.key)
+    if isinstance(store, RetentionStore):
+        return store.delete_unchanged(*journal.key, if_header)
+    latest = store.read(*journal.key, None)
+    return latest is not None and latest.header == if_header and store.delete(*journal.key)
+
+
+def _check_selection(scope: str | None, older_than: timedelta | None) -> None:
+    if scope is None and older_than is None:
+        raise ValueError("purge needs scope, older_than or both. It never deletes everything.")
+    if not isinstance(older_than, timedelta | None):
+        raise TypeError(
+            f"older_than must be a timedelta, such as timedelta(days=90), not {older_than!r}."
+        )
+    if older_than is not None and older_than < timedelta(0):
+        raise ValueError("older_than is an age, so it cannot be negative.")

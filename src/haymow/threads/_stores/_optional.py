@@ -1,0 +1,96 @@
+"""What a `Store` may offer besides. `Threads` works without any of it."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from haymow.errors import StoreError
+from haymow.threads._stores._protocol import Change, Snapshot
+
+
+@runtime_checkable
+class PagedStore(Protocol):
+    def read_page(self, scope: str, id: str, start: int, /) -> Snapshot | None:
+        """Like `read`, but with only as many of the rows as fit in a few megabytes: one or more."""
+
+
+@runtime_checkable
+class RetentionStore(Protocol):
+    def list_scopes(self) -> Iterator[str]:
+        """Yield each scope that has a thread, once, and allow writes meanwhile."""
+
+    def delete_unchanged(self, scope: str, id: str, header: str, /) -> bool:
+        """Like `delete`, but only if the thread still has this header, and is not locked."""
+
+    def finish_deleting(self) -> None:
+        """Remove whatever is left of deleted threads."""
+
+
+class NoLocksError(StoreError):
+    """This store cannot lock a thread. The text says why."""
+
+
+class NotHolderError(Exception):
+    """A write named a holder that does not have the thread's lock."""
+
+
+@runtime_checkable
+class LockStore(Protocol):
+    """For each thread, a queue of leases. The first has the lock. `holder` is a random token.
+
+    A lease that has expired counts until another holder removes it. Given `holder`, a write raises
+    `NotHolderError` unless that one has the lock, which cannot pass on before the write commits.
+    """
+
+    def acquire_lock(self, scope: str, id: str, holder: str, seconds: float, /) -> bool | None:
+        """Join the queue if not yet in it. Return whether first, or None if there is no thread."""
+
+    def renew_locks(self, holders: Collection[str], seconds: float, /) -> None:
+        """Let those of the leases that still exist run for `seconds` from now."""
+
+    def release_lock(self, scope: str, id: str, holder: str, /) -> None:
+        """Leave the queue, if in it."""
+
+    def update(
+        self,
+        scope: str,
+        id: str,
+        start: int | None,
+        decide: Callable[[Snapshot], Change],
+        /,
+        holder: str | None = None,
+    ) -> int | None: ...
+
+    def write_state(
+        self, scope: str, id: str, state: str, if_version: int, /, holder: str | None = None
+    ) -> int | None: ...
+
+    def delete(self, scope: str, id: str, /, holder: str | None = None) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkpoint:
+    """The state of the stack with the identity `stack`, after a thread's first `length` rows."""
+
+    stack: str
+    length: int
+    checksum: str
+    data: bytes
+
+
+@runtime_checkable
+class CheckpointStore(Protocol):
+    """A cache, which may drop any checkpoint at any time.
+
+    The write that removes a row must also remove every checkpoint whose `length` covers that row.
+    """
+
+    def read_checkpoint(
+        self, scope: str, id: str, stack: str, upto: int | None, /
+    ) -> tuple[Snapshot, Checkpoint] | None:
+        """The stack's longest checkpoint within `upto` rows, and the thread at the same moment."""
+
+    def write_checkpoint(
+        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, /
+    ) -> bool:
+        """Keep it if the thread is at this revision, which stays. Return whether it was kept."""

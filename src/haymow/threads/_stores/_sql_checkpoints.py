@@ -1,0 +1,63 @@
+"""A `CheckpointStore` in the table `haymow_checkpoints`, which `_schema` ties to the messages."""
+
+from haymow.threads._stores._optional import Checkpoint
+from haymow.threads._stores._protocol import Snapshot
+from haymow.threads._stores._sql import LARGEST, Session, SqlStore
+
+# Two, so that a `pop` which takes the newest leaves one.
+_KEPT_FOR_A_STACK = 2
+# So that those of stacks that are no longer used do not pile up.
+_KEPT_FOR_A_THREAD = 6
+
+
+class SqlCheckpoints(SqlStore):
+    def read_checkpoint(
+        self, scope: str, id: str, stack: str, upto: int | None, /
+    ) -> tuple[Snapshot, Checkpoint] | None:
+        if not self._is_migrated():
+            return None
+        found = self._reading(
+            lambda db: db.query(
+                "SELECT position, checksum, data, serial, revision, length, header "
+                "FROM haymow_threads JOIN haymow_checkpoints ON thread = serial "
+                "WHERE scope = ? AND id = ? AND stack = ? AND position < ? AND position < length "
+                "ORDER BY position DESC LIMIT 1",
+                *(scope, id, stack, LARGEST if upto is None else min(upto, LARGEST)),
+            )
+        )
+        match found:
+            case [(int(position), str(checksum), bytes(data), *head)]:
+                return self._checked(scope, id, head).snapshot(), Checkpoint(
+                    stack=stack, length=position + 1, checksum=checksum, data=data
+                )
+        return None
+
+    def write_checkpoint(
+        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, /
+    ) -> bool:
+        stack, position = checkpoint.stack, checkpoint.length - 1
+
+        def work(db: Session) -> bool:
+            head = self._head(db, scope, id, self._LOCKING)
+            if head is None or head.revision != if_revision or not 0 <= position < head.length:
+                return False
+            others = db.query(
+                "SELECT position, stack FROM haymow_checkpoints "
+                "WHERE thread = ? AND NOT (position = ? AND stack = ?) ORDER BY position DESC",
+                *(head.serial, position, stack),
+            )
+            surplus = [other for other in others if other[1] == stack][_KEPT_FOR_A_STACK - 1 :]
+            surplus += [other for other in others if other not in surplus][_KEPT_FOR_A_THREAD - 1 :]
+            for other in [(position, stack), *surplus]:
+                db.execute(
+                    "DELETE FROM haymow_checkpoints "
+                    "WHERE thread = ? AND position = ? AND stack = ?",
+                    *(head.serial, *other),
+                )
+            db.execute(
+                "INSERT INTO haymow_checkpoints VALUES (?, ?, ?, ?, ?)",
+                *(head.serial, position, stack, checkpoint.checksum, checkpoint.data),
+            )
+            return True
+
+        return self._is_migrated() and self._writing(work)

@@ -13,12 +13,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--haymow-component",
         action="append",
         metavar="COMPONENT",
-        help="Add a test for each conformance check of this .wasm file or project. Repeatable.",
+        help="Add a test for each conformance check of this file, project or stack. Repeatable.",
     )
     group.addoption(
         "--haymow-profile",
         choices=["lossless", "subsequence", "rewrite"],
-        help="What it claims of its view. Default: its project's, or lossless.",
+        help="What it claims of its view. Default: its description's, or lossless.",
     )
     group.addoption("--haymow-strict", action="store_true", help="Fail on a SHOULD too.")
     group.addoption("--haymow-seed", type=int, default=0, metavar="N", help="For the random input.")
@@ -30,8 +30,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption(
         "--haymow-inner",
+        action="append",
         metavar="COMPONENT",
-        help="The component behind a filter. Default: in-memory.",
+        help="The component behind a filter. Repeat it to stack several. Default: in-memory.",
     )
 
 

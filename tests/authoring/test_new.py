@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from haymow.authoring._manifest import read_manifest
-from haymow.authoring._project import declared_profile
 from haymow.authoring._trees import read_tree
 from support.built import ROOT
 
@@ -31,7 +30,7 @@ def test_its_settings_are_valid_whatever_the_folder(command, tmp_path, language,
     assert command("new", folder, "--lang", language, "--wit", "0.0.60").exit_code == 0
     manifest = read_manifest(tmp_path / folder)
     assert (manifest.name, manifest.interface, manifest.language) == (name, "0.0.60", language)
-    assert declared_profile(tmp_path / folder) == "lossless"
+    assert manifest.profile == "lossless"
 
 
 @pytest.mark.parametrize("target", ["my policy", "my policy/policy.py", "my policy/policy.py/in"])

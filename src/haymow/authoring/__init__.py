@@ -3,8 +3,8 @@
 The package's build hook uses it too, so it imports only what `[build-system]` requires.
 """
 
-from haymow.authoring._manifest import PROFILES, read_manifest
-from haymow.authoring._project import Project, build_folder, declared_profile
+from haymow.authoring._manifest import read_manifest
+from haymow.authoring._project import Project, build_folder
 from haymow.authoring._registry import (
     find_registered,
     parse_package,
@@ -17,11 +17,9 @@ from haymow.authoring._wit import NEWEST
 
 __all__ = [
     "NEWEST",
-    "PROFILES",
     "Project",
     "build_folder",
     "create_project",
-    "declared_profile",
     "find_registered",
     "parse_package",
     "read_manifest",

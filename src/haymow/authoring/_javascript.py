@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._sources import own_sources
 from haymow.errors import LoadError
@@ -32,6 +33,10 @@ class JavaScriptBuild:
                 f"{manifest.path} asks for {interface}, which {manifest.folder / 'wit'} lacks. "
                 f"Copy wit/ from the output of `haymow new --lang js --wit {manifest.interface}`."
             )
+
+    def settings(self) -> FoundSettings:
+        """None are looked for in JavaScript, so the manifest has to declare them."""
+        return FoundSettings({}, is_complete=False)
 
     def compile(self) -> bytes:
         folder = self._manifest.folder

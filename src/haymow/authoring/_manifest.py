@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from _haymow_wire import VERSIONS
+from haymow._wasm.description import PROFILES, TYPES, Claims, is_default
 from haymow.authoring._wit import NEWEST
 from haymow.errors import LoadError
-
-PROFILES = ("lossless", "subsequence", "rewrite")
 
 _NAME = re.compile(r"\w[\w.-]*")
 _ENTRY = re.compile(r"\w+(\.\w+)*(:\w+)?")
@@ -24,6 +23,9 @@ class Manifest:
     name: str
     interface: str
     profile: str | None
+    version: str | None
+    claims: Claims
+    settings: dict[str, dict[str, Any]] | None  # The fields of each that it declares.
     entry: str
     dependencies: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
@@ -51,7 +53,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise LoadError(f"{folder} is not a folder. Start a project with `haymow new`.")
     if js.is_file() and "haymow" in (document := _parse(js)):
         settings = _Table(js, "haymow", document["haymow"])
-        settings.allow("interface", "profile", "entry", "world")
+        settings.allow("interface", "profile", "entry", "world", "claims", "settings")
         return Manifest(
             js,
             "js",
@@ -67,7 +69,7 @@ def read_manifest(folder: Path) -> Manifest:
             "with [tool.haymow]. Start one with `haymow new`."
         )
     settings = _Table(python, "tool.haymow", tools.values.get("haymow", {}))
-    settings.allow("interface", "profile", "entry", "include")
+    settings.allow("interface", "profile", "entry", "include", "claims", "settings")
     project = _Table(python, "project", document.get("project", {}))
     entry = settings.text("entry", "policy")
     if not _ENTRY.fullmatch(entry):
@@ -114,6 +116,9 @@ class _Table:
                     f"{self.path}: {self._name} has no setting {key!r}. It has: {', '.join(keys)}."
                 )
 
+    def table(self, key: str) -> "_Table":
+        return _Table(self.path, f"{self._name}.{key}", self.values.get(key, {}))
+
     def text(self, key: str, default: str) -> str:
         value = self.values.get(key, default)
         if not isinstance(value, str):
@@ -141,4 +146,39 @@ def _shared(settings: _Table, project: _Table) -> dict[str, Any]:
         "name": name,
         "interface": settings.choice("interface", VERSIONS) or NEWEST,
         "profile": settings.choice("profile", PROFILES),
+        "version": str(project.values.get("version") or "") or None,
+        "claims": _claims(settings.table("claims")),
+        "settings": _settings(settings.table("settings"))
+        if "settings" in settings.values
+        else None,
     }
+
+
+def _claims(table: _Table) -> Claims:
+    table.allow("max-tokens", "never-contains")
+    most = table.values.get("max-tokens")
+    if not (most is None or isinstance(most, str) or (type(most) is int and most > 0)):
+        raise table.wrong("max-tokens", "a positive whole number, or the name of a setting")
+    if "" in (texts := table.texts("never-contains")):
+        raise table.wrong("never-contains", "a list of texts, none of them empty")
+    return Claims(max_tokens=most, never_contains=texts)
+
+
+def _settings(table: _Table) -> dict[str, dict[str, Any]]:
+    return {name: _setting(table.table(name)) for name in table.values}
+
+
+def _setting(table: _Table) -> dict[str, Any]:
+    table.allow("type", "default", "required", "help")
+    table.text("help", "")
+    fields, kind = dict(table.values), table.choice("type", TYPES)
+    if not isinstance(fields.get("required", False), bool):
+        raise table.wrong("required", "true or false")
+    if "default" in fields:
+        if not is_default(fields["default"]):
+            raise table.wrong("default", "a string, a number, true or false")
+        found = type(fields["default"]).__name__
+        if kind not in (None, found) and (kind, found) != ("float", "int"):
+            raise table.wrong("default", f"of the type {kind}")
+        fields = {"type": found, "required": False} | fields
+    return fields

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from haymow._atomic import write_atomically
 from haymow._wasm import encode_name, encode_section
+from haymow._wasm.description import encode_description
+from haymow.authoring._describing import describe
 from haymow.authoring._javascript import JavaScriptBuild
 from haymow.authoring._manifest import Manifest, read_manifest
 from haymow.authoring._python import PythonBuild
@@ -26,7 +28,8 @@ class Project:
             self._build = (JavaScriptBuild if manifest.language == "js" else PythonBuild)(manifest)
         except OSError as error:
             raise LoadError(f"{error.filename} cannot be read: {error.strerror}.") from None
-        digest = hashlib.sha256(repr((manifest.entry, manifest.world)).encode())
+        self._sections = encode_description(describe(manifest, self._build.settings()))
+        digest = hashlib.sha256(repr((manifest.entry, manifest.world, self._sections)).encode())
         builders = {name: Path(__file__).with_name(name).read_bytes() for name in _BUILDERS}
         for name, data in (*sorted(self._build.inputs.items()), *builders.items()):
             digest.update(f"{name!a} {len(data)}\n".encode() + data)
@@ -48,7 +51,7 @@ class Project:
             return False
 
     def compile(self) -> bytes:
-        return self._build.compile() + self._stamp
+        return self._build.compile() + self._sections + self._stamp
 
     def build(self, output: Path) -> None:
         """A failure leaves the last good build in place."""
@@ -71,8 +74,3 @@ def build_folder(folder: Path) -> Path:
             print(f"Building {project.manifest.name}, whose sources are new...", file=sys.stderr)
         project.build(output)
     return output
-
-
-def declared_profile(folder: Path) -> str | None:
-    """The conformance profile that the project claims, if it names one."""
-    return read_manifest(folder).profile

@@ -15,8 +15,9 @@ import haymow_guest
 from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
 from haymow.authoring import _patches
 from haymow.authoring._dependencies import dependency_files
+from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
-from haymow.authoring._sources import own_sources
+from haymow.authoring._source import PythonSource, find_settings, first_mistake
 from haymow.authoring._trees import read_tree, write_tree
 from haymow.authoring._wit import wit_files
 from haymow.errors import LoadError
@@ -39,20 +40,25 @@ class PythonBuild:
 
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._root, entry_file = _locate_entry(manifest)
-        own = own_sources(self._root, ".py") | _included(manifest, self._root)
-        own[entry_file] = (self._root / entry_file).read_bytes()
-        self._looks_like_filter = bool(re.search(rb"class .*\(.*\bFilter\b", own[entry_file]))
+        self._source = source = PythonSource(manifest)
+        self._dependencies = dependency_files(manifest)
+        entry = source.files[source.entry_file]
+        self._looks_like_filter = bool(re.search(rb"class .*\(.*\bFilter\b", entry))
         trees = {
             "wit": wit_files(manifest.interface),
             "sdk/haymow_guest": read_tree(Path(haymow_guest.__file__).parent, "*.py"),
             "sdk/_haymow_wire": read_tree(Path(_haymow_wire.__file__).parent, "*.py"),
-            "own": own,
-            "dependencies": dependency_files(manifest),
+            "own": source.files,
+            "dependencies": self._dependencies,
         }
         self.inputs = {f"{top}/{name}": data for top in trees for name, data in trees[top].items()}
 
+    def settings(self) -> FoundSettings:
+        return find_settings(self._source, self._dependencies)
+
     def compile(self) -> bytes:
+        if mistake := first_mistake(self._source, self._manifest.entry, self._dependencies):
+            raise LoadError(self._explain(mistake._asdict() | {"file": OWN + mistake.file}))
         if (installed := metadata.version("componentize-py")) != _patches.COMPONENTIZE_PY:
             raise LoadError(
                 f"haymow builds with componentize-py {_patches.COMPONENTIZE_PY}, and {installed} "
@@ -103,7 +109,7 @@ class PythonBuild:
     def _explain(self, report: dict[str, Any]) -> str:
         file = report.get("file") or ""
         if file.startswith(OWN):
-            where = str(self._root / file.removeprefix(OWN))
+            where = str(self._source.root / file.removeprefix(OWN))
         else:
             where = file.removeprefix(DEPENDENCIES) or str(self._manifest.folder)
         if report.get("line"):
@@ -119,34 +125,3 @@ class PythonBuild:
                 "[project] dependencies of its pyproject.toml are bundled."
             )
         return f"{where}: {report['cause'].rstrip('.')}.{advice}"
-
-
-def _locate_entry(manifest: Manifest) -> tuple[Path, str]:
-    """The folder that imports start from, and the entry's file within it."""
-    stem = manifest.entry.partition(":")[0].replace(".", "/")
-    for root in (manifest.folder, manifest.folder / "src"):
-        for name in (f"{stem}/__init__.py", f"{stem}.py"):
-            if (root / name).is_file():
-                return root, name
-    raise LoadError(
-        f"{manifest.folder} has no {stem}.py. Add it, or name the policy's module with `entry` "
-        "under [tool.haymow] in pyproject.toml."
-    )
-
-
-def _included(manifest: Manifest, root: Path) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    for pattern in manifest.include:
-        parts = Path(pattern).parts
-        if any("**" in part and part != "**" for part in parts):
-            raise LoadError(
-                f"{manifest.where(pattern)}: in {pattern!r}, ** must stand alone, as in '**/*.txt'."
-            )
-        inside = bool(parts) and not Path(pattern).anchor and ".." not in parts
-        # Before Python 3.13, a ** at the end matches only folders.
-        matches = root.glob(f"{pattern}/*" if parts[-1] == "**" else pattern) if inside else ()
-        found = [path for path in matches if path.is_file()]
-        if not found:
-            raise LoadError(f"{manifest.where(pattern)}: {pattern!r} matches no file in {root}.")
-        files |= {path.relative_to(root).as_posix(): path.read_bytes() for path in found}
-    return files

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from _haymow_wire import VERSIONS
+from haymow._builtins import BUILT_INS
 from haymow._terminal import printable
 from haymow.authoring import NEWEST, Project, create_project, read_manifest
 from haymow.cli._exit import FAILED, MISUSED, fail
@@ -35,7 +36,7 @@ def new(folder: Path, lang: str, wit: str) -> None:
     create_project(folder, lang, wit)
     policy = folder / ("policy.js" if lang == "js" else "policy.py")
     _say(f"Created {folder}. Edit {policy}, then:")
-    name = shlex.quote(str(folder))
+    name = shlex.quote(f"./{folder}" if str(folder) in BUILT_INS else str(folder))
     if lang == "js":
         _say(f"  npm install --prefix {name}")
     _say(f"  haymow build {name}\n  haymow test {name}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from haymow._loading import load
+from haymow._loading import load, name_clash, split_stack
 from haymow.host import Component, Limits, Mount
 
 _DEFAULTS = Limits()
@@ -23,22 +23,33 @@ class Settings:
     mounts: dict[str, Mount]
     limits: Limits
     sha256: str | None
-    inner: str | None
+    inner: tuple[str, ...] | None
     inner_env: dict[str, str]
 
     def keywords(self) -> dict[str, Any]:
         """The arguments for `load`, with the inner component loaded."""
-        inner = load(self.inner, env=self.inner_env, limits=self.limits) if self.inner else None
+        inner = None
+        if self.inner:
+            inner = load(stack_named(*self.inner), env=self.inner_env, limits=self.limits)
+        digests = None if self.sha256 is None else self.sha256.split(",")
         return {
             "env": self.env,
             "mounts": self.mounts,
             "limits": self.limits,
-            "sha256": self.sha256,
+            "sha256": digests,
             "inner": inner,
         }
 
     def load(self, source: str) -> Component:
-        return load(source, **self.keywords())
+        return load(stack_named(source), **self.keywords())
+
+
+def stack_named(*words: str) -> list[str]:
+    """The sources in words such as `a,b,c`. Of a name that means two things, says which it is."""
+    names = [name for word in words for name in split_stack(word)]
+    for clash in filter(None, map(name_clash, dict.fromkeys(names))):
+        click.echo(clash, err=True)
+    return names
 
 
 def _variables(_ctx: object, _param: object, values: tuple[str, ...]) -> dict[str, str]:
@@ -84,7 +95,13 @@ _OPTIONS = [
         metavar="/GUEST=FOLDER[:rw]",
         help="Show it a folder, read-only without :rw. Repeatable.",
     ),
-    click.option("--inner", metavar="COMPONENT", help="The component behind a filter."),
+    click.option(
+        "--inner",
+        multiple=True,
+        callback=lambda _ctx, _param, values: values or None,
+        metavar="COMPONENT",
+        help="The component behind a filter. Repeat it to stack several, in order.",
+    ),
     click.option(
         "--inner-env",
         multiple=True,
@@ -92,7 +109,11 @@ _OPTIONS = [
         metavar="NAME=VALUE",
         help="A setting for the inner component. Repeatable.",
     ),
-    click.option("--sha256", metavar="HEX", help="Refuse a component with another digest."),
+    click.option(
+        "--sha256",
+        metavar="HEX",
+        help="Refuse a component with another digest. For a stack: HEX,HEX.",
+    ),
     click.option(
         "--timeout",
         type=float,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from haymow.authoring import PROFILES
+from haymow._wasm.description import PROFILES
 from haymow.cli._exit import FAILED
-from haymow.cli._options import Settings, component_options
+from haymow.cli._options import Settings, component_options, stack_named
 
 if TYPE_CHECKING:
     from haymow.conformance import Check
@@ -23,7 +23,7 @@ _COLOURS = {"pass": "green", "FAIL": "red", "ERROR": "magenta", "warn": "yellow"
 @click.option(
     "--profile",
     type=click.Choice(PROFILES),
-    help="What it claims of its view.  [default: its project's, or lossless]",
+    help="What it claims of its view.  [default: its description's, or lossless]",
 )
 @click.option("--strict", is_flag=True, help="Fail on a SHOULD too.")
 @click.option(
@@ -50,8 +50,8 @@ def test(
 ) -> None:
     """Check that a component will work under an agent.
 
-    COMPONENT is a .wasm file, a project's folder, a built-in or a registered name. A filter is
-    tested in front of in-memory, unless --inner names another.
+    COMPONENT is a .wasm file, a project's folder, a built-in, a registered name, or a stack of
+    them, as in redact,window. A filter is tested in front of in-memory, unless another follows.
 
     Exits with 0 if it passes, 1 if a check fails, and 2 if it is no component at all.
     """
@@ -71,7 +71,8 @@ def test(
         raise click.UsageError("Name the COMPONENT to test, or pass --list.")
     if json_file and json_file == junit_file:
         raise click.UsageError("--json and --junit need different files.")
-    suite = Suite(component, profile=profile, strict=strict, seed=seed, **settings.keywords())
+    stack = stack_named(component)
+    suite = Suite(stack, profile=profile, strict=strict, seed=seed, **settings.keywords())
     for path in (json_file, junit_file):
         if path and path != _STDOUT:
             _write(path, "")  # A bad path shows now, and a killed run leaves no stale report.

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from haymow._loading import name_clash, split_stack
 from haymow.conformance._checks import CHECKS
 from haymow.conformance._contract import Check, Outcome
 from haymow.conformance._reporting import is_fatal
@@ -15,6 +16,10 @@ from haymow.errors import LoadError
 
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Plugin(config), "haymow-conformance")
+
+
+def _names(words: list[str]) -> list[str]:
+    return [name for word in words for name in split_stack(word)]
 
 
 class Plugin:
@@ -27,10 +32,14 @@ class Plugin:
                 raise pytest.UsageError(f"--haymow-env: {setting!r} is not of the form NAME=VALUE.")
             env[name] = value
         self._sources = list(dict.fromkeys(config.getoption("haymow_component")))
-        self._options = {"env": env} | {
-            name: config.getoption(f"haymow_{name}")
-            for name in ("profile", "strict", "seed", "inner")
+        inner = _names(config.getoption("haymow_inner") or [])
+        self._named = _names(self._sources) + inner
+        self._options = {"env": env, "inner": inner or None} | {
+            name: config.getoption(f"haymow_{name}") for name in ("profile", "strict", "seed")
         }
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        return list(filter(None, map(name_clash, dict.fromkeys(self._named))))
 
     # First, so that -k and -m see these too.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -50,7 +59,7 @@ class Checks(pytest.Collector):
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
-            suite = Suite(self.name, **self._options)
+            suite = Suite(split_stack(self.name), **self._options)
         except LoadError as error:
             raise self.CollectError(str(error)) from None
         for check in CHECKS:

@@ -1,18 +1,16 @@
 """Loads a component, and runs checks on it one at a time."""
 
 import dataclasses
-import os
 import time
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from pathlib import Path
+from functools import partial
 
-from haymow._builtins import BUILT_INS
-from haymow._loading import Source, check_digest, load, read
+from haymow._loading import Stack, assemble, load, resolve
 from haymow._terminal import printable
-from haymow.authoring import declared_profile
+from haymow._wasm import Binary
 from haymow.conformance._checks import CHECKS, PROCEDURES
 from haymow.conformance._checks.interface import LinkFailure, link
 from haymow.conformance._contract import (
@@ -35,7 +33,7 @@ _DEFAULT_INNER = "in-memory"
 
 
 def run(
-    source: Source,
+    source: Stack,
     *,
     profile: Profile | str | None = None,
     only: str | Iterable[str] = (),
@@ -44,14 +42,15 @@ def run(
     env: Mapping[str, str] | None = None,
     mounts: Mounts | None = None,
     limits: Limits | None = None,
-    sha256: str | None = None,
-    inner: Source | Component | None = None,
+    sha256: str | Sequence[str | None] | None = None,
+    inner: Stack | None = None,
 ) -> Report:
     """Hold a component to the contract. A component that breaks it gives a report, not an error.
 
     Args:
         source: Whatever `haymow.load` takes. So are `env`, `mounts`, `limits` and `sha256`.
-        profile: What the component claims. By default what its project declares, else "lossless".
+        profile: What the component claims. By default the loosest that a stage's description
+            names, else "lossless".
         only: Ids of checks, their groups such as "content", or patterns such as "*.dropped".
         strict: Whether a failed SHOULD makes the report fail.
         seed: Decides the random checks' input.
@@ -97,7 +96,7 @@ class Suite:
 
     def __init__(
         self,
-        source: Source,
+        source: Stack,
         *,
         profile: Profile | str | None = None,
         strict: bool = False,
@@ -105,28 +104,26 @@ class Suite:
         env: Mapping[str, str] | None = None,
         mounts: Mounts | None = None,
         limits: Limits | None = None,
-        sha256: str | None = None,
-        inner: Source | Component | None = None,
+        sha256: str | Sequence[str | None] | None = None,
+        inner: Stack | None = None,
     ) -> None:
-        self.profile = _profile(profile or _claimed_by(source))
+        chosen = _profile(profile) if profile else None
         self.strict, self.seed = strict, seed
-        self._grants = grant(env, mounts, limits)
-        binary = read(source)
-        if sha256 is not None:
-            check_digest(binary, sha256)
-        self.name, self._sha256 = binary.name, binary.sha256
-        self._spelled = binary.name if isinstance(source, str | os.PathLike) else "COMPONENT.wasm"
-        self._subject: Stage | LinkFailure
-        linked = link(binary)
-        if inner is None and not isinstance(linked, LinkFailure) and linked.inner_version:
+        grants = grant(env, mounts, limits)
+        found = resolve(source, sha256)
+        self.name, self._sha256 = found[0].code.name, found[0].code.sha256
+        links = [link(item.code) if isinstance(item.code, Binary) else None for item in found]
+        failure = next((linked for linked in links if isinstance(linked, LinkFailure)), None)
+        if inner is None and not failure and getattr(links[-1], "inner_version", None):
             inner = _DEFAULT_INNER
         if inner is not None and not isinstance(inner, Component):
             inner = load(inner, limits=limits)
-        self._inner = stage_of(inner) if inner else None
-        if isinstance(linked, LinkFailure):
-            self._subject = linked
-        else:
-            self._subject = Stage(linked, binary.name, self._grants, self._inner)
+        behind = stage_of(inner) if inner else None
+        self._subject: Stage | LinkFailure = failure or assemble(found, grants, behind)
+        self._command = partial(command, [item.spelling for item in found], grants, behind)
+        stages = self._subject.stack if isinstance(self._subject, Stage) else []
+        self.profile = chosen or _claimed_by(stages)
+        self._inner = ", ".join(stage.name for stage in stages[1:]) or None
 
     def plan(self, chosen: list[Check]) -> list[Check]:
         """A component that cannot be linked must fail, whichever checks were asked for."""
@@ -140,7 +137,7 @@ class Suite:
             version=None
             if isinstance(self._subject, LinkFailure)
             else self._subject.program.version,
-            inner=self._inner.name if self._inner else None,
+            inner=self._inner,
             profile=self.profile,
             strict=self.strict,
             seed=self.seed,
@@ -154,7 +151,7 @@ class Suite:
         flags += ["--strict"] * self.strict
         return dataclasses.replace(
             result,
-            command=command(self._spelled, self._grants, self._inner, *flags),
+            command=self._command(*flags),
             seconds=round(time.perf_counter() - began, 3),
         )
 
@@ -214,15 +211,14 @@ def _unlinked(check: Check, failure: LinkFailure) -> Result:
     return Result(check=check, outcome=Outcome.SKIPPED, message=f"{failure.check.id} failed.")
 
 
-def _profile(name: str | None) -> Profile:
+def _profile(name: str) -> Profile:
     try:
-        return Profile(name or Profile.LOSSLESS)
+        return Profile(name)
     except ValueError:
         raise ValueError(f"{name!r} is no profile. Choose from {', '.join(Profile)}.") from None
 
 
-def _claimed_by(source: Source) -> str | None:
-    if not isinstance(source, str | os.PathLike) or source in BUILT_INS:
-        return None
-    folder = os.path.expanduser(source)
-    return declared_profile(Path(folder)) if os.path.isdir(folder) else None
+def _claimed_by(stages: list[Stage]) -> Profile:
+    """A stack's view is only as faithful as that of its loosest stage."""
+    claimed = [stage.description.profile for stage in stages if stage.description]
+    return next((it for it in reversed(Profile) if it in claimed), Profile.LOSSLESS)

@@ -1,5 +1,6 @@
 """A compiled component, with all that it has been granted."""
 
+from haymow._wasm.description import Description
 from haymow.host._context import Context
 from haymow.host._grants import Limits
 from haymow.host._runtime import Stage
@@ -29,6 +30,11 @@ class Component:
     @property
     def limits(self) -> Limits:
         return self._stage.grants.limits
+
+    @property
+    def description(self) -> Description | None:
+        """What its binary says of itself, if anything. For a stack, what the outermost says."""
+        return self._stage.description
 
     def context(self) -> Context:
         """Start a new, empty context in a sandbox of its own."""

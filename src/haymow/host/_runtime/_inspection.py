@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from haymow._wasm import survey
+from haymow._wasm.description import Description, read_description
 from haymow.errors import LoadError
 from haymow.host._runtime._program import program_for
 
@@ -18,6 +19,7 @@ class Inspection:
     inner_version: str | None = None  # The version that a filter imports.
     imports: tuple[str, ...] = ()
     exports: tuple[str, ...] = ()
+    description: Description | None = None
     is_bridged: bool = False
     problem: str | None = None  # Why it cannot run here.
 
@@ -28,6 +30,7 @@ def examine(binary: bytes | memoryview, name: str) -> Inspection:
     try:
         found = survey(binary, name)
         report.is_component = True
+        report.description = read_description(binary, name)
         report.imports, report.exports = tuple(found.imports), found.exports
         report.version = found.version()
         report.inner_version = found.inner_version()

@@ -1,10 +1,14 @@
 """A compiled program with its grants, and the stage behind it if it is a filter."""
 
+import hashlib
+import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
+from haymow._wasm.description import Description
 from haymow.errors import LoadError
 from haymow.host._budget import host_budget
 from haymow.host._buffers import to_messages
@@ -24,24 +28,50 @@ class Stage:
     name: str
     grants: Grants
     inner: "Stage | None" = None
+    description: Description | None = None
+    spelling: str = "COMPONENT.wasm"  # What the command line calls it.
 
     def __post_init__(self) -> None:
         if self.program.inner_version and self.inner is None:
             raise LoadError(
                 f"{self.name} is a filter: it imports hayride:ai/context. Name the component behind"
-                ' it, as in inner="window", or --inner window on the command line.'
+                ' it, as in [FILTER, "window"], or FILTER,window on the command line.'
             )
         if self.inner is not None and not self.program.inner_version:
             raise LoadError(
                 f"{self.name} does not import hayride:ai/context, so it would never use its inner"
-                f" component {self.inner.name}. Leave that out."
+                f" component {self.inner.name}. Only a filter can stand in front of another."
             )
+
+    @property
+    def sha256(self) -> str:
+        return self.program.sha256
+
+    @property
+    def stack(self) -> "list[Stage]":
+        """This stage and those behind it, outermost first."""
+        return [self, *(self.inner.stack if self.inner else ())]
+
+    @cached_property
+    def identity(self) -> str:
+        """A hex digest of each stage's code, settings and grants. Their names are no part of it.
+
+        It is the same in every process, so things can be stored under it.
+        """
+        grants, limits = self.grants, self.grants.limits
+        facts = (
+            self.program.sha256,
+            grants.env,
+            {path: (os.fspath(it.host_path), it.writable) for path, it in grants.mounts.items()},
+            (float(limits.timeout), limits.memory, limits.message_size),
+            self.inner and self.inner.identity,
+        )
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
     @property
     def has_writable_mount(self) -> bool:
         """Whether this stage, or one behind it, may change the host's files."""
-        writable = any(mount.writable for mount in self.grants.mounts.values())
-        return writable or (self.inner is not None and self.inner.has_writable_mount)
+        return any(mount.writable for stage in self.stack for mount in stage.grants.mounts.values())
 
     def open(self) -> LiveContext:
         """Start a new, empty context."""

@@ -1,0 +1,106 @@
+"""`load`, in two steps: find what each item of a stack is, then join them."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from haymow import host
+from haymow._loading._names import spelling
+from haymow._loading._settings import declared_by, warn_of_unread
+from haymow._loading._sources import Source, Stack, check_digest, read
+from haymow._wasm import Binary
+from haymow._wasm.description import read_description
+from haymow.errors import LoadError
+from haymow.host import Component, Grants, Limits, Mounts, Stage, grant, stage_of
+
+
+class Found(NamedTuple):
+    """An item of a stack, read but not compiled."""
+
+    code: Binary | Stage
+    spelling: str
+
+
+def load(
+    source: Stack,
+    *,
+    env: Mapping[str, str] | None = None,
+    mounts: Mounts | None = None,
+    limits: Limits | None = None,
+    sha256: str | Sequence[str | None] | None = None,
+    inner: Stack | None = None,
+) -> Component:
+    """Compile a component, or take it from the cache. None of its code runs yet.
+
+    Args:
+        source: A .wasm file, its bytes, a project's folder, a built-in such as "window" or
+            "haymow:window", or a registered "namespace:name[@version]". A list is a stack,
+            outermost first: all but the last are filters, and the last may be a `Component`.
+        env: The component's settings. It sees no other variable. In a stack, each stage gets those
+            that it declares.
+        mounts: Folders that it may use, by the path that it sees. Read-only unless a `Mount` says
+            otherwise. In a stack, each source gets them.
+        limits: Its time and memory.
+        sha256: The hex digest that the binary must have. For a stack, a list with one for each
+            item, or None for an item that is not pinned.
+        inner: For a filter, the component or stack behind it. A source gets `limits`, but neither
+            `env` nor `mounts`.
+    """
+    grants = grant(env, mounts, limits)
+    found = resolve(source, sha256)
+    if inner is not None and not isinstance(inner, Component):
+        inner = load(inner, limits=limits)
+    return Component(assemble(found, grants, stage_of(inner) if inner else None))
+
+
+def resolve(stack: Stack, sha256: str | Sequence[str | None] | None) -> list[Found]:
+    items: list[Any] = list(stack) if isinstance(stack, list | tuple) else [stack]
+    if not items:
+        raise LoadError('The stack is empty. List its components, as in ["redact", "window"].')
+    digests: list[Any] = list(sha256) if isinstance(sha256, list | tuple) else [sha256]
+    if sha256 is None:
+        digests *= len(items)
+    if len(digests) != len(items):
+        raise LoadError(
+            f"sha256 needs one digest for each component, in order: {len(items)}, not"
+            f" {len(digests)}."
+        )
+    return list(map(_find, items, digests))
+
+
+def _find(item: Source | Component, digest: str | None) -> Found:
+    if isinstance(item, Component):
+        if digest is not None:
+            raise LoadError(f"{item.name} is loaded already. Give sha256 where it is loaded.")
+        return Found(stage_of(item), stage_of(item).spelling)
+    binary = read(item)
+    if digest is not None:
+        check_digest(binary.name, binary.data, digest)
+    return Found(binary, spelling(item))
+
+
+def assemble(found: list[Found], grants: Grants, inner: Stage | None) -> Stage:
+    stage = inner
+    for item in reversed(found):
+        stage = _stage(item, grants, stage, is_alone=len(found) == 1)
+    assert stage is not None
+    warn_of_unread(grants.env, stage, len(found))
+    return stage
+
+
+def _stage(item: Found, grants: Grants, inner: Stage | None, *, is_alone: bool) -> Stage:
+    code = item.code
+    if isinstance(code, Stage):
+        if inner is not None:
+            raise LoadError(
+                f"{code.name} is loaded already, so it cannot stand in front of {inner.name}."
+                " Only the last item of a stack can be a Component: give this one's source."
+            )
+        env = grants.env if is_alone else declared_by(code.description, grants.env)
+        kept = dataclasses.replace(code.grants, env=env | code.grants.env)
+        return dataclasses.replace(code, grants=kept)
+    program = host.program_for(code.data, code.sha256, code.name)
+    description = read_description(code.data, code.name)
+    if not is_alone:
+        grants = dataclasses.replace(grants, env=declared_by(description, grants.env))
+    return Stage(program, code.name, grants, inner, description, item.spelling)

@@ -1,0 +1,7 @@
+"""A Python project's source, and what can be learned from it without running it."""
+
+from haymow.authoring._source._files import PythonSource
+from haymow.authoring._source._mistakes import first_mistake
+from haymow.authoring._source._settings import find_settings
+
+__all__ = ["PythonSource", "find_settings", "first_mistake"]

@@ -1,0 +1,79 @@
+"""A Python project's own files."""
+
+import ast
+import sys
+import warnings
+from functools import cached_property
+from pathlib import Path
+
+from haymow.authoring._manifest import Manifest
+from haymow.authoring._sources import own_sources
+from haymow.errors import LoadError
+
+# What a component can import without declaring it. Its Python may be newer than the builder's.
+SUPPLIED = sys.stdlib_module_names | {
+    *("annotationlib", "compression", "__main__"),
+    *("haymow_guest", "_haymow_wire", "wit_world", "poll_loop"),
+    *("componentize_py_async_support", "componentize_py_runtime", "componentize_py_types"),
+}
+
+
+class PythonSource:
+    """`files` are keyed by their path from `root`, the folder that imports start from."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.root, self.entry_file = _locate_entry(manifest)
+        try:
+            self.files = own_sources(self.root, ".py") | _included(manifest, self.root)
+            self.files[self.entry_file] = (self.root / self.entry_file).read_bytes()
+        except OSError as error:
+            raise LoadError(f"{error.filename} cannot be read: {error.strerror}.") from None
+
+    @cached_property
+    def trees(self) -> dict[str, ast.Module | Exception]:
+        """Each Python file, parsed, or why it cannot be."""
+        return {name: parse(data) for name, data in self.files.items() if name.endswith(".py")}
+
+
+def parse(source: bytes | str) -> ast.Module | Exception:
+    with warnings.catch_warnings(action="ignore"):  # Under -W error, a "\d" would not parse.
+        try:
+            return ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            return error
+
+
+def top_level_names(files: dict[str, bytes]) -> set[str]:
+    """The modules and packages that these files make importable."""
+    return {name.partition("/")[0].partition(".")[0] for name in files}
+
+
+def _locate_entry(manifest: Manifest) -> tuple[Path, str]:
+    """The folder that imports start from, and the entry's file within it."""
+    stem = manifest.entry.partition(":")[0].replace(".", "/")
+    for root in (manifest.folder, manifest.folder / "src"):
+        for name in (f"{stem}/__init__.py", f"{stem}.py"):
+            if (root / name).is_file():
+                return root, name
+    raise LoadError(
+        f"{manifest.folder} has no {stem}.py. Add it, or name the policy's module with `entry` "
+        "under [tool.haymow] in pyproject.toml."
+    )
+
+
+def _included(manifest: Manifest, root: Path) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for pattern in manifest.include:
+        parts = Path(pattern).parts
+        if any("**" in part and part != "**" for part in parts):
+            raise LoadError(
+                f"{manifest.where(pattern)}: in {pattern!r}, ** must stand alone, as in '**/*.txt'."
+            )
+        inside = bool(parts) and not Path(pattern).anchor and ".." not in parts
+        # Before Python 3.13, a ** at the end matches only folders.
+        matches = root.glob(f"{pattern}/*" if parts[-1] == "**" else pattern) if inside else ()
+        found = [path for path in matches if path.is_file()]
+        if not found:
+            raise LoadError(f"{manifest.where(pattern)}: {pattern!r} matches no file in {root}.")
+        files |= {path.relative_to(root).as_posix(): path.read_bytes() for path in found}
+    return files

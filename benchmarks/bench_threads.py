@@ -8,7 +8,7 @@ import json
 import statistics
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -111,6 +111,36 @@ def measure_reopening(folder: Path, loop: asyncio.Runner) -> list[Row]:
     ]
 
 
+def measure_service(folder: Path, loop: asyncio.Runner) -> list[Row]:
+    """What the lock and `AsyncThreads` add to a turn."""
+    length = LENGTHS[1]
+    threads = haymow.AsyncThreads(folder / "service.db", component="window")
+    thread = loop.run(threads.create())
+
+    async def ours(*, locked: bool) -> float:
+        await thread.replace(conversation(0, length))
+        await thread.messages()
+        seconds = []
+        for pair in turns(length):
+            began = time.perf_counter()
+            async with thread.lock() if locked else nullcontext():
+                await thread.extend(pair)
+                await thread.messages()
+            seconds.append(time.perf_counter() - began)
+        return statistics.median(seconds)
+
+    with closing(SQLiteSession("a", folder / "peer-service.db")) as session:
+        plain, locked, peer = race(
+            lambda: loop.run(ours(locked=False)),
+            lambda: loop.run(ours(locked=True)),
+            lambda: loop.run(peers_turn(session, length)),
+        )
+    loop.run(threads.close())
+    work = f"async turn at {length:,} messages, window"
+    return [Row(work, plain, PEER, peer), Row(f"{work}, locked", locked, PEER, peer)]
+
+
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
-        return measure_turns(Path(folder), loop) + measure_reopening(Path(folder), loop)
+        parts = (measure_turns, measure_service, measure_reopening)
+        return [row for part in parts for row in part(Path(folder), loop)]

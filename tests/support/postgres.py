@@ -1,4 +1,4 @@
-"""A throw-away PostgreSQL server, and a relay that can cut a connection to it."""
+"""A throw-away PostgreSQL server, a pooler, and a relay that can cut a connection."""
 
 import os
 import select
@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 PASSWORD = "s3cret-hay"
@@ -16,6 +17,15 @@ def find_programs() -> Path | None:
     # Debian keeps the server's programs off the PATH.
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or [shutil.which("pg_ctl")]
     return Path(found[-1]).parent if found[-1] else None
+
+
+def find_pgbouncer() -> str | None:
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Server:
@@ -29,8 +39,7 @@ class Server:
         if self._user:
             for path in (self._folder, self._folder / "password"):
                 shutil.chown(path, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = _free_port()
         self._run(
             *("initdb", "--no-sync", "--username=haymow", "--pwfile=password"),
             *("--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"),
@@ -68,6 +77,37 @@ class Server:
             self.stop("immediate")
         finally:
             shutil.rmtree(self._folder)
+
+
+class PgBouncer:
+    """In transaction mode. Its clients take turns on two connections to the server."""
+
+    def __init__(self, program: str, server: Server) -> None:
+        self.port = _free_port()
+        folder = server._folder
+        (folder / "users").write_text(f'"haymow" "{PASSWORD}"\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        for name in ("users", "pgbouncer.ini"):
+            (folder / name).chmod(0o644)
+        self._process = subprocess.Popen(
+            [program, "--quiet", "pgbouncer.ini"], cwd=folder, user=server._user
+        )
+        while True:
+            assert self._process.poll() is None, "pgbouncer did not start"
+            try:
+                socket.create_connection(("127.0.0.1", self.port)).close()
+                return
+            except ConnectionRefusedError:
+                time.sleep(0.02)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
 
 
 class Relay:

@@ -2,15 +2,23 @@
 
 import itertools
 import multiprocessing
+import os
+import signal
 import sys
+import time
 
 from haymow import Message, StoreError
-from haymow.threads import Threads
+from haymow.threads import Threads, _locks
 
 # A fork starts in milliseconds, with the component already loaded. It is safe only on Linux.
 processes = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 BATCH = 3
+
+
+def receive(pipe):
+    assert pipe.poll(120), "the other process hangs"
+    return pipe.recv()
 
 
 def batch(name, size=0):
@@ -52,3 +60,46 @@ def write_past_a_size_limit(location, pipe):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         thread.extend(batch("after"))
         pipe.send(thread.messages())
+
+
+def count_under_the_lock(location, count, barrier, pipe):
+    with Threads(location) as threads:
+        thread = threads.open("a")
+        barrier.wait(60)
+        for _ in range(count):
+            with thread.lock(wait=100):
+                length = len(thread.history())
+                time.sleep(0.002)
+                thread.push(Message.user(str(length)))
+    pipe.send("done")
+
+
+def hold_the_lock(location, lease, pipe):
+    _locks.LEASE_SECONDS = lease
+    with Threads(location).open("a").lock():
+        pipe.send("held")
+        time.sleep(600)
+
+
+def open_and_lock(location, barrier, pipe):
+    barrier.wait(60)
+    with Threads(location) as threads, threads.create().lock():
+        pipe.send("locked")
+
+
+def die_while_migrating(location, statements, pipe):
+    """Is killed once this many of the migration's statements have run."""
+    if location.startswith("postgresql://"):
+        from haymow.threads._stores._postgres import _Session as Session
+    else:
+        from haymow.threads._stores._sqlite_connections import Connection as Session
+    execute, numbers = Session.execute, itertools.count(1)
+
+    def counted(session, sql, *values):
+        result = execute(session, sql, *values)
+        if "haymow_receipts" not in sql and next(numbers) == statements:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    Session.execute = counted
+    Threads(location).close()

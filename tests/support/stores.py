@@ -1,10 +1,41 @@
-"""Stores such as a user would write."""
+"""Stores such as a user would write, and a way into the built-in ones from outside."""
 
 import itertools
+import sqlite3
 import threading
 from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
 
 from haymow.threads import CallbackStore, Snapshot
+
+DUMPS = Path(__file__).parent.parent / "threads" / "version-1"
+
+
+def run_sql(location, script, *, fetch=False):
+    if location.startswith("postgresql://"):
+        import psycopg
+
+        with psycopg.connect(location, autocommit=True) as db:
+            cursor = db.execute(script)
+            return cursor.fetchall() if fetch else None
+    with closing(sqlite3.connect(location)) as db:
+        return db.execute(script).fetchall() if fetch else db.executescript(script)
+
+
+def restore(location):
+    """Fill it as the first release did."""
+    kind = "postgres" if location.startswith("postgresql://") else "sqlite"
+    run_sql(location, (DUMPS / f"{kind}.sql").read_text(encoding="utf-8"))
+
+
+def tables(location):
+    """The rows of each of haymow's tables."""
+    listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'haymow%'"
+    if location.startswith("postgresql://"):
+        listing = "SELECT tablename FROM pg_tables WHERE tablename LIKE 'haymow%'"
+    names = [name for (name,) in run_sql(location, listing, fetch=True)]
+    return {name: run_sql(location, f"SELECT * FROM {name}", fetch=True) for name in names}
 
 
 class DictStore:

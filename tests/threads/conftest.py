@@ -6,6 +6,7 @@ import pytest
 
 from haymow.threads import Threads
 from support.postgres import Server, find_programs
+from support.processes import processes
 
 
 @pytest.fixture(scope="session")
@@ -51,3 +52,24 @@ def location(request):
 def threads(path):
     with Threads(path) as threads:
         yield threads
+
+
+@pytest.fixture
+def start():
+    """Starts a function in a new process, and returns the process and a pipe from it."""
+    with Threads(":memory:") as threads:
+        threads.create().messages()  # So that no child has to compile the component.
+    started = []
+
+    def start(target, *arguments):
+        ours, theirs = processes.Pipe(duplex=False)
+        process = processes.Process(target=target, args=(*arguments, theirs))
+        process.start()
+        theirs.close()
+        started.append(process)
+        return process, ours
+
+    yield start
+    for process in started:
+        process.kill()
+        process.join()

@@ -7,6 +7,7 @@ from haymow import Message, Threads
 from haymow.cli._group import cli
 from haymow.threads._stores._sql import SqlStore
 from support import guests
+from support.stores import restore, run_sql, tables
 
 CHAT = [
     {"role": "user", "content": "Is the hay dry?"},
@@ -105,7 +106,53 @@ def test_stored_text_cannot_steer_the_terminal_or_forge_a_row(run, threads):
         assert "\x1b" not in run(*arguments).output
 
 
-@pytest.mark.parametrize("command", [["list"], ["show", "a"], ["export", "a"], ["delete", "a"]])
+def test_at_shows_the_thread_as_it_was(run):
+    run("import", "hay", input=CHAT)
+    assert "And now?" not in run("show", "hay", "--at", "2").stdout
+    assert "no messages yet" in run("show", "hay", "--at", "0").stderr
+    window = ["--component", "window", "--env", "MAX_MESSAGES=2", "--to", "openai_chat"]
+    assert json.loads(run("export", "hay", "--at", "2", *window).stdout) == CHAT[:2]
+
+
+def test_purge_deletes_what_its_dry_run_lists(run, threads, path):
+    for scope, id in [("", "a"), ("ada", "old\tone"), ("ada", "new"), ("eve\n", "a")]:
+        threads.open(id, scope=scope, create=True)
+    backdate = """replace(header, '"updated":"20', '"updated":"19')"""
+    run_sql(str(path), f"UPDATE haymow_threads SET header = {backdate} WHERE id <> 'new'")
+    assert run("scopes").stdout == "\nada\neve\\n\n"
+    dry = run("purge", "--older-than", "90d", "--scope", "ada", "--dry-run")
+    assert (dry.stdout, dry.stderr) == ("ada\told\\tone\n", "Would delete 1 thread.\n")
+    assert run("purge", "--scope", "").stderr == "Deleted 1 thread.\n"
+    assert run("purge", "--older-than", "1.5h").stderr == "Deleted 2 threads.\n"
+    assert run("scopes", "--json").stdout == '"ada"\n'
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_only_migrate_or_the_sql_that_it_prints_changes_an_old_store(run, location, by_hand):
+    restore(location)
+    before = tables(location)
+    run("list", "--scope", "ada", store=location)
+    run("purge", "--older-than", "0s", "--dry-run", store=location)
+    script = run("migrate", "--dry-run", store=location).stdout
+    assert tables(location) == before
+    if by_hand:
+        run_sql(location, script)
+    else:
+        assert "Migrated" in run("migrate", store=location).stderr
+    assert "up to date" in run("migrate", store=location).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["list"],
+        ["show", "a"],
+        ["export", "a"],
+        ["delete", "a"],
+        ["purge", "--scope=a"],
+        ["migrate"],
+    ],
+)
 def test_a_misspelt_store_is_not_created(run, path, command):
     assert "no haymow store at" in run(*command, status=2).stderr
     assert not path.exists()
@@ -126,6 +173,10 @@ def test_looking_into_a_database_creates_no_tables(run, url):
     [
         (["show", "b"], "no thread 'b'"),
         (["delete", "hay", "--scope", "eve"], "no thread 'hay' of scope 'eve'"),
+        (["show", "hay", "--at", "1"], "has 0 messages"),
+        (["purge"], "--scope, --older-than or both"),
+        (["purge", "--older-than", "90"], "a number and a unit"),
+        (["purge", "--older-than", "3mo"], "m for minutes"),
         (["show", ""], "cannot be empty"),
         (["list", "--scope", "x" * 2000], "1,024 bytes"),
         (["import", "hay", "--store", ":memory:"], "keeps nothing"),

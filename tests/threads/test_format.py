@@ -1,10 +1,9 @@
 import itertools
 import json
 import os
-import sqlite3
 import stat
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -27,8 +26,7 @@ from haymow import (
 )
 from haymow.threads import Threads
 from haymow.threads._thread import read_state, write_state
-
-DUMPS = Path(__file__).parent / "version-1"
+from support.stores import restore, run_sql
 
 # What the dumps hold. Neither they nor this list may ever change: users have such files.
 DUMPED = [
@@ -56,22 +54,6 @@ DUMPED = [
     Message.assistant("Not yet.", extra={"openai_chat": {"refusal": None}}),
     Message(role="unknown", content=[], final=True),
 ]
-
-
-def run_sql(location, script, *, fetch=False):
-    if location.startswith("postgresql://"):
-        import psycopg
-
-        with psycopg.connect(location, autocommit=True) as db:
-            cursor = db.execute(script)
-            return cursor.fetchall() if fetch else None
-    with closing(sqlite3.connect(location)) as db:
-        return db.execute(script).fetchall() if fetch else db.executescript(script)
-
-
-def restore(location):
-    kind = "postgres" if location.startswith("postgresql://") else "sqlite"
-    run_sql(location, (DUMPS / f"{kind}.sql").read_text(encoding="utf-8"))
 
 
 def test_a_dump_of_version_1_opens_and_can_be_written_to(location):

@@ -4,7 +4,7 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,6 @@ from haymow import (
     ClosedError,
     ConflictError,
     LimitError,
-    Limits,
     LoadError,
     Message,
     MessageError,
@@ -27,24 +26,9 @@ from haymow import (
 )
 from haymow.threads._thread import read_since, write_state
 from support import guests
+from support.instances import alive, load, said
 from support.stores import DictStore
 from support.timing import ROOMY
-
-
-def said(*texts):
-    return [Message.user(text) for text in texts]
-
-
-def load(binary, **limits):
-    """The component, with a list `made` of the contexts that it has made."""
-    component = haymow.load(binary, limits=Limits(**{"memory": 32 << 20, **limits}))
-    component.made, make = [], component.context
-    component.context = lambda: component.made.append(make()) or component.made[-1]
-    return component
-
-
-def alive(component):
-    return sum(not context.closed for context in component.made)
 
 
 def counting(limit, instructions):
@@ -309,6 +293,56 @@ def test_threads_opened_again_and_again_share_one_instance(threads, thread, mood
     assert len(moody.made) == 1
 
 
+def test_a_component_that_is_loaded_again_finds_its_instance(threads, thread, moody):
+    again, other = load(guests.moody()), load(guests.moody(), timeout=9)
+    for component in (again, other):
+        assert threads.open("a", component=component).messages() == said("one", "two")
+    assert (len(moody.made), len(again.made), len(other.made)) == (1, 0, 1)
+
+
+def test_a_list_is_a_stack(path, tmp_path):
+    (tmp_path / "filter.wasm").write_bytes(guests.passing_on())
+    stack = [tmp_path / "filter.wasm", guests.moody()]
+    with Threads(path, component=stack) as threads, Threads(path) as plain:
+        threads.open("a", create=True).extend(said("one"))
+        last_is_loaded = [stack[0], haymow.load(guests.moody())]
+        for thread in (threads.open("a"), plain.open("a", component=last_is_loaded)):
+            with pytest.raises(PushError):
+                thread.extend(said("!"))
+            assert thread.messages() == said("one")
+
+
+def test_the_view_at_each_place_is_the_one_that_was_shown_then(threads):
+    thread = threads.create(component=haymow.load("window", env={"MAX_MESSAGES": "2"}))
+    shown = [thread.messages()]
+    for message in said(*"abcde"):
+        thread.push(message)
+        shown.append(thread.messages())
+    assert [thread.messages(at=n) for n in range(6)] == shown
+    assert thread.messages() == said("d", "e")
+
+
+def test_an_earlier_view_needs_no_later_message_and_leaves_no_instance(threads, thread, moody):
+    threads.open("a", component=load(guests.keeper())).extend(said("#"))
+    assert thread.messages(at=2) == said("one", "two")
+    assert alive(moody) == 1
+
+
+def test_a_named_fork_records_where_it_came_from(location):
+    with Threads(location) as threads:
+        first = threads.open("50%\ud83d", scope="ada", create=True, metadata={"title": "Hay"})
+        first.replace(said("a", "b"))
+        second = first.fork("edit", {}, upto=1)
+        assert (second.id, second.history()) == ("edit", said("a"))
+        third = first.fork()
+        second.extend(said("c"))
+        second.pop()
+        second.clear()
+        found = [(info.id, info.parent, info.metadata) for info in threads.list(scope="ada")]
+    title = {"title": "Hay"}
+    assert found == [(third.id, first.id, title), ("edit", first.id, {}), (first.id, None, title)]
+
+
 def test_the_instances_idle_for_longest_are_evicted_and_come_back(path):
     keeper = load(guests.keeper(destructor=guests.TRAP))
     with Threads(path, component=keeper, max_open=2) as threads:
@@ -415,6 +449,21 @@ def test_closed_threads_say_so(threads, thread):
         (lambda _, thread: write_state(thread, {1}, if_version=0), ValueError, "not JSON"),
         (lambda *_: Threads(object()), TypeError, "lacks create, read"),
         (lambda *_: Threads(":memory:", max_open=-1), ValueError, "max_open"),
+        (lambda *_: Threads(":memory:", max_memory="1G"), ValueError, "max_memory"),
+        (lambda *_: Threads(":memory:", max_idle=0), ValueError, "max_idle"),
+        (lambda *_: Threads(":memory:", component=[]), LoadError, "stack is empty"),
+        (lambda _, thread: thread.messages(at=-1), ValueError, "negative"),
+        (lambda _, thread: thread.messages(at=3), ValueError, "no view at 3.*has 2 messages"),
+        (lambda _, thread: thread.fork("a"), ConflictError, "already is a thread 'a'"),
+        (lambda _, thread: thread.fork(""), ValueError, "cannot be empty"),
+        (lambda _, thread: thread.fork(1), TypeError, "id must be a string"),
+        (lambda _, thread: thread.fork(metadata={"a": {1}}), ValueError, "must be JSON"),
+        (lambda threads, _: threads.purge(), ValueError, "never deletes everything"),
+        (lambda threads, _: threads.purge(older_than=90), TypeError, "timedelta"),
+        (lambda threads, _: threads.purge(older_than=-timedelta(1)), ValueError, "negative"),
+        (lambda threads, _: threads.purge(scope=False), TypeError, "scope must be a string"),
+        (lambda _, thread: thread.lock(wait=None).__enter__(), TypeError, "number of seconds"),
+        (lambda _, thread: thread.lock(wait=-1).__enter__(), ValueError, "0 or more"),
         (lambda *_: Threads(""), StoreError, "names no store"),
         (lambda *_: Threads("sqlite:///a.db"), StoreError, "sqlite:// URL names no store"),
         (lambda *_: Threads("no/such/folder/a.db"), StoreError, "its folder exists"),

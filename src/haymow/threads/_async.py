@@ -15,6 +15,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Self, TypeVar, overload
 
+from haymow._loading import Stack
 from haymow._offload import offload
 from haymow.messages import Message, MessageLike
 from haymow.threads._locks import DEFAULT_WAIT
@@ -26,7 +27,6 @@ from haymow.threads._threads import (
     MAX_IDLE,
     MAX_MEMORY,
     MAX_OPEN,
-    ComponentLike,
     ThreadInfo,
     Threads,
     purge_each,
@@ -136,7 +136,7 @@ class AsyncThreads:
         self,
         store: str | os.PathLike[str] | Store | CallbackStore,
         *,
-        component: ComponentLike = DEFAULT_COMPONENT,
+        component: Stack = DEFAULT_COMPONENT,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,
         max_idle: float = MAX_IDLE,
@@ -157,7 +157,7 @@ class AsyncThreads:
         *,
         scope: str = "",
         metadata: Mapping[str, Any] | None = None,
-        component: ComponentLike | None = None,
+        component: Stack | None = None,
         callback_args: Mapping[str, Any] | None = None,
     ) -> AsyncThread:
         thread = await offload(
@@ -176,7 +176,7 @@ class AsyncThreads:
         create: bool = False,
         scope: str = "",
         metadata: Mapping[str, Any] | None = None,
-        component: ComponentLike | None = None,
+        component: Stack | None = None,
         callback_args: Mapping[str, Any] | None = None,
     ) -> AsyncThread:
         thread = await offload(

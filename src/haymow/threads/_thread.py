@@ -226,7 +226,7 @@ class Thread:
 
     def _replica(self) -> AbstractContextManager[Replica]:
         component = self._component()
-        key = Key(self.scope, self.id, stage_of(component), self._caller)
+        key = Key(self.scope, self.id, stage_of(component).identity, self._caller)
         return self._replicas.use(key, component)
 
 

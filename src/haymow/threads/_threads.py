@@ -10,7 +10,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from _haymow_wire.values import freeze
-from haymow._loading import load
+from haymow._loading import Stack, load
 from haymow.errors import LoadError
 from haymow.host import Component, stage_of
 from haymow.messages import Message, as_messages
@@ -34,8 +34,6 @@ DEFAULT_COMPONENT = "in-memory"
 MAX_OPEN = 256
 MAX_MEMORY = 1 << 30
 MAX_IDLE = 1800.0
-
-ComponentLike = str | os.PathLike[str] | Component
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,18 +65,16 @@ class Threads:
         self,
         store: str | os.PathLike[str] | Store | CallbackStore,
         *,
-        component: ComponentLike = DEFAULT_COMPONENT,
+        component: Stack = DEFAULT_COMPONENT,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,
         max_idle: float = MAX_IDLE,
     ) -> None:
         self._replicas = Replicas(max_open, max_memory, max_idle)
         self._locks = Locks()
-        self._loaded: dict[str | os.PathLike[str], Component] = {}
-        self._component = component
+        self._loaded: dict[tuple[object, ...], Component] = {}
         # A wrong component should fail here. The default cannot be wrong, and may never be needed.
-        if component != DEFAULT_COMPONENT:
-            self._load(component)
+        self._component = None if component == DEFAULT_COMPONENT else self._load(component)
         self._own_store: SqlStore | None = None
         self._store: Store | CallbackStore
         if isinstance(store, str | os.PathLike):
@@ -103,7 +99,7 @@ class Threads:
         *,
         scope: str = "",
         metadata: Mapping[str, Any] | None = None,
-        component: ComponentLike | None = None,
+        component: Stack | None = None,
         callback_args: Mapping[str, Any] | None = None,
     ) -> Thread:
         """Start a thread under a new id. To choose the id, use `open(id, create=True)`."""
@@ -124,7 +120,7 @@ class Threads:
         create: bool = False,
         scope: str = "",
         metadata: Mapping[str, Any] | None = None,
-        component: ComponentLike | None = None,
+        component: Stack | None = None,
         callback_args: Mapping[str, Any] | None = None,
     ) -> Thread:
         """Return the thread with this id in this scope, or raise `ThreadNotFoundError`.
@@ -188,17 +184,20 @@ class Threads:
             raise unsupported("keep metadata")
         return Header.new(metadata)
 
-    def _component_getter(self, component: ComponentLike | None) -> Callable[[], Component]:
-        if component is None:
-            return partial(self._load, self._component)
-        chosen = self._load(component)
-        return lambda: chosen
+    def _component_getter(self, component: Stack | None) -> Callable[[], Component]:
+        chosen = self._component if component is None else self._load(component)
+        return partial(self._load, DEFAULT_COMPONENT) if chosen is None else lambda: chosen
 
-    def _load(self, source: ComponentLike) -> Component:
-        if not isinstance(source, Component):
-            # Once for each name, or the threads opened with it could not share an instance.
-            source = self._loaded.get(source) or self._loaded.setdefault(source, load(source))
-        return _replayable(source)
+    def _load(self, source: Stack) -> Component:
+        if isinstance(source, Component):
+            return _replayable(source)
+        names = tuple(source) if isinstance(source, list | tuple) else (source,)
+        # A `Component` may be new in each request, and would be kept here for good.
+        if not all(isinstance(name, str | bytes | os.PathLike) for name in names):
+            return _replayable(load(source))
+        # Once for each name, since loading reads and hashes its file.
+        loaded = self._loaded.get(names) or self._loaded.setdefault(names, load(source))
+        return _replayable(loaded)
 
 
 def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Message]) -> bool:
@@ -210,7 +209,7 @@ def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Mess
     if journal.exists():
         return False
     batch = EncodedMessages(as_messages(messages))
-    open_with(threads._load(threads._component), batch).context.discard()
+    open_with(threads._component_getter(None)(), batch).context.discard()
     return journal.create(Header.new({}, batch.labels), batch.rows)
 
 

@@ -3,6 +3,7 @@ import sqlite3
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -14,36 +15,12 @@ from support.processes import (
     BATCH,
     batch,
     processes,
+    receive,
     write_in_step,
     write_past_a_size_limit,
     write_until_killed,
 )
-
-
-@pytest.fixture
-def start():
-    """Starts a function in a new process, and returns the process and a pipe from it."""
-    with Threads(":memory:") as threads:
-        threads.create().messages()  # So that no child has to compile the component.
-    started = []
-
-    def start(target, *arguments):
-        ours, theirs = processes.Pipe(duplex=False)
-        process = processes.Process(target=target, args=(*arguments, theirs))
-        process.start()
-        theirs.close()
-        started.append(process)
-        return process, ours
-
-    yield start
-    for process in started:
-        process.kill()
-        process.join()
-
-
-def receive(pipe):
-    assert pipe.poll(120), "the other process hangs"
-    return pipe.recv()
+from support.timing import SOON
 
 
 @pytest.mark.slow
@@ -202,3 +179,25 @@ def test_the_file_grows_with_the_messages_and_not_with_their_square(path):
         sizes.append(path.stat().st_size)
     assert sizes[1] < 2.1 * sizes[0]
     assert sizes[1] < 2 * written
+
+
+@pytest.mark.parametrize("one_thread", [True, False])
+def test_callers_who_queue_for_a_locked_file_each_wait_only_as_long_as_one(path, one_thread):
+    with closing(SQLiteStore(str(path), wait=1)) as store, Threads(store) as threads:
+        queued = [threads.open("a" if one_thread else str(n), create=True) for n in range(12)]
+        for thread in queued:
+            thread.messages()
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            began = time.monotonic()
+            with ThreadPoolExecutor(len(queued)) as pool:
+                writes = [pool.submit(thread.extend, batch("lost")) for thread in queued]
+            assert time.monotonic() - began < SOON
+    assert all("has been locked" in str(write.exception()) for write in writes)
+
+
+def test_a_write_does_not_wait_for_ever_behind_one_of_its_own_process(path):
+    with closing(SQLiteStore(str(path), wait=0.2)) as store, Threads(store) as threads:
+        thread = threads.create()
+        with store._writer.lock, pytest.raises(StoreError, match="has been locked"):
+            thread.clear()

@@ -1,17 +1,21 @@
 import logging
+import os
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 from haymow import StoreError
 from haymow.threads import Threads
 from haymow.threads._thread import read_state, write_state
-from support.postgres import PASSWORD, Relay
+from support.instances import eventually
+from support.postgres import PASSWORD, PgBouncer, Relay, find_pgbouncer
 from support.processes import batch
+from support.stores import restore
+from support.timing import SOON
 
 psycopg = pytest.importorskip("psycopg")
 
@@ -90,7 +94,7 @@ def test_a_server_that_stays_away_gives_an_error_until_it_returns(server, url, c
                 thread.extend(batch("lost"))
         finally:
             server.start()
-        store._wait = 60
+        store._wait.seconds = 60
         thread.extend(batch("after"))
         assert thread.messages() == batch("before") + batch("after")
     assert PASSWORD not in str(raised.value) + caplog.text
@@ -157,6 +161,79 @@ def test_busy_callers_share_ten_connections_and_close_ends_them(url):
     assert all(connection.closed for connection in used)
 
 
+def test_the_url_sets_the_pools_size_and_idle_connections_are_given_back(url, admin):
+    def connections():
+        query = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pooled'"
+        return admin.execute(query).fetchone()[0]
+
+    options = "?pool_size=3&application_name=pooled&pool_idle_timeout=1"
+    with closing(PostgresStore(url + options)) as store, Threads(store) as threads:
+        with ExitStack() as borrowed:
+            for _ in range(3):
+                borrowed.enter_context(store._pool().connection(30))
+            with pytest.raises(psycopg.OperationalError, match=r"all 3 connections.*pool_size"):
+                borrowed.enter_context(store._pool().connection(0))
+        eventually(lambda: connections() == 1)
+        threads.create()
+    eventually(lambda: connections() == 0)
+
+
+@pytest.mark.parametrize("option", ["pool_size=0", "pool_size=many", "pool_idle_timeout"])
+def test_a_wrong_pool_option_is_named(url, option):
+    with pytest.raises(StoreError, match=f"{option.split('=')[0]} must be a whole number"):
+        Threads(f"{url}?{option}")
+
+
+def test_everything_works_behind_pgbouncer_in_transaction_mode(server, database, url):
+    if not (program := find_pgbouncer()):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs pgbouncer")
+    restore(url)
+
+    def work(worker):
+        with Threads(server.url(database, port=pooler.port)) as threads:
+            thread = threads.open("a", create=True)
+            for n in range(10):
+                with thread.lock(wait=100):
+                    thread.extend(batch(f"{worker}.{n}"), if_revision=thread.revision)
+            thread.fork(str(worker)).pop()
+
+    with closing(PgBouncer(program, server)) as pooler:
+        with ThreadPoolExecutor(3) as workers:
+            list(workers.map(work, range(3)))
+        with Threads(server.url(database, port=pooler.port)) as threads:
+            assert len(threads.open("a").messages()) == 90
+            assert threads.purge(scope="") == 4
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_everything_can_be_removed_in_a_database_that_publishes_all_tables(url, admin, is_old):
+    if is_old:
+        restore(url)
+    admin.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    with Threads(url) as threads:
+        thread = threads.open("a", create=True)
+        with thread.lock():
+            thread.extend(batch("a"))
+            write_state(thread, 1, if_version=0)
+            thread.pop()
+        threads.delete("a")
+        assert list(threads.list()) == []
+
+
+def test_writers_who_wait_for_a_locked_thread_leave_connections_for_the_others(url, admin):
+    with closing(PostgresStore(url + "?pool_size=2", wait=60)) as store, Threads(store) as threads:
+        locked, free = threads.open("a", create=True), threads.open("b", create=True)
+        with ThreadPoolExecutor(2) as pool, admin.transaction():
+            admin.execute("SELECT FROM haymow_threads WHERE id = 'a' FOR UPDATE")
+            waiting = [pool.submit(locked.clear) for _ in range(2)]
+            blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+            eventually(lambda: admin.execute(blocked).fetchone() == (2,))
+            began = time.monotonic()
+            free.clear()
+            assert time.monotonic() - began < SOON
+        assert len({write.result() for write in waiting}) == 2
+
+
 def test_receipts_do_not_pile_up(url, admin):
     with Threads(url) as threads:
         thread = threads.create()
@@ -186,7 +263,7 @@ def test_a_locked_table_gives_an_error_and_not_an_endless_wait(url, admin):
         threads.open("a", create=True).extend(batch("a"))
         thread = threads.open("a")
         thread.messages()
-        store._lock_timeout = "SET LOCAL lock_timeout = 50;"
+        store._wait.seconds = 0.05
         # Were there no limit, the wait would end here, and the call succeed.
         admin.execute("SET idle_in_transaction_session_timeout = '10s'")
         with admin.transaction():
@@ -201,6 +278,7 @@ def test_a_locked_table_gives_an_error_and_not_an_endless_wait(url, admin):
             ):
                 with pytest.raises(StoreError, match="is locked"):
                     call()
+        store._wait.seconds = 60
         assert thread.messages() == batch("a")
         # A pooler may hand the connection to another program, so no setting may outlive a call.
         with store._pool().connection(1) as connection:

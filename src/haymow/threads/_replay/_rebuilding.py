@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from haymow._terminal import size_text
 from haymow.errors import ContextError, HaymowError, LimitError, MessageError, TrapError
-from haymow.host import Component, HostExhaustedError, live_context_of
+from haymow.host import Component, live_context_of
 from haymow.messages import Message
 from haymow.threads._journal import EncodedMessages, Journal, Page
 
@@ -63,8 +63,6 @@ class Follower:
     def read(self, journal: Journal) -> list[Message]:
         try:
             return self.context.messages()
-        except HostExhaustedError:
-            raise
         except TrapError as error:
             raise self._unreadable(error, journal) from None
 

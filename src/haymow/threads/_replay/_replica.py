@@ -4,12 +4,12 @@ import logging
 from contextlib import suppress
 
 from haymow.errors import ConflictError, ContextError, LimitError, MessageError, TrapError
-from haymow.host import Component
+from haymow.host import Component, stage_of
 from haymow.messages import Message
 from haymow.threads._format import Header
 from haymow.threads._journal import EncodedMessages, Journal, Page
 from haymow.threads._replay._rebuilding import E, Follower, next_page, open_with, replay, reworded
-from haymow.threads._replay._sizes import Growth, stages_in
+from haymow.threads._replay._sizes import Growth
 from haymow.threads._stores import Change
 
 _log = logging.getLogger("haymow.threads")
@@ -39,7 +39,7 @@ class Replica:
 
     def __init__(self, component: Component) -> None:
         self._component = component
-        self.stages = stages_in(component)
+        self.stages = len(stage_of(component).stack)
         # None while there is no instance, and while it holds what the journal may not: a push that
         # is not stored yet, or half a page. So an interrupt can never leave a wrong one here.
         self._follower: Follower | None = None

@@ -22,7 +22,8 @@ from haymow.threads._stores import queueing
 class Key(NamedTuple):
     scope: str
     id: str
-    stack: Hashable
+    stack: str
+    """Its identity, so that a component which is loaded again finds its instance."""
     caller: Hashable
     """Set for a `CallbackStore`, which may show each caller other messages under one id."""
 

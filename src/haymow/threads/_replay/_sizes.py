@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
-from haymow.host import Component, stage_of
 from haymow.messages import Message, Text
 
 _STAGE = 2 << 20  # A Python guest that has been called a few times.
@@ -20,13 +19,6 @@ _SWOLLEN_RATIO = 4
 
 _DESCRIPTORS_PER_STAGE = 2
 _DESCRIPTORS_IF_UNKNOWN = 8192
-
-
-def stages_in(component: Component) -> int:
-    stage, count = stage_of(component), 1
-    while stage.inner is not None:
-        stage, count = stage.inner, count + 1
-    return count
 
 
 def most_stages() -> int:

@@ -26,7 +26,9 @@ class SqlCheckpoints(SqlStore):
             )
         )
         match found:
-            case [(int(position), str(checksum), bytes(data), *head)]:
+            case [(int(position), checksum, data, *head)]:
+                # SQLite lets any column hold any type. The checksum then fails.
+                data = data if isinstance(data, bytes) else b""
                 return self._checked(scope, id, head).snapshot(), Checkpoint(
                     stack=stack, length=position + 1, checksum=checksum, data=data
                 )

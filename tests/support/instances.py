@@ -1,0 +1,30 @@
+"""Watching what a thread does with its instances."""
+
+import time
+
+import haymow
+from haymow import Limits, Message
+
+
+def said(*texts):
+    return [Message.user(text) for text in texts]
+
+
+def load(binary, **limits):
+    """The component, with a list `made` of the contexts that it has made."""
+    component = haymow.load(binary, limits=Limits(**{"memory": 32 << 20, **limits}))
+    component.made, make = [], component.context
+    component.context = lambda: component.made.append(make()) or component.made[-1]
+    return component
+
+
+def alive(component):
+    return sum(not context.closed for context in component.made)
+
+
+def eventually(condition):
+    """Wait for what a background thread or another process will do."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)

@@ -5,7 +5,7 @@ import contextvars
 import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
@@ -17,9 +17,9 @@ _MOST_WORKERS = 4096
 
 
 @functools.cache
-def _executor(_process: int) -> ThreadPoolExecutor:
+def _executor(_process: int) -> futures.Executor:
     """One for each process, since its threads do not survive a fork."""
-    return ThreadPoolExecutor(_MOST_WORKERS, thread_name_prefix="haymow-worker")
+    return futures.ThreadPoolExecutor(_MOST_WORKERS, thread_name_prefix="haymow-worker")
 
 
 async def offload(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:

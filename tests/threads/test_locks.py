@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from haymow import BusyError, StoreError, ThreadNotFoundError, Threads
+from haymow import BusyError, ClosedError, StoreError, ThreadNotFoundError, Threads
 from haymow.threads import _locks, aacquire_lock, acquire_lock, bound_to, write_state
 from support import guests
 from support.instances import eventually, said
@@ -223,6 +223,15 @@ def test_closing_frees_it(location, rivals):
     with threads.open("a").lock():
         threads.close()
         assert is_free(rivals[1])
+
+
+def test_closing_ends_a_wait(threads):
+    thread = threads.create()
+    with ThreadPoolExecutor(1) as pool, thread.lock():
+        waiter = pool.submit(acquire_lock, thread, 60)
+        eventually(lambda: len(threads._locks._own()._claims) == 2)
+        threads.close()
+        assert isinstance(waiter.exception(SOON), ClosedError)
 
 
 def test_a_thread_that_is_deleted_under_its_lock_stays_deleted(rivals, location):

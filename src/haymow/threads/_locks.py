@@ -18,7 +18,7 @@ from contextvars import ContextVar
 from uuid import uuid4
 
 from haymow._offload import offload
-from haymow.errors import BusyError, StoreError
+from haymow.errors import BusyError, ClosedError, StoreError
 from haymow.threads._background import Periodic
 from haymow.threads._journal import Journal
 from haymow.threads._queues import Queues
@@ -44,6 +44,7 @@ class _Claim:
     ) -> None:
         self.locks, self.journal, self.outer = locks, journal, outer
         self.lease: str | None = outer.lease if outer else None
+        self._shares_lease = self.lease is not None
         self.is_released = False
         self.nested = 0
         self._wait = wait
@@ -56,7 +57,9 @@ class _Claim:
 
     def try_lease(self, *, shared_only: bool) -> bool:
         """Ask the store once. Without `shared_only`, one that has no locks is no obstacle."""
-        if self.outer and (self.lease or not shared_only):
+        if self.is_released:
+            raise ClosedError("These threads were closed while this run waited for a lock.")
+        if self._shares_lease or (self.outer and not shared_only):
             return True
         is_new, self.lease = self.lease is None, self.lease or uuid4().hex
         try:
@@ -84,9 +87,9 @@ class _Claim:
 
     def end(self) -> None:
         try:
-            if self.lease and not self.outer:
+            if self.lease and not self._shares_lease:
                 self.journal.release_lock(self.lease)
-        except StoreError as error:
+        except (StoreError, ClosedError) as error:
             # The run's own result, or its own error, matters more.
             _log.warning("The lock of %s is left to expire. %s", self.journal, error)
         finally:

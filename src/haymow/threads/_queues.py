@@ -51,6 +51,8 @@ class Queues:
         with self._lock:
             queue = self._queues[ticket.key]
             queue.remove(ticket)
+            if not ticket.turn.done():
+                ticket.turn.set_result(None)  # Someone may still be waiting with it.
             if not queue:
                 del self._queues[ticket.key]
             elif not queue[0].turn.done():

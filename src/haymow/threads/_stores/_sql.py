@@ -116,7 +116,10 @@ class SqlStore(ABC):
         return self._migrated
 
     def _needs_migration(self) -> str:
-        return f"{self.name} has no table haymow_locks that this process may use. {RUN_MIGRATE}"
+        return (
+            f"{self.name} has no tables haymow_locks and haymow_checkpoints that this process may "
+            f"use. {RUN_MIGRATE} If they exist, grant this role what it has on haymow_threads."
+        )
 
     def _absent(self) -> StoreError:
         return StoreError(f"There is no haymow store at {self.name}. Check the spelling.")

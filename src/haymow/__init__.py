@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from haymow._loading import load
     from haymow.errors import (
+        BusyError,
         ClosedError,
         ConflictError,
         ContextError,
@@ -37,7 +38,15 @@ if TYPE_CHECKING:
         ToolResult,
         Tools,
     )
-    from haymow.threads import CallbackStore, Store, Thread, ThreadInfo, Threads
+    from haymow.threads import (
+        AsyncThread,
+        AsyncThreads,
+        CallbackStore,
+        Store,
+        Thread,
+        ThreadInfo,
+        Threads,
+    )
 else:
     _PACKAGES = ("adapters", "conformance", "formats", "threads", "turns", "workspaces")
     # Where the names of `__all__` come from, lowest layer first.
@@ -59,7 +68,10 @@ else:
 
 
 __all__ = [
+    "AsyncThread",
+    "AsyncThreads",
     "Blob",
+    "BusyError",
     "CallbackStore",
     "ClosedError",
     "Component",

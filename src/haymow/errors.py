@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 __all__ = [
+    "BusyError",
     "ClosedError",
     "ConflictError",
     "ContextError",
@@ -109,3 +110,7 @@ class ThreadNotFoundError(StoreError):
 
 class ConflictError(StoreError):
     """Someone else wrote first. Read again, then retry."""
+
+
+class BusyError(StoreError):
+    """Another run has the thread's lock: it was not free in time, or this holder has lost it."""

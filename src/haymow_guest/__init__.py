@@ -21,6 +21,15 @@ from haymow_guest._parts import (
 from haymow_guest._settings import setting
 from haymow_guest._tokens import estimate_tokens
 
+# isort: split
+# For the host, to run a policy in its own process. Only what `__all__` lists is public.
+from haymow_guest._in_process import InProcess as InProcess
+from haymow_guest._policy import (
+    PolicyError as PolicyError,
+    check_policy as check_policy,
+    find_policy as find_policy,
+)
+
 __all__ = [
     "Blob",
     "Context",

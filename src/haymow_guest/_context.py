@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextvars import ContextVar
 from enum import StrEnum
 from functools import cached_property
 from typing import ClassVar, NoReturn
@@ -55,6 +56,10 @@ class _Everything(Context):
         return list(self._kept)
 
 
+# Set for a filter that runs in the host's process.
+inner_opener: ContextVar[Callable[[], Context]] = ContextVar("inner_opener")
+
+
 class Filter(Context):
     """A policy that stands in front of another, `inner`. What it does not override passes on."""
 
@@ -63,7 +68,7 @@ class Filter(Context):
     @cached_property
     def inner(self) -> Context:
         """The host's choice. With no build it keeps everything, and a test may assign another."""
-        return Filter._open_inner()
+        return inner_opener.get(Filter._open_inner)()
 
     def push(self, message: Message) -> None:
         self.inner.push(message)

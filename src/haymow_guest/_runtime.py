@@ -1,20 +1,25 @@
 """The resources that a built component exports: a policy, dressed as the WIT interface."""
 
+import os
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, TypeVar
 
+from _haymow_wire.build import FORWARDING_VARIABLE
 from haymow_guest._bindings import Case
-from haymow_guest._context import Context, ErrorCode, Rejected
+from haymow_guest._context import Context, ErrorCode, Filter, Rejected
 from haymow_guest._message import Message
 from haymow_guest._values import as_text
 
+_Inner = TypeVar("_Inner", bound=Context)
+
+_PASSING_ON = Filter.messages
 _CODES = list(ErrorCode)
 _new_message = Message.__new__
 _set_value = vars(Message)["_value"].__set__
 
 
-def _wrap(value: Any) -> Message:
+def wrap(value: Any) -> Message:
     message = _new_message(Message)
     _set_value(message, value)
     return message
@@ -59,18 +64,41 @@ class _Refusing(Context):
         raise Rejected(self._reason, self._code)
 
 
+def construct(policy: Callable[[], Context]) -> Context:
+    try:
+        return policy()
+    except Rejected as rejection:
+        return _Refusing(rejection)
+
+
+def view_of(policy: Context) -> list[Message]:
+    view = policy.messages()
+    if view is None or isinstance(view, Message):
+        raise _not_a_message(view, "messages() must return a list of messages")
+    return view if isinstance(view, list) else list(view)
+
+
+def passed_on(policy: Context, kind: type[_Inner]) -> _Inner | None:
+    """A filter's `inner`, if that is the host's own and the filter does nothing to its view."""
+    read: Any = policy.messages
+    if getattr(read, "__func__", None) is not _PASSING_ON:
+        return None
+    inner = read.__self__.inner
+    return inner if type(inner) is kind and "messages" not in vars(inner) else None
+
+
 class ExportedContext(_Resource):
     policy: ClassVar[Callable[[], Context]]
     failure: ClassVar[type[Exception]]  # componentize-py's `Err`: anything else raised is a trap
+    forwarding: ClassVar[Message | None] = None  # asks the host to read the inner context itself
 
     def __init__(self) -> None:
-        try:
-            self._policy = ExportedContext.policy()
-        except Rejected as rejection:
-            self._policy = _Refusing(rejection)
+        if secret := os.environ.pop(FORWARDING_VARIABLE, None):
+            ExportedContext.forwarding = Message.user(secret)
+        self._policy = construct(ExportedContext.policy)
 
     def push(self, value: Any) -> None:
-        message = _new_message(Message)  # `_wrap`, without the cost of a call
+        message = _new_message(Message)  # `wrap`, without the cost of a call
         _set_value(message, value)
         try:
             return self._policy.push(message)
@@ -80,18 +108,18 @@ class ExportedContext(_Resource):
 
     def messages(self) -> list[Any]:
         try:
-            view = self._policy.messages()
-            if view is None or isinstance(view, Message):
-                raise _not_a_message(view, "messages() must return a list of messages")
-            view = view if isinstance(view, list) else list(view)
+            if self.forwarding and (inner := passed_on(self._policy, ImportedContext)):
+                inner.push(self.forwarding)
+                return []
+            view = view_of(self._policy)
         except Rejected as rejection:
             error = ExportedError(rejection)
         else:
-            return _values(view)
+            return values_of(view)
         raise self.failure(error)
 
 
-def _values(view: list[Message]) -> list[Any]:
+def values_of(view: list[Message]) -> list[Any]:
     try:
         return [message._value for message in view]
     except AttributeError:
@@ -110,10 +138,10 @@ class ImportedContext(Context):
         self._context = ImportedContext.resource()
 
     def push(self, message: Message) -> None:
-        self._call(self._context.push, *_values([message]))
+        self._call(self._context.push, *values_of([message]))
 
     def messages(self) -> list[Message]:
-        return list(map(_wrap, self._call(self._context.messages)))
+        return list(map(wrap, self._call(self._context.messages)))
 
     @staticmethod
     def _call(method: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
 from haymow_guest._context import ErrorCode, Rejected
@@ -15,8 +16,9 @@ _TRUTHS = dict.fromkeys(("1", "true", "yes", "on"), True)
 _TRUTHS |= dict.fromkeys(("0", "false", "no", "off"), False)
 _WANTED: dict[object, str] = {int: "a whole number", float: "a number", bool: "true or false"}
 
-# True while a build runs a policy's module-level code, when no setting exists yet.
-building = False
+# Where settings come from, if not from `os.environ`. None while a policy's module-level code runs,
+# when no setting exists yet.
+environment: ContextVar[Mapping[str, str] | None] = ContextVar("environment")
 
 
 @overload
@@ -49,9 +51,9 @@ def setting(
     `parse` is `int`, `float`, `bool` or any function of the text. An empty value counts as unset.
     `help` is a sentence for the component's description, which the build takes from this call.
     """
-    if building:
+    if (variables := environment.get(os.environ)) is None:
         raise RuntimeError(f"{name} is read at build time, before it is set. Read it in __init__")
-    text = os.environ.get(name, "")
+    text = variables.get(name, "")
     if not text:
         if default is _REQUIRED:
             raise Rejected(f"The setting {name} is required. Pass it in env.", ErrorCode.UNKNOWN)

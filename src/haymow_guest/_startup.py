@@ -7,21 +7,20 @@ build as one line of JSON.
 import ast
 import gc
 import importlib
-import inspect
 import json
 import sys
 import traceback
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any, NoReturn
 
 from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
-from haymow_guest import _settings
 from haymow_guest._bindings import Bindings
-from haymow_guest._context import Context, Filter
+from haymow_guest._context import Filter
 from haymow_guest._json_depth import limit_json_depth
 from haymow_guest._message import Message
+from haymow_guest._policy import PolicyError, check_policy, find_policy
 from haymow_guest._runtime import ExportedContext, ImportedContext
+from haymow_guest._settings import environment
 
 # No file can be imported once the component is built, and the standard library loads these late.
 _LOADED_LATE = (
@@ -43,20 +42,20 @@ _LOADED_LATE = (
 
 def start(entry: str, version: str, *, is_filter: bool) -> None:
     """`entry` is `module` or `module:Class`."""
-    _settings.building = True
-    module_name, _, class_name = entry.partition(":")
+    building = environment.set(None)
     try:
-        module = importlib.import_module(module_name)
+        policy = find_policy(importlib.import_module(entry.partition(":")[0]), entry)
+        check_policy(policy)
+    except PolicyError as error:
+        _report(file=error.file, line=error.line, cause=str(error))
     except BaseException as error:
         _report_exception(error)
-    policy = _find_policy(module, class_name)
     if issubclass(policy, Filter) != is_filter:
         _report(other_world=True)
-    _check_policy(policy)
     for name in _LOADED_LATE:
         importlib.import_module(name)
     _import_what_functions_import()
-    _settings.building = False
+    environment.reset(building)
     limit_json_depth()
 
     types = ["types"] if version == "0.0.60" else ["hayride_ai_types", "hayride_mcp_types"]
@@ -89,59 +88,6 @@ def _report_exception(error: BaseException) -> NoReturn:
     in_stdlib = (missing or "").partition(".")[0] in sys.stdlib_module_names
     cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
     _report(file=file, line=line, cause=cause, missing=missing, in_stdlib=in_stdlib)
-
-
-def _report_class(policy: type, cause: str) -> NoReturn:
-    file = sys.modules[policy.__module__].__file__
-    _report(file=file, line=vars(policy).get("__firstlineno__"), cause=cause)
-
-
-def _find_policy(module: ModuleType, name: str) -> type[Context]:
-    found = {
-        key: value
-        for key, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Context) and value not in (Context, Filter)
-    }
-    if name in found:
-        return found[name]
-    own = {kind for kind in found.values() if kind.__module__ == module.__name__}
-    own = own or set(found.values())
-    leaves = [kind for kind in own if own.isdisjoint(kind.__subclasses__())]
-    if len(leaves) == 1 and not name:
-        return leaves[0]
-    if leaves and not name:
-        names = sorted(kind.__name__ for kind in leaves)
-        cause = (
-            f"there are several policies here ({', '.join(names)}). Choose one with "
-            f'entry = "{module.__name__}:{names[0]}" under [tool.haymow] in pyproject.toml'
-        )
-    else:
-        cause = f"there is no class {name + ' ' if name else ''}that extends haymow_guest.Context"
-    _report(file=module.__file__, cause=cause)
-
-
-def _check_policy(policy: type[Context]) -> None:
-    for name, parameters in (
-        ("__init__", "self"),
-        ("push", "self, message"),
-        ("messages", "self"),
-    ):
-        wanted = f"def {name}({parameters})"
-        if name in policy.__abstractmethods__:
-            _report_class(policy, f"{policy.__name__} has no method {name}. Add `{wanted}`")
-        method = getattr(policy, name)
-        if not inspect.isfunction(method):
-            continue
-        try:
-            inspect.signature(method).bind(*parameters.split(","))
-        except TypeError:
-            cause = f"{policy.__name__}.{name} takes the wrong arguments. Write `{wanted}`"
-        else:
-            if not inspect.iscoroutinefunction(method):
-                continue
-            cause = f"{policy.__name__}.{name} cannot be async. Write `{wanted}`"
-        code = method.__code__
-        _report(file=code.co_filename, line=code.co_firstlineno, cause=cause)
 
 
 def _import_what_functions_import() -> None:

@@ -51,3 +51,21 @@ def test_the_javascript_example_is_the_template(command, tmp_path):
     command("new", "javascript", "--lang", "js")
     for name, data in read_tree(tmp_path / "javascript").items():
         assert (ROOT / "examples/javascript" / name).read_bytes() == data, name
+
+
+@pytest.mark.parametrize("arguments", [[], ["b/mine", "a/mine", "--import-mode=importlib"]])
+def test_two_projects_are_tested_in_one_run_each_on_its_own_modules(command, tmp_path, arguments):
+    for name in "ab":
+        folder = tmp_path / name / "mine"
+        command("new", folder)
+        (folder / "rules.py").write_text(f"NAME = {name!r}")
+        with (folder / "policy.py").open("a") as policy:
+            policy.write("from rules import NAME\n")
+        with (folder / "test_policy.py").open("a") as tests:
+            tests.write(
+                "def test_own():\n"
+                "    import policy\n"
+                f"    assert (policy.NAME, policy.Policy) == ({name!r}, Policy)\n"
+            )
+    words = [sys.executable, "-m", "pytest", *arguments]
+    assert "6 passed" in subprocess.run(words, capture_output=True, text=True).stdout

@@ -33,7 +33,9 @@ def test_a_built_in_meets_every_must_and_should(name, profile, left):
 
 
 def test_a_window_is_not_lossless():
-    report = conformance.run("window", env={"MAX_MESSAGES": "4"}, only="history.order")
+    report = conformance.run(
+        "window", profile="lossless", env={"MAX_MESSAGES": "4"}, only="history.order"
+    )
     assert report.would_pass == "subsequence"
 
 

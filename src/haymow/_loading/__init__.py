@@ -4,7 +4,7 @@ from haymow._loading._load import load
 
 # isort: split
 # For haymow's other packages. Only what `__all__` lists is public.
-from haymow._loading._load import assemble as assemble, resolve as resolve
+from haymow._loading._load import Found as Found, assemble as assemble, resolve as resolve
 from haymow._loading._names import (
     name_clash as name_clash,
     split_stack as split_stack,

@@ -2,22 +2,26 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from _haymow_wire.build import FORWARDING_SECTION
 from haymow import host
 from haymow._loading._names import spelling
 from haymow._loading._settings import declared_by, warn_of_unread
 from haymow._loading._sources import Source, Stack, check_digest, read
 from haymow._wasm import Binary
-from haymow._wasm.description import read_description
+from haymow._wasm.description import custom_section, read_description
 from haymow.errors import LoadError
 from haymow.host import Component, Grants, Limits, Mounts, Stage, grant, stage_of
+
+if TYPE_CHECKING:
+    from haymow._loading._policies import Policy
 
 
 class Found(NamedTuple):
     """An item of a stack, read but not compiled."""
 
-    code: Binary | Stage
+    code: "Binary | Policy | Stage"
     spelling: str
 
 
@@ -29,6 +33,7 @@ def load(
     limits: Limits | None = None,
     sha256: str | Sequence[str | None] | None = None,
     inner: Stack | None = None,
+    sandbox: bool = True,
 ) -> Component:
     """Compile a component, or take it from the cache. None of its code runs yet.
 
@@ -45,15 +50,27 @@ def load(
             item, or None for an item that is not pinned.
         inner: For a filter, the component or stack behind it. A source gets `limits`, but neither
             `env` nor `mounts`.
+        sandbox: False runs Python source in this process, with all its rights and no limits: a
+            policy's class, a project's folder or a built-in. Its modules are imported at once.
     """
     grants = grant(env, mounts, limits)
-    found = resolve(source, sha256)
+    found = resolve(source, sha256, grants, sandbox=sandbox)
     if inner is not None and not isinstance(inner, Component):
-        inner = load(inner, limits=limits)
+        inner = load(inner, limits=limits, sandbox=sandbox)
     return Component(assemble(found, grants, stage_of(inner) if inner else None))
 
 
-def resolve(stack: Stack, sha256: str | Sequence[str | None] | None) -> list[Found]:
+def resolve(
+    stack: Stack, sha256: str | Sequence[str | None] | None, grants: Grants, *, sandbox: bool
+) -> list[Found]:
+    if not isinstance(sandbox, bool):  # A None or a "" from some configuration must not lift it.
+        raise LoadError(f"sandbox must be True or False, not {sandbox!r}.")
+    needs = {"mounts": grants.mounts, "limits": grants.limits != Limits(), "sha256": sha256}
+    if not sandbox and (needed := [name for name in needs if needs[name]]):
+        raise LoadError(
+            f"Without the sandbox, {' and '.join(needed)} cannot be applied: the policy's source"
+            " runs with all the rights of this process. Leave that out, or keep the sandbox."
+        )
     items: list[Any] = list(stack) if isinstance(stack, list | tuple) else [stack]
     if not items:
         raise LoadError('The stack is empty. List its components, as in ["redact", "window"].')
@@ -65,14 +82,18 @@ def resolve(stack: Stack, sha256: str | Sequence[str | None] | None) -> list[Fou
             f"sha256 needs one digest for each component, in order: {len(items)}, not"
             f" {len(digests)}."
         )
-    return list(map(_find, items, digests))
+    return [_find(item, digest, sandbox) for item, digest in zip(items, digests, strict=True)]
 
 
-def _find(item: Source | Component, digest: str | None) -> Found:
+def _find(item: Source | Component, digest: str | None, sandbox: bool) -> Found:
     if isinstance(item, Component):
         if digest is not None:
             raise LoadError(f"{item.name} is loaded already. Give sha256 where it is loaded.")
         return Found(stage_of(item), stage_of(item).spelling)
+    if not sandbox:
+        from haymow._loading._policies import read_policy
+
+        return Found(read_policy(item), spelling(item))
     binary = read(item)
     if digest is not None:
         check_digest(binary.name, binary.data, digest)
@@ -99,8 +120,15 @@ def _stage(item: Found, grants: Grants, inner: Stage | None, *, is_alone: bool) 
         env = grants.env if is_alone else declared_by(code.description, grants.env)
         kept = dataclasses.replace(code.grants, env=env | code.grants.env)
         return dataclasses.replace(code, grants=kept)
-    program = host.program_for(code.data, code.sha256, code.name)
-    description = read_description(code.data, code.name)
-    if not is_alone:
-        grants = dataclasses.replace(grants, env=declared_by(description, grants.env))
-    return Stage(program, code.name, grants, inner, description, item.spelling)
+    if isinstance(code, Binary):
+        program = host.program_for(code.data, code.sha256, code.name)
+        description = read_description(code.data, code.name)
+        can_forward = bool(inner) and custom_section(code.data, FORWARDING_SECTION) is not None
+        stage = Stage(program, code.name, grants, inner, description, item.spelling, can_forward)
+    else:
+        stage = Stage(code.program, code.name, grants, inner, code.description, item.spelling)
+        is_alone |= code.is_class  # It has no manifest to declare what its source does not show.
+    if is_alone:
+        return stage
+    declared = dataclasses.replace(grants, env=declared_by(stage.description, grants.env))
+    return dataclasses.replace(stage, grants=declared)

@@ -30,7 +30,7 @@ def name_clash(source: str) -> str | None:
 def spelling(source: object) -> str:
     """A word for the command line that means this source."""
     if not isinstance(source, str | os.PathLike):
-        return "COMPONENT.wasm"
+        return "PROJECT" if isinstance(source, type) else "COMPONENT.wasm"
     text = os.fsdecode(source)
     is_misread = text.removeprefix(_PREFIX) in BUILT_INS and not isinstance(source, str)
     return f"./{text}" if is_misread or text.startswith("-") else text

@@ -3,6 +3,7 @@
 The package's build hook uses it too, so it imports only what `[build-system]` requires.
 """
 
+from haymow.authoring._describing import describe
 from haymow.authoring._manifest import read_manifest
 from haymow.authoring._project import Project, build_folder
 from haymow.authoring._registry import (
@@ -13,17 +14,22 @@ from haymow.authoring._registry import (
     registry_folder,
 )
 from haymow.authoring._scaffold import create_project
+from haymow.authoring._source import PythonSource, find_settings, settings_in
 from haymow.authoring._wit import NEWEST
 
 __all__ = [
     "NEWEST",
     "Project",
+    "PythonSource",
     "build_folder",
     "create_project",
+    "describe",
     "find_registered",
+    "find_settings",
     "parse_package",
     "read_manifest",
     "register_package",
     "registered",
     "registry_folder",
+    "settings_in",
 ]

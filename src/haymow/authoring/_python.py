@@ -10,15 +10,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import _haymow_wire
-import haymow_guest
-from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
+from _haymow_wire.build import DEPENDENCIES, FORWARDING_SECTION, OWN, REPORT
+from haymow._wasm import encode_name, encode_section
 from haymow.authoring import _patches
 from haymow.authoring._dependencies import dependency_files
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
-from haymow.authoring._source import PythonSource, find_settings, first_mistake
-from haymow.authoring._trees import read_tree, write_tree
+from haymow.authoring._source import PythonSource, find_settings, first_mistake, sdk_files
+from haymow.authoring._trees import write_tree
 from haymow.authoring._wit import wit_files
 from haymow.errors import LoadError
 
@@ -46,8 +45,7 @@ class PythonBuild:
         self._looks_like_filter = bool(re.search(rb"class .*\(.*\bFilter\b", entry))
         trees = {
             "wit": wit_files(manifest.interface),
-            "sdk/haymow_guest": read_tree(Path(haymow_guest.__file__).parent, "*.py"),
-            "sdk/_haymow_wire": read_tree(Path(_haymow_wire.__file__).parent, "*.py"),
+            "sdk": sdk_files(),
             "own": source.files,
             "dependencies": self._dependencies,
         }
@@ -73,7 +71,8 @@ class PythonBuild:
                 report = self._componentize(stage, is_filter=not self._looks_like_filter)
             if report:
                 raise LoadError(self._explain(report))
-            return _patches.patch((stage / "out.wasm").read_bytes())
+            binary = _patches.patch((stage / "out.wasm").read_bytes())
+        return binary + encode_section(0, encode_name(FORWARDING_SECTION))
 
     def _componentize(self, stage: Path, *, is_filter: bool) -> dict[str, Any] | None:
         entry, version = self._manifest.entry, self._manifest.interface

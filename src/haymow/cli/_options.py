@@ -25,12 +25,14 @@ class Settings:
     sha256: str | None
     inner: tuple[str, ...] | None
     inner_env: dict[str, str]
+    sandbox: bool = True
 
     def keywords(self) -> dict[str, Any]:
         """The arguments for `load`, with the inner component loaded."""
         inner = None
         if self.inner:
-            inner = load(stack_named(*self.inner), env=self.inner_env, limits=self.limits)
+            stack = stack_named(*self.inner)
+            inner = load(stack, env=self.inner_env, limits=self.limits, sandbox=self.sandbox)
         digests = None if self.sha256 is None else self.sha256.split(",")
         return {
             "env": self.env,
@@ -38,6 +40,7 @@ class Settings:
             "limits": self.limits,
             "sha256": digests,
             "inner": inner,
+            "sandbox": self.sandbox,
         }
 
     def load(self, source: str) -> Component:
@@ -115,6 +118,11 @@ _OPTIONS = [
         help="Refuse a component with another digest. For a stack: HEX,HEX.",
     ),
     click.option(
+        "--no-sandbox",
+        is_flag=True,
+        help="Run Python source that you trust in this process: no build, and no limits.",
+    ),
+    click.option(
         "--timeout",
         type=float,
         default=_DEFAULTS.timeout,
@@ -155,7 +163,8 @@ def component_options(command: Callable[..., None]) -> Callable[..., None]:
         chosen = {n: values.pop(n) for n in ("env", "mounts", "sha256", "inner", "inner_env")}
         if chosen["inner_env"] and not chosen["inner"]:
             raise click.UsageError("--inner-env needs --inner.")
-        command(settings=Settings(limits=limits, **chosen), **values)
+        settings = Settings(limits=limits, sandbox=not values.pop("no_sandbox"), **chosen)
+        command(settings=settings, **values)
 
     for option in reversed(_OPTIONS):
         option(collect)

@@ -33,8 +33,9 @@ class Plugin:
             env[name] = value
         self._sources = list(dict.fromkeys(config.getoption("haymow_component")))
         inner = _names(config.getoption("haymow_inner") or [])
+        sandbox = not config.getoption("haymow_no_sandbox")
         self._named = _names(self._sources) + inner
-        self._options = {"env": env, "inner": inner or None} | {
+        self._options = {"env": env, "inner": inner or None, "sandbox": sandbox} | {
             name: config.getoption(f"haymow_{name}") for name in ("profile", "strict", "seed")
         }
 

@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import partial
 
-from haymow._loading import Stack, assemble, load, resolve
+from haymow._loading import Found, Stack, assemble, load, resolve
 from haymow._terminal import printable
 from haymow._wasm import Binary
-from haymow.conformance._checks import CHECKS, PROCEDURES
+from haymow.conformance._checks import CHECKS, NEED_SANDBOX, PROCEDURES
 from haymow.conformance._checks.interface import LinkFailure, link
 from haymow.conformance._contract import (
     BreachError,
@@ -26,7 +26,7 @@ from haymow.conformance._profiles import looser_than
 from haymow.conformance._reduction import reduced
 from haymow.conformance._reporting import Report, Result, command
 from haymow.conformance._trial import CheckRun
-from haymow.host import Component, Limits, Mounts, Stage, grant, stage_of
+from haymow.host import Component, Limits, Mounts, Program, Stage, grant, stage_of
 
 _PERFORM = {procedure.check: procedure.perform for procedure in PROCEDURES}
 _DEFAULT_INNER = "in-memory"
@@ -44,6 +44,7 @@ def run(
     limits: Limits | None = None,
     sha256: str | Sequence[str | None] | None = None,
     inner: Stack | None = None,
+    sandbox: bool = True,
 ) -> Report:
     """Hold a component to the contract. A component that breaks it gives a report, not an error.
 
@@ -55,6 +56,7 @@ def run(
         strict: Whether a failed SHOULD makes the report fail.
         seed: Decides the random checks' input.
         inner: The component behind a filter. By default "in-memory".
+        sandbox: False runs Python source in this process, and skips the checks that need a build.
 
     Raises:
         LoadError: The source is missing, does not build, or is no component at all.
@@ -71,6 +73,7 @@ def run(
         limits=limits,
         sha256=sha256,
         inner=inner,
+        sandbox=sandbox,
     )
     return suite.report(map(suite.perform, suite.plan(chosen)))
 
@@ -106,22 +109,24 @@ class Suite:
         limits: Limits | None = None,
         sha256: str | Sequence[str | None] | None = None,
         inner: Stack | None = None,
+        sandbox: bool = True,
     ) -> None:
         chosen = _profile(profile) if profile else None
         self.strict, self.seed = strict, seed
         grants = grant(env, mounts, limits)
-        found = resolve(source, sha256)
+        found = resolve(source, sha256, grants, sandbox=sandbox)
         self.name, self._sha256 = found[0].code.name, found[0].code.sha256
         links = [link(item.code) if isinstance(item.code, Binary) else None for item in found]
         failure = next((linked for linked in links if isinstance(linked, LinkFailure)), None)
-        if inner is None and not failure and getattr(links[-1], "inner_version", None):
+        if inner is None and not failure and _needs_inner(found[-1], links[-1]):
             inner = _DEFAULT_INNER
         if inner is not None and not isinstance(inner, Component):
-            inner = load(inner, limits=limits)
+            inner = load(inner, limits=limits, sandbox=sandbox)
         behind = stage_of(inner) if inner else None
         self._subject: Stage | LinkFailure = failure or assemble(found, grants, behind)
         self._command = partial(command, [item.spelling for item in found], grants, behind)
         stages = self._subject.stack if isinstance(self._subject, Stage) else []
+        self._is_sandboxed = all(stage.is_sandboxed for stage in stages[:1])
         self.profile = chosen or _claimed_by(stages)
         self._inner = ", ".join(stage.name for stage in stages[1:]) or None
 
@@ -141,6 +146,7 @@ class Suite:
             profile=self.profile,
             strict=self.strict,
             seed=self.seed,
+            sandbox=self._is_sandboxed,
             results=tuple(results),
         )
 
@@ -148,7 +154,7 @@ class Suite:
         began = time.perf_counter()
         result = self._attempt(check, self.profile)
         flags = ["--only", check.id, "--profile", self.profile, "--seed", str(self.seed)]
-        flags += ["--strict"] * self.strict
+        flags += ["--strict"] * self.strict + ["--no-sandbox"] * (not self._is_sandboxed)
         return dataclasses.replace(
             result,
             command=self._command(*flags),
@@ -158,6 +164,8 @@ class Suite:
     def _attempt(self, check: Check, profile: Profile) -> Result:
         if isinstance(self._subject, LinkFailure):
             return _unlinked(check, self._subject)
+        if check in NEED_SANDBOX and not self._subject.is_sandboxed:
+            return Result(check=check, outcome=Outcome.SKIPPED, message="It needs the sandbox.")
         if check not in _PERFORM:  # One of the interface's, which linking has passed.
             return Result(check=check, outcome=Outcome.PASSED)
         try:
@@ -201,6 +209,12 @@ class Suite:
         looser = looser_than(profile)[0]
         result = self._attempt(check, looser)
         return result.would_pass if result.outcome in (Outcome.FAILED, Outcome.ERROR) else looser
+
+
+def _needs_inner(last: Found, linked: Program | LinkFailure | None) -> bool:
+    if isinstance(last.code, Binary | Stage):
+        return isinstance(linked, Program) and bool(linked.inner_version)
+    return bool(last.code.program.inner_version)
 
 
 def _unlinked(check: Check, failure: LinkFailure) -> Result:

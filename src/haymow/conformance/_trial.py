@@ -25,7 +25,7 @@ from haymow.conformance._notation import counted, show
 from haymow.conformance._profiles import judge
 from haymow.conformance._samples import Samples
 from haymow.errors import ContextError, LimitError, MessageError, TrapError
-from haymow.host import ComponentInstance, HostExhaustedError, Mount, Stage
+from haymow.host import HostExhaustedError, Instance, Mount, Stage
 
 # A check may take this many times the limit on one call, and this many seconds whatever that is.
 _TIMEOUTS_PER_CHECK, _LEAST_SECONDS = 12, 120.0
@@ -122,7 +122,7 @@ def _unbatched(call: RecordedCall) -> list[RecordedCall]:
 
 
 class Trial:
-    def __init__(self, run: CheckRun, instance: ComponentInstance) -> None:
+    def __init__(self, run: CheckRun, instance: Instance) -> None:
         self._run = run
         self._instance = instance
         self._message = run.samples.type

@@ -1,31 +1,44 @@
 """Runs components. This is the only package that imports wasmtime."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from haymow.host._budget import MemoryBudget
 from haymow.host._buffers import strings_in
-from haymow.host._cache import cache_entries, cache_folder, why_untrusted
 from haymow.host._component import Component, stage_of
 from haymow.host._context import Context, live_context_of
 from haymow.host._grants import Grants, Limits, Mount, Mounts, grant
-from haymow.host._runtime import (
-    ComponentInstance,
-    Inspection,
-    LiveContext,
-    MissingImportError,
-    Program,
-    Stage,
-    TypeMismatchError,
-    examine,
-    program_for,
-)
-from haymow.host._sandbox import HostExhaustedError
+from haymow.host._runtime import InProcessProgram, Instance, LiveContext, Stage
+
+if TYPE_CHECKING:
+    from haymow.host._cache import cache_entries, cache_folder, why_untrusted
+    from haymow.host._runtime import (
+        Inspection,
+        MissingImportError,
+        Program,
+        TypeMismatchError,
+        examine,
+        program_for,
+    )
+    from haymow.host._sandbox import HostExhaustedError
+else:
+
+    def __getattr__(name):
+        # These names need wasmtime, which a policy with no sandbox should not wait for.
+        for module in ("_runtime", "_cache", "_sandbox") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "Component",
-    "ComponentInstance",
     "Context",
     "Grants",
     "HostExhaustedError",
+    "InProcessProgram",
     "Inspection",
+    "Instance",
     "Limits",
     "LiveContext",
     "MemoryBudget",

@@ -37,7 +37,7 @@ class Component:
         return self._stage.description
 
     def context(self) -> Context:
-        """Start a new, empty context in a sandbox of its own."""
+        """Start a new, empty context in an instance of its own."""
         return Context(self._stage.open())
 
     def __repr__(self) -> str:

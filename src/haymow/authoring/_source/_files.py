@@ -1,13 +1,18 @@
 """A Python project's own files."""
 
 import ast
+import hashlib
 import sys
 import warnings
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+import _haymow_wire
+import haymow_guest
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._sources import own_sources
+from haymow.authoring._trees import read_tree
 from haymow.errors import LoadError
 
 # What a component can import without declaring it. Its Python may be newer than the builder's.
@@ -29,10 +34,30 @@ class PythonSource:
         except OSError as error:
             raise LoadError(f"{error.filename} cannot be read: {error.strerror}.") from None
 
+    @property
+    def own_names(self) -> set[str]:
+        """The top-level names that are imported from these files."""
+        return top_level_names(name for name in self.files if name.endswith(".py")) - SUPPLIED
+
+    def digest(self, *facts: str) -> str:
+        """Of these files, the SDK that they run on, and `facts`."""
+        digest = hashlib.sha256(repr(facts).encode())
+        for name, data in (*sorted(self.files.items()), *sdk_files().items()):
+            digest.update(f"{name!a} {len(data)}\n".encode() + data)
+        return digest.hexdigest()
+
     @cached_property
     def trees(self) -> dict[str, ast.Module | Exception]:
         """Each Python file, parsed, or why it cannot be."""
         return {name: parse(data) for name, data in self.files.items() if name.endswith(".py")}
+
+
+def sdk_files() -> dict[str, bytes]:
+    return {
+        f"{package.__name__}/{name}": data
+        for package in (haymow_guest, _haymow_wire)
+        for name, data in read_tree(Path(package.__path__[0]), "*.py").items()
+    }
 
 
 def parse(source: bytes | str) -> ast.Module | Exception:
@@ -43,7 +68,7 @@ def parse(source: bytes | str) -> ast.Module | Exception:
             return error
 
 
-def top_level_names(files: dict[str, bytes]) -> set[str]:
+def top_level_names(files: Iterable[str]) -> set[str]:
     """The modules and packages that these files make importable."""
     return {name.partition("/")[0].partition(".")[0] for name in files}
 

@@ -18,7 +18,12 @@ _NEWER_STATEMENT = re.compile(
     r"|^\s*except\b\*?[^:(\n]*,",
     re.MULTILINE,
 )
-_F_STRING = re.compile(r"""\b([fF][rR]?|[rR][fF])["']""")
+_NEWER_F_STRING = re.compile(
+    r"""(?<![\w"'])(?:[fF][rR]?|[rR][fF])(?>("{3}|'{3}|"|'))
+    # The old rules: no field holds the string's own quote, a backslash, a comment or a line break.
+    (?!(?: \\[^{] | \{\{ | \{(?:(?!\1)[^{}\\#\n])*\} | (?!\1)[^{] )*+ \1)""",
+    re.VERBOSE,
+)
 
 
 class Mistake(NamedTuple):
@@ -61,13 +66,7 @@ def _may_be_newer(error: SyntaxError, data: bytes) -> bool:
     text = data.decode(errors="replace")
     first = error.lineno or 1
     lines = text.split("\n")[first - 1 : max(error.end_lineno or 0, first)]
-    return bool(
-        "f-string" in error.msg
-        or _NEWER_STATEMENT.search("\n".join(lines))
-        or _F_STRING.search("\n".join(lines))
-        # An f-string that holds its own quotes ends early, and the error may show anywhere after.
-        or re.search(r"""\b[fF][rR]?("{3}|'{3})(?:(?!\1).)*\{[^{}]*?\1""", text, re.DOTALL)
-    )
+    return bool(_NEWER_STATEMENT.search("\n".join(lines)) or _NEWER_F_STRING.search(text))
 
 
 def _files_of(module: str, source: PythonSource) -> Iterator[str]:

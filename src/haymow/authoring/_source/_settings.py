@@ -12,7 +12,7 @@ from typing import Any
 
 from haymow._wasm.description import TYPES, Setting, is_default
 from haymow.authoring._describing import FoundSettings
-from haymow.authoring._source._files import SUPPLIED, PythonSource, top_level_names
+from haymow.authoring._source._files import SUPPLIED, PythonSource, parse, top_level_names
 
 _ENVIRONMENT = {"environ", "environb", "getenv", "getenvb", "expandvars"}
 _DYNAMIC = {"eval", "exec", "__import__", "import_module"}
@@ -22,7 +22,7 @@ _MAY_READ = re.compile(rb"\b(environb?|getenvb?|expandvars|haymow_guest)\b")
 def find_settings(source: PythonSource, dependencies: dict[str, bytes]) -> FoundSettings:
     trees = [tree for tree in source.trees.values() if isinstance(tree, ast.Module)]
     importable = SUPPLIED | top_level_names(source.files) | top_level_names(dependencies)
-    found = settings_in(trees)
+    found = _scan(trees)
     return found._replace(
         is_complete=found.is_complete
         and len(trees) == len(source.trees)
@@ -31,7 +31,12 @@ def find_settings(source: PythonSource, dependencies: dict[str, bytes]) -> Found
     )
 
 
-def settings_in(trees: list[ast.Module]) -> FoundSettings:
+def settings_in(sources: list[str]) -> dict[str, Setting]:
+    """Those that these pieces of source name."""
+    return _scan([tree for tree in map(parse, sources) if isinstance(tree, ast.Module)]).settings
+
+
+def _scan(trees: list[ast.Module]) -> FoundSettings:
     # One module may rename the function, and another import it from there.
     aliases = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.alias))
     names = {
@@ -108,10 +113,10 @@ def _setting(call: ast.Call, constants: dict[str, ast.expr]) -> Setting | None:
     name, default, help = literal("name"), literal("default"), literal("help")
     if not isinstance(name, str):
         return None
-    parse = arguments.get("parse")
+    parser = arguments.get("parse")
     return Setting(
         name=name,
-        type=parse.id if isinstance(parse, ast.Name) and parse.id in TYPES else "str",
+        type=parser.id if isinstance(parser, ast.Name) and parser.id in TYPES else "str",
         default=default if is_default(default) else None,
         required="default" not in arguments and None not in arguments,
         help=help if isinstance(help, str) else "",

@@ -42,3 +42,5 @@ PROCEDURES = (
 )
 
 CHECKS = (*interface.CHECKS, *(procedure.check for procedure in PROCEDURES))
+# These need a binary, or a limit on memory.
+NEED_SANDBOX = (*interface.CHECKS, memory.reads.check, memory.dropped.check)

@@ -11,7 +11,7 @@ from haymow._terminal import size_text
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._contract import BreachError, CrashError, UnprovokedError
 from haymow.conformance._trial import CheckRun, Trial, TrialContext
-from haymow.host import Limits, MemoryBudget
+from haymow.host import Limits, MemoryBudget, Program
 
 _MIB = 1 << 20
 _HEADROOMS = (2 * _MIB, 8 * _MIB, 32 * _MIB, 128 * _MIB)
@@ -73,6 +73,7 @@ def dropped(run: CheckRun) -> str | None:
 def _seek_leak(run: CheckRun, work: Work, rounds: int, noun: str, advice: str) -> str | None:
     allowed, usual = run.limits.memory, Limits()
     # The guest gets only a share of a limit.
+    assert isinstance(run.stage.program, Program)
     per_byte = usual.memory / MemoryBudget.of(usual, run.stage.program.memories, 1).each_memory
     need = _least_memory(run, work)
     deaths: list[tuple[int, int, CrashError]] = []

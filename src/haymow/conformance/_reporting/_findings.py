@@ -60,6 +60,7 @@ class Findings:
     profile: Profile
     strict: bool
     seed: int
+    sandbox: bool = True
     results: tuple[Result, ...]
 
     @property

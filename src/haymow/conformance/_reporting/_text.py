@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from textwrap import indent
 
+from haymow.conformance._checks import NEED_SANDBOX
 from haymow.conformance._contract import Outcome, Profile
 from haymow.conformance._reporting._findings import Findings, Result
 
@@ -35,6 +36,7 @@ def report_heading(report: Findings) -> str:
     facts = [
         report.version and f"interface {report.version}",
         report.inner and f"in front of {report.inner}",
+        None if report.sandbox else "no sandbox",
         f"profile {report.profile}",
         f"seed {report.seed}",
     ]
@@ -61,6 +63,12 @@ def report_ending(report: Findings, paint: Paint = _plain) -> Iterator[str]:
     )
     yield ""
     yield paint(f"{tally}.", "pass" if report.ok else "FAIL")
+    unmade = [it.check.id for it in report.results if it.check in NEED_SANDBOX]
+    if unmade and not report.sandbox:
+        yield (
+            f"Without the sandbox it could not check {', '.join(unmade)}, nor that the policy"
+            " builds and keeps to the limits. Test it once with the sandbox."
+        )
     if report.would_pass:
         yield (
             f"It fails the profile {report.profile}, but would pass {report.would_pass}."

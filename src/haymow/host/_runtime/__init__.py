@@ -1,19 +1,35 @@
-"""From a binary to a running component: programs, instances, and stacks of them."""
+"""From a binary or a policy to a running component: programs, instances, and stacks of them."""
 
-from haymow.host._runtime._inspection import Inspection, examine
-from haymow.host._runtime._instance import ComponentInstance
+import importlib
+from typing import TYPE_CHECKING
+
+from haymow.host._runtime._in_process import InProcessProgram
 from haymow.host._runtime._live_context import LiveContext
-from haymow.host._runtime._program import (
-    MissingImportError,
-    Program,
-    TypeMismatchError,
-    program_for,
-)
+from haymow.host._runtime._protocol import Instance
 from haymow.host._runtime._stage import Stage
 
+if TYPE_CHECKING:
+    from haymow.host._runtime._inspection import Inspection, examine
+    from haymow.host._runtime._program import (
+        MissingImportError,
+        Program,
+        TypeMismatchError,
+        program_for,
+    )
+else:
+
+    def __getattr__(name):
+        # These modules import wasmtime, which a policy with no sandbox should not wait for.
+        for module in ("_program", "_inspection") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 __all__ = [
-    "ComponentInstance",
+    "InProcessProgram",
     "Inspection",
+    "Instance",
     "LiveContext",
     "MissingImportError",
     "Program",

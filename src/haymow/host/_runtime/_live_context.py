@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from haymow.errors import HaymowError
 from haymow.host._buffers import to_wit
-from haymow.host._runtime._instance import ComponentInstance
+from haymow.host._runtime._protocol import Instance
 from haymow.messages import Message
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ T = TypeVar("T")
 class LiveContext:
     """What a `Context` and a thread's replica are made of. It is safe to share between threads."""
 
-    def __init__(self, instance: ComponentInstance) -> None:
+    def __init__(self, instance: Instance) -> None:
         # A trap poisons every context in an instance, and only dropping the store gives memory
         # back, so each context gets an instance of its own.
         self._instance = instance

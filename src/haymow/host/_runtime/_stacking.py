@@ -2,7 +2,6 @@
 
 import struct
 from binascii import unhexlify
-from collections.abc import Callable
 from functools import cache
 from itertools import count
 from typing import Any
@@ -11,9 +10,9 @@ from _haymow_wire import WitValue
 from haymow._wasm.wit import ERROR_CODE, List, message_type
 from haymow.errors import ContextError, MessageError, PushError
 from haymow.host._bridge import PROXY_BASE
-from haymow.host._buffers import OverBudgetError, Source, footprint, to_messages, to_wit, writer
-from haymow.host._calls import Convert
-from haymow.host._runtime._instance import ComponentInstance
+from haymow.host._buffers import OverBudgetError, Source, footprint, to_wit, writer
+from haymow.host._runtime._protocol import Start, start_inner, translate
+from haymow.messages import Message
 
 _MOST_ERRORS = 100  # That a filter may hold at once. Each takes the host's memory.
 
@@ -21,15 +20,17 @@ _MOST_ERRORS = 100  # That a filter may hold at once. Each takes the host's memo
 class InnerContexts:
     """All the contexts that one filter constructs. They share an instance, and so its limits."""
 
-    def __init__(
-        self, start: Callable[[Convert], ComponentInstance], version: str, budget: int
-    ) -> None:
-        """`version` is the one that the filter imports, and `budget` what one push may take."""
+    def __init__(self, start: Start, version: str, budget: int, secret: str | None) -> None:
+        """`version` is the one that the filter imports, and `budget` what one push may take.
+
+        A push of `secret` asks for a read to be forwarded: see `_haymow_wire.build`.
+        """
         self._version = version
         self._message = message_type(version)
         self._budget = budget
-        self._instance = instance = start(lambda raws: _translate(raws, their_version, version))
-        their_version = instance.version
+        self._instance = start_inner(start, version)
+        self._forwarding = to_wit(Message.user(secret), version) if secret else None
+        self._forwarded: list[WitValue] | None = None
         self._numbers = count(1)
         self._contexts: dict[int, Any] = {}
         self._errors: dict[int, tuple[str, str]] = {}
@@ -59,13 +60,21 @@ class InnerContexts:
         if footprint(raws[0]) > self._budget:
             raise OverBudgetError
         try:
-            raws = _translate(raws, self._version, self._instance.version)
-            self._instance.push(self._contexts[context], raws)
+            if raws[0] == self._forwarding:
+                self._forwarded = self._instance.read(self._contexts[context])
+            else:
+                raws = translate(raws, self._version, self._instance.version)
+                self._instance.push(self._contexts[context], raws)
         except MessageError as error:
             return self._hold(PushError.code, str(error))
         except ContextError as error:
             return self._hold(error.code, error.data)
         return 0
+
+    def take_forwarded(self) -> list[WitValue] | None:
+        """The view that the filter has just passed on unread, if it has."""
+        view, self._forwarded = self._forwarded, None
+        return view
 
     def messages(self, context: int) -> str:
         buffer = bytearray(12)
@@ -103,9 +112,3 @@ _FORGOTTEN = ("unknown", f"the host keeps only a filter's newest {_MOST_ERRORS} 
 @cache
 def _list_of(version: str) -> List:
     return List(message_type(version))
-
-
-def _translate(raws: list[WitValue], source: str, target: str) -> list[WitValue]:
-    if source == target:
-        return raws
-    return [to_wit(message, target) for message in to_messages(raws, source)]

@@ -1,35 +1,40 @@
-"""A compiled program with its grants, and the stage behind it if it is a filter."""
+"""A program with its grants, and the stage behind it if it is a filter."""
 
 import hashlib
 import json
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
+from _haymow_wire.build import FORWARDING_VARIABLE
 from haymow._wasm.description import Description
 from haymow.errors import LoadError
 from haymow.host._budget import host_budget
 from haymow.host._buffers import to_messages
-from haymow.host._calls import Convert
 from haymow.host._grants import Grants
-from haymow.host._runtime._instance import ComponentInstance
+from haymow.host._runtime._in_process import InProcessInstance, InProcessProgram
 from haymow.host._runtime._live_context import LiveContext
-from haymow.host._runtime._program import MiscountError, Program
+from haymow.host._runtime._protocol import Convert, Instance
 from haymow.host._runtime._stacking import InnerContexts
+
+if TYPE_CHECKING:
+    from haymow.host._runtime._program import Program
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
     """One component of a stack. A `Component` is the public face of the outermost."""
 
-    program: Program
+    program: "Program | InProcessProgram"
     name: str
     grants: Grants
     inner: "Stage | None" = None
     description: Description | None = None
     spelling: str = "COMPONENT.wasm"  # What the command line calls it.
+    can_forward: bool = False  # Whether it may leave a read to the host.
 
     def __post_init__(self) -> None:
         if self.program.inner_version and self.inner is None:
@@ -46,6 +51,10 @@ class Stage:
     @property
     def sha256(self) -> str:
         return self.program.sha256
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return not isinstance(self.program, InProcessProgram)
 
     @property
     def stack(self) -> "list[Stage]":
@@ -77,16 +86,27 @@ class Stage:
         """Start a new, empty context."""
         return LiveContext(self.instantiate(partial(to_messages, version=self.program.version)))
 
-    def instantiate(self, convert: Convert = list) -> ComponentInstance:
+    def instantiate(self, convert: Convert = list) -> Instance:
         """Start an instance with no context yet. By default its reads give WIT values."""
-        began = time.monotonic()
+        if isinstance(self.program, InProcessProgram):
+            inner = self.inner.instantiate if self.inner else None
+            return InProcessInstance(self.program, self.name, self.grants.env, inner, convert)
+        return self._instantiate_in_sandbox(self.program, convert)
+
+    def _instantiate_in_sandbox(self, program: "Program", convert: Convert) -> Instance:
+        # These import wasmtime, which a stack with no sandbox should not wait for.
+        from haymow.host._runtime._instance import ComponentInstance
+        from haymow.host._runtime._program import MiscountError
+
+        began, grants, secret = time.monotonic(), self.grants, None
+        if self.can_forward and program.inner_version == program.version:
+            secret = os.urandom(16).hex()
+            grants = replace(grants, env=grants.env | {FORWARDING_VARIABLE: secret})
         while True:
             inner = None
-            if self.inner is not None and self.program.inner_version:
-                budget = host_budget(self.grants.limits)
-                inner = InnerContexts(self.inner.instantiate, self.program.inner_version, budget)
+            if self.inner is not None and program.inner_version:
+                budget = host_budget(grants.limits)
+                inner = InnerContexts(self.inner.instantiate, program.inner_version, budget, secret)
             with suppress(MiscountError):
                 spent = time.monotonic() - began
-                return ComponentInstance(
-                    self.program, self.name, self.grants, inner, convert, spent
-                )
+                return ComponentInstance(program, self.name, grants, inner, convert, spent)

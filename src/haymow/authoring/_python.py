@@ -13,7 +13,6 @@ from typing import Any
 from _haymow_wire.build import DEPENDENCIES, FORWARDING_SECTION, OWN, REPORT
 from haymow._wasm import encode_name, encode_section
 from haymow.authoring import _patches
-from haymow.authoring._dependencies import dependency_files
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._source import PythonSource, find_settings, first_mistake, sdk_files
@@ -38,6 +37,9 @@ class PythonBuild:
     """Reads everything that goes into the component, and compiles it when asked."""
 
     def __init__(self, manifest: Manifest) -> None:
+        # `packaging` is slow to import, and a policy with no sandbox needs only its manifest.
+        from haymow.authoring._dependencies import dependency_files
+
         self._manifest = manifest
         self._source = source = PythonSource(manifest)
         self._dependencies = dependency_files(manifest)

@@ -14,48 +14,58 @@ from haymow._wasm.description import TYPES, Setting, is_default
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._source._files import SUPPLIED, PythonSource, parse, top_level_names
 
-_ENVIRONMENT = {"environ", "environb", "getenv", "getenvb", "expandvars"}
-_DYNAMIC = {"eval", "exec", "__import__", "import_module"}
+# Names by which code can reach the environment without calling `setting`.
+_OTHER_WAYS = {"environ", "environb", "getenv", "getenvb", "expandvars"}
+_OTHER_WAYS |= {"eval", "exec", "__import__", "import_module"}
+_TELLING = {ast.Name, ast.Attribute, ast.Call, ast.arg, ast.alias, ast.Import, ast.ImportFrom}
 _MAY_READ = re.compile(rb"\b(environb?|getenvb?|expandvars|haymow_guest)\b")
 
 
 def find_settings(source: PythonSource, dependencies: dict[str, bytes]) -> FoundSettings:
-    trees = [tree for tree in source.trees.values() if isinstance(tree, ast.Module)]
+    modules = _nodes_of(source.trees.values())
     importable = SUPPLIED | top_level_names(source.files) | top_level_names(dependencies)
-    found = _scan(trees)
+    found = _scan(modules)
     return found._replace(
         is_complete=found.is_complete
-        and len(trees) == len(source.trees)
-        and all(name in importable for tree in trees for name in _imported(tree))
+        and len(modules) == len(source.trees)
+        and all(name in importable for nodes in modules.values() for name in _imported(nodes))
         and not any(_MAY_READ.search(it) for n, it in dependencies.items() if n.endswith(".py"))
     )
 
 
 def settings_in(sources: list[str]) -> dict[str, Setting]:
     """Those that these pieces of source name."""
-    return _scan([tree for tree in map(parse, sources) if isinstance(tree, ast.Module)]).settings
+    return _scan(_nodes_of(map(parse, sources))).settings
 
 
-def _scan(trees: list[ast.Module]) -> FoundSettings:
-    # One module may rename the function, and another import it from there.
-    aliases = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.alias))
-    names = {
-        "setting",
-        *(alias.asname or alias.name for alias in aliases if alias.name == "setting"),
+def _nodes_of(trees: Iterable[ast.Module | Exception]) -> dict[ast.Module, list[ast.AST]]:
+    """The nodes that matter here, of each module that could be parsed. Parents come first."""
+    return {
+        tree: [node for node in ast.walk(tree) if type(node) in _TELLING]
+        for tree in trees
+        if isinstance(tree, ast.Module)
     }
+
+
+def _scan(modules: dict[ast.Module, list[ast.AST]]) -> FoundSettings:
+    # One module may rename the function, and another import it from there.
+    aliases = (node for nodes in modules.values() for node in nodes if type(node) is ast.alias)
+    names = {"setting", *(it.asname or it.name for it in aliases if it.name == "setting")}
     settings: dict[str, Setting] = {}
     is_complete = True
-    for tree in trees:
-        constants, understood = _constants(tree), set()
-        for node in ast.walk(tree):  # A call comes before its function's name.
+    for tree, nodes in modules.items():
+        constants, understood = _constants(tree, nodes), set()
+        for node in nodes:
+            word = _word(node)
             if isinstance(node, ast.Call) and _word(node.func) in names:
                 if setting := _setting(node, constants):
                     understood.add(node.func)
                     if setting.name not in settings or setting.help:
                         settings[setting.name] = setting
-            elif node not in understood and not isinstance(node, ast.alias):
-                is_complete &= _word(node) not in names
-            is_complete &= _word(node) not in _ENVIRONMENT | _DYNAMIC
+            elif word in names:
+                is_complete &= node in understood or isinstance(node, ast.alias)
+            elif word in _OTHER_WAYS:
+                is_complete = False
     return FoundSettings(dict(sorted(settings.items())), is_complete)
 
 
@@ -68,18 +78,18 @@ def _word(node: ast.AST) -> str | None:
     return None
 
 
-def _imported(tree: ast.Module) -> Iterable[str]:
-    for node in ast.walk(tree):
+def _imported(nodes: list[ast.AST]) -> Iterable[str]:
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module.partition(".")[0]
 
 
-def _constants(tree: ast.Module) -> dict[str, ast.expr]:
+def _constants(tree: ast.Module, nodes: list[ast.AST]) -> dict[str, ast.expr]:
     """The module's variables whose name is bound nowhere else in it."""
     bound: Counter[str | None] = Counter()
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             bound[node.id] += 1
         elif isinstance(node, ast.arg):

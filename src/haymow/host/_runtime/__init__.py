@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from haymow.host._runtime._in_process import InProcessProgram
 from haymow.host._runtime._live_context import LiveContext
+from haymow.host._runtime._policy import InProcessProgram
 from haymow.host._runtime._protocol import Instance
 from haymow.host._runtime._stage import Stage
 

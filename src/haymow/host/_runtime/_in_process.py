@@ -1,4 +1,4 @@
-"""A Python policy that runs in this process: no build, no compile, no limits."""
+"""An instance of a Python policy that runs in this process: no build, no compile, no limits."""
 
 import traceback
 import weakref
@@ -6,36 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from _haymow_wire import WitValue
 from _haymow_wire.values import clean_text
 from haymow._terminal import printable
 from haymow.errors import ClosedError, ContextError, MessageError, TrapError
+from haymow.host._runtime._policy import InProcessProgram
 from haymow.host._runtime._protocol import Convert, LastView, Start, refusal, start_inner, translate
 from haymow_guest import Context, InProcess, Rejected
 
 _T = TypeVar("_T")
 
 _DATA_KEPT = 1 << 16
-
-
-class PolicyCode(Protocol):
-    """One instance's copy of a policy's code."""
-
-    def load(self) -> type[Context]: ...
-
-    def unload(self) -> None: ...
-
-
-@dataclass(frozen=True, eq=False)
-class InProcessProgram:
-    """Takes the place of a compiled `Program`. `copy` is given the instance's settings."""
-
-    sha256: str
-    version: str
-    inner_version: str | None
-    copy: Callable[[dict[str, str]], PolicyCode]
 
 
 class _InnerCrashed(BaseException):

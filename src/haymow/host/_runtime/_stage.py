@@ -15,8 +15,8 @@ from haymow.errors import LoadError
 from haymow.host._budget import host_budget
 from haymow.host._buffers import to_messages
 from haymow.host._grants import Grants
-from haymow.host._runtime._in_process import InProcessInstance, InProcessProgram
 from haymow.host._runtime._live_context import LiveContext
+from haymow.host._runtime._policy import InProcessProgram
 from haymow.host._runtime._protocol import Convert, Instance
 from haymow.host._runtime._stacking import InnerContexts
 
@@ -88,13 +88,15 @@ class Stage:
 
     def instantiate(self, convert: Convert = list) -> Instance:
         """Start an instance with no context yet. By default its reads give WIT values."""
+        # Each kind is imported here, so that neither waits for the other's modules.
         if isinstance(self.program, InProcessProgram):
+            from haymow.host._runtime._in_process import InProcessInstance
+
             inner = self.inner.instantiate if self.inner else None
             return InProcessInstance(self.program, self.name, self.grants.env, inner, convert)
         return self._instantiate_in_sandbox(self.program, convert)
 
     def _instantiate_in_sandbox(self, program: "Program", convert: Convert) -> Instance:
-        # These import wasmtime, which a stack with no sandbox should not wait for.
         from haymow.host._runtime._instance import ComponentInstance
         from haymow.host._runtime._program import MiscountError
 

@@ -11,7 +11,7 @@ import pytest
 from haymow.conformance import CHECKS
 from support.broken import CUT_AT_NUL, last
 from support.built import ROOT
-from support.guests import keeper
+from support.guests import keeper, passing_on
 
 pytestmark = pytest.mark.slow
 
@@ -71,3 +71,19 @@ def test_what_is_no_component_gets_a_sentence(run_pytest):
     done = run_pytest(b"text")
     assert (done.returncode, "ctx.wasm is not a WebAssembly binary" in done.stdout) == (2, True)
     assert "Traceback" not in done.stdout
+
+
+def test_a_second_inner_stacks_behind_the_first(run_pytest, tmp_path):
+    (tmp_path / "filter.wasm").write_bytes(passing_on())
+    (tmp_path / "last.wasm").write_bytes(keeper(messages=last(1)))
+    inner = "--haymow-inner", "filter.wasm", "--haymow-inner", "last.wasm"
+    done = run_pytest(passing_on(), *inner, "-k", "history.order")
+    assert (done.returncode, "--inner filter.wasm --inner last.wasm" in done.stdout) == (1, True)
+
+
+def test_a_stack_can_be_tested_with_no_sandbox(run_pytest, tmp_path):
+    (tmp_path / "window").mkdir()
+    stack = "--haymow-component", f"{ROOT / 'examples/redact'},window"
+    done = run_pytest(None, *stack, "--haymow-no-sandbox", "-k", "history.new or memory.reads")
+    assert "1 passed, 1 skipped" in done.stdout
+    assert "write ./window" in done.stdout

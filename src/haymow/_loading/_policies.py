@@ -1,11 +1,8 @@
 """For `sandbox=False`: from a class, a project's folder or a built-in to a program."""
 
-import inspect
 import os
 import secrets
-import textwrap
 import traceback
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -77,14 +74,11 @@ def _of_class(policy: type) -> Policy:
         check_policy(policy)
     except PolicyError as error:
         raise _located(str(error), error.file or name, error.line) from None
-    texts = []
-    for base in policy.__mro__[:-1]:
-        with suppress(OSError, TypeError):  # It was typed at a prompt.
-            texts += [textwrap.dedent(inspect.getsource(base))] * (base not in Filter.__mro__)
+    bases = [base for base in policy.__mro__ if base not in Filter.__mro__]
     digest, version = _class_ids.setdefault(policy, secrets.token_hex(32)), VERSIONS[-1]
     inner_version = version if issubclass(policy, Filter) else None
     program = InProcessProgram(digest, version, inner_version, lambda _env: _SharedClass(policy))
-    description = Description(name=name, settings=settings_in(texts))
+    description = Description(name=name, settings=settings_in(bases))
     return Policy(name, program, description, is_class=True)
 
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from haymow._terminal import printable
 from haymow._wasm.description import Description
@@ -38,6 +37,8 @@ def _declared(stage: Stage) -> list[str]:
 
 
 def _explain(name: str, given: list[Stage], behind: list[Stage]) -> Iterator[str]:
+    from difflib import get_close_matches
+
     if len(given) == 1:
         yield f"{given[0].name} has no setting {name}, so it is ignored."
     else:

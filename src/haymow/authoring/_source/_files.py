@@ -2,7 +2,10 @@
 
 import ast
 import hashlib
+import inspect
 import sys
+import textwrap
+import threading
 import warnings
 from collections.abc import Iterable
 from functools import cached_property
@@ -21,6 +24,9 @@ SUPPLIED = sys.stdlib_module_names | {
     *("haymow_guest", "_haymow_wire", "wit_world", "poll_loop"),
     *("componentize_py_async_support", "componentize_py_runtime", "componentize_py_types"),
 }
+
+# Python 3.11 fails when two threads build syntax trees, and `catch_warnings` is global.
+_parsing = threading.RLock()
 
 
 class PythonSource:
@@ -61,10 +67,19 @@ def sdk_files() -> dict[str, bytes]:
 
 
 def parse(source: bytes | str) -> ast.Module | Exception:
-    with warnings.catch_warnings(action="ignore"):  # Under -W error, a "\d" would not parse.
+    # Under -W error, a "\d" would not parse.
+    with _parsing, warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            return error
+
+
+def parse_class(kind: type) -> ast.Module | Exception:
+    with _parsing:
+        try:
+            return parse(textwrap.dedent(inspect.getsource(kind)))
+        except (OSError, TypeError, SyntaxError) as error:  # It may have been typed at a prompt.
             return error
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from haymow._wasm.description import TYPES, Setting, is_default
 from haymow.authoring._describing import FoundSettings
-from haymow.authoring._source._files import SUPPLIED, PythonSource, parse, top_level_names
+from haymow.authoring._source._files import SUPPLIED, PythonSource, parse_class, top_level_names
 
 # Names by which code can reach the environment without calling `setting`.
 _OTHER_WAYS = {"environ", "environb", "getenv", "getenvb", "expandvars"}
@@ -33,9 +33,9 @@ def find_settings(source: PythonSource, dependencies: dict[str, bytes]) -> Found
     )
 
 
-def settings_in(sources: list[str]) -> dict[str, Setting]:
-    """Those that these pieces of source name."""
-    return _scan(_nodes_of(map(parse, sources))).settings
+def settings_in(classes: list[type]) -> dict[str, Setting]:
+    """Those that the bodies of these classes name."""
+    return _scan(_nodes_of(map(parse_class, classes))).settings
 
 
 def _nodes_of(trees: Iterable[ast.Module | Exception]) -> dict[ast.Module, list[ast.AST]]:

@@ -19,6 +19,8 @@ from haymow_guest._parts import (
     Tools,
 )
 from haymow_guest._settings import setting
+from haymow_guest._shorten import shorten
+from haymow_guest._steps import Step, Steps
 from haymow_guest._tokens import estimate_tokens
 
 __all__ = [
@@ -34,6 +36,8 @@ __all__ = [
     "Rejected",
     "Resource",
     "Role",
+    "Step",
+    "Steps",
     "Text",
     "Tool",
     "ToolCall",
@@ -42,4 +46,5 @@ __all__ = [
     "estimate_tokens",
     "reject",
     "setting",
+    "shorten",
 ]

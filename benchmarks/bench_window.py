@@ -1,4 +1,4 @@
-"""`window` late in a long conversation, against itself early in one."""
+"""`window` and `compact` late in a long conversation, each against itself early in one."""
 
 import psutil
 
@@ -23,8 +23,12 @@ def turns(start: int, count: int) -> list[Message]:
 
 
 def measure() -> list[Row]:
-    window, process = haymow.load("window"), psutil.Process()
-    with window.context() as young, window.context() as old:
+    return [row for name in ("window", "compact") for row in late_against_early(name)]
+
+
+def late_against_early(name: str) -> list[Row]:
+    policy, process = haymow.load(name, env={"MAX_TOKENS": "8000"}), psutil.Process()
+    with policy.context() as young, policy.context() as old:
         young.extend(turns(0, EARLY))
         memory = []
         for start in range(0, LATE, EARLY):
@@ -42,7 +46,7 @@ def measure() -> list[Row]:
 
     late, early = f"after {LATE:,} messages", f"after {EARLY:,}"
     return [
-        Row(f"one push {late}", late_push, early, early_push, at_most=1.5),
-        Row(f"one read {late}", late_read, early, early_read, at_most=1.5),
-        Row(f"the process {late}", memory[-1], early, memory[0], unit="B", at_most=1.05),
+        Row(f"{name}: one push {late}", late_push, early, early_push, at_most=1.5),
+        Row(f"{name}: one read {late}", late_read, early, early_read, at_most=1.5),
+        Row(f"{name}: the process {late}", memory[-1], early, memory[0], unit="B", at_most=1.05),
     ]

@@ -3,16 +3,13 @@
 import gc
 import itertools
 import random
-import runpy
 
 import pytest
 
 import haymow
 import haymow_guest as guest
 from haymow import Blob, Message, Opaque, Reasoning, Tool, ToolCall, ToolResult, Tools
-from support.built import ROOT
-
-Window = runpy.run_path(str(ROOT / "components/window/window.py"))["Window"]
+from support.policies import Window, started, to_guest, to_host
 
 SYSTEM, USER = Message.system("Be brief."), Message.user("Bale the field.")
 
@@ -33,10 +30,11 @@ def view(messages, **settings):
 
 
 def test_it_keeps_8000_tokens_by_default_and_evicts_the_oldest():
-    messages = [Message.user(f"{index:384}") for index in range(200)]  # 100 tokens each
-    assert view(messages) == messages[-80:]
+    messages = [Message.user("hay " * 90, principal=str(index)) for index in range(200)]
+    each = guest.estimate_tokens(to_guest(messages[:1]))
+    assert view(messages) == messages[-(8000 // each) :]
     assert view(messages, MAX_MESSAGES=3) == messages[-3:]
-    assert view(messages, MAX_TOKENS=250, MAX_MESSAGES=3) == messages[-2:]
+    assert view(messages, MAX_TOKENS=each * 3 - 1, MAX_MESSAGES=3) == messages[-2:]
 
 
 def test_what_it_always_keeps_stays_in_order_whatever_the_budget():
@@ -47,7 +45,7 @@ def test_what_it_always_keeps_stays_in_order_whatever_the_budget():
 
 
 def test_after_200_tool_rounds_the_request_and_the_newest_rounds_stay():
-    rounds = [m for n in range(200) for m in (call(f"c{n}"), result(f"c{n}", "x" * 400))]
+    rounds = [m for n in range(200) for m in (call(f"c{n}"), result(f"c{n}", "hay " * 100))]
     kept = view([SYSTEM, USER, *rounds])
     assert 100 < len(kept) < 400
     assert kept == [SYSTEM, USER, *rounds[2 - len(kept) :]]
@@ -67,6 +65,50 @@ def test_an_evicted_call_comes_back_with_its_late_result():
     messages = [call("slow"), *[Message.assistant("Waiting.")] * 5, USER]
     assert call("slow") not in view(messages, MAX_MESSAGES=3)
     assert view([*messages, result("slow")], MAX_MESSAGES=3) == [call("slow"), USER, result("slow")]
+
+
+def test_a_late_call_brings_back_the_request_that_its_turn_opened_with():
+    first, waiting = Message.user("Start the baler."), Message.assistant("Waiting.")
+    messages = [first, call("slow"), waiting, USER, waiting]
+    assert view(messages, MAX_MESSAGES=2) == [USER, waiting]
+    late = view([*messages, result("slow")], MAX_MESSAGES=2)
+    assert late == [first, call("slow"), USER, result("slow")]
+
+
+def test_a_request_stays_for_as_long_as_any_of_its_turn_does():
+    answer, latest = Message.assistant("Dry."), Message.user("Bale it?")
+    messages = [USER, call("a"), result("a"), answer, latest]
+    assert view(messages, MAX_MESSAGES=4) == [USER, answer, latest]
+    assert view(messages, MAX_MESSAGES=2) == [latest]
+
+
+def test_with_evict_to_it_evicts_in_blocks_and_grows_between_them():
+    window, views = started(Window, MAX_TOKENS=1000, EVICT_TO=400), [[]]
+    for number in range(100):
+        window.push(guest.Message.user(f"{number} " + "hay " * 40))
+        views.append(window.messages())
+    cuts = [now for last, now in itertools.pairwise(views) if now[:-1] != last]
+    assert 4 < len(cuts) < 12
+    assert all(300 < guest.estimate_tokens(cut) <= 400 for cut in cuts)
+    assert 900 < max(map(guest.estimate_tokens, views)) <= 1000
+
+
+def test_evict_to_cannot_be_above_the_budget():
+    with pytest.raises(haymow.ContextError, match="EVICT_TO=9000 must be at most MAX_TOKENS"):
+        view([USER], EVICT_TO=9000)
+
+
+def test_photos_are_evicted_by_their_bytes_long_before_their_tokens():
+    photo = guest.Message.user(guest.Blob(data=bytes(4 << 20), mime_type="image/jpeg"))
+    assert len(started(Window, [photo] * 60, MAX_TOKENS=100_000).messages()) == 15
+    assert len(started(Window, [photo] * 60, MAX_BYTES=9 << 20).messages()) == 2
+
+
+def test_a_compaction_that_anthropic_signed_comes_first():
+    block = {"type": "compaction", "content": "The hay is in.", "signature": "c2ln"}
+    summary = Message.assistant(Opaque(extra={"anthropic": block}))
+    messages = to_guest([SYSTEM, USER, call("a"), result("a"), summary, USER])
+    assert to_host(started(Window, messages).messages()) == [SYSTEM, summary, USER]
 
 
 def test_results_in_a_user_message_do_not_displace_the_users_request():
@@ -116,7 +158,7 @@ def test_a_large_image_evicts_nothing_by_itself():
     assert view(messages) == messages
 
 
-@pytest.mark.parametrize("name", ["MAX_TOKENS", "MAX_MESSAGES"])
+@pytest.mark.parametrize("name", ["MAX_TOKENS", "MAX_MESSAGES", "EVICT_TO", "MAX_BYTES"])
 @pytest.mark.parametrize("value", ["8k", "0"])
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(haymow.ContextError, match=f"{name}='{value}'"):
@@ -173,7 +215,10 @@ def test_its_promises_hold_after_every_push(monkeypatch, seed):
         needed |= {*[at for at, m in enumerate(pushed) if m.role == "user"][-1:], len(pushed) - 1}
         assert with_partners(needed, ids) <= set(kept) == with_partners(set(kept), ids)
         fits = len(kept) <= max_messages and guest.estimate_tokens(window.messages()) <= max_tokens
-        assert fits or set(kept) == with_partners(needed, ids)
+        # A step that stays also holds the request of its turn.
+        assert fits or all(
+            pushed[at].role == "user" for at in set(kept) - with_partners(needed, ids)
+        )
 
 
 def with_partners(positions, ids):

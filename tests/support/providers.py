@@ -4,6 +4,7 @@ pydantic would not do for the types. It ignores unknown keys, and checks an `Ite
 """
 
 import functools
+import itertools
 import re
 import types
 import typing
@@ -121,4 +122,89 @@ check_request = {
     "openai_chat": _check_chat,
     "openai_responses": _check_responses,
     "anthropic": _check_anthropic,
+}
+
+
+# The rest is what a request needs once messages have been cut from it. `whole` is the request that
+# all the messages would have made.
+
+
+def _blocks(turn):
+    content = turn["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _is_request(turn):
+    return turn["role"] == "user" and any(b["type"] != "tool_result" for b in _blocks(turn))
+
+
+def _check_chat_cut(messages, whole):
+    _check_chat(messages)
+    turns = [m["role"] for m in messages if m["role"] not in ("system", "developer")]
+    assert turns[0] == "user", "Bedrock and Gemini need a user's turn first"
+
+
+def _check_responses_cut(items, whole):
+    _check_responses(items)
+    turns = [item for item in items if item.get("role") not in ("system", "developer")]
+    assert turns[0].get("role") == "user"
+    ids, led_by = [item.get("id") for item in items], None
+    for item, following in itertools.pairwise([*whole, {}]):
+        if item.get("type") == "reasoning":
+            led_by = item["id"]
+            if led_by in ids:
+                assert following["id"] == ids[ids.index(led_by) + 1], "reasoning led to nothing"
+        elif item.get("role") == "user":
+            led_by = None
+        elif led_by and "id" in item and item["id"] in ids:
+            assert led_by in ids, "an item has lost its reasoning"
+    compactions = [item for item in whole if item.get("type") == "compaction"]
+    assert all(item in items for item in compactions[-1:])
+
+
+def _check_anthropic_cut(request, whole):
+    turns = request["messages"]
+    roles = "".join(turn["role"][0] for turn in turns)
+    assert re.fullmatch(r"(us*a+|u)+s*", roles), f"a turn is out of its place in {roles}"
+    for before, turn in itertools.pairwise([{"content": []}, *turns, {"content": []}]):
+        asked = [b["id"] for b in _blocks(before) if b["type"] == "tool_use"]
+        assert asked == [b["tool_use_id"] for b in _blocks(turn) if b["type"] == "tool_result"]
+    blocks = [block for turn in turns for block in _blocks(turn)]
+    assert all(block["text"].strip() for block in blocks if block["type"] == "text")
+    assert all(_blocks(turn) and _blocks(turn)[-1]["type"] != "thinking" for turn in turns)
+
+    everything = [block for turn in whole["messages"] for block in _blocks(turn)]
+    asked = {b["id"] for b in blocks if b["type"] == "server_tool_use"}
+    answered, ever = (
+        {b["tool_use_id"] for b in some if b["type"].endswith("_tool_result")}
+        for some in (blocks, everything)
+    )
+    assert answered == asked & ever, "a server tool's call and result have been parted"
+    compactions = [block for block in everything if block["type"] == "compaction"]
+    assert all(block in blocks for block in compactions[-1:])
+
+
+def opens_with_thinking(request):
+    """Whether Anthropic's turn in progress does, as older models demand. None if there is none."""
+    turns = request["messages"]
+    start = max(index for index, turn in enumerate(turns) if _is_request(turn))
+    replies = [turn for turn in turns[start:] if turn["role"] == "assistant"]
+    return _blocks(replies[0])[0]["type"] == "thinking" if replies else None
+
+
+def thinking_prefixes(request):
+    """For each signature, all that comes before its block, which the newest models bind it to."""
+    seen, prefixes = [request.get("system")], {}
+    for turn in request["messages"]:
+        for block in _blocks(turn):
+            if block["type"] == "thinking":
+                prefixes[block["signature"]] = list(seen)
+            seen.append((turn["role"], block))
+    return prefixes, seen
+
+
+check_cut = {
+    "openai_chat": _check_chat_cut,
+    "openai_responses": _check_responses_cut,
+    "anthropic": _check_anthropic_cut,
 }

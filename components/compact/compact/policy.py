@@ -1,0 +1,118 @@
+"""The policy: each view extends the last, until the budget is passed and one edit makes room."""
+
+from compact import kept, marks
+from compact.edit import Edit
+from compact.note import Note
+from compact.settings import Settings
+from compact.usage import Usage
+from haymow_guest import (
+    Context,
+    ErrorCode,
+    Message,
+    Role,
+    Steps,
+    ToolResult,
+    estimate_tokens,
+    reject,
+    shorten,
+)
+
+# The most that a user's message may take, of what the instructions leave.
+USER_SHARE = 0.75
+# An oversized result takes this much of the room that is left, so that the reply fits too.
+ROOM_SHARE = 0.8
+# With less room than this share of its limit, an edit is due anyway.
+LEAST_OF_RESULT = 0.2
+
+
+class Compact(Context):
+    def __init__(self) -> None:
+        self.settings = Settings()
+        self.steps = Steps(keep_thinking=self.settings.keep_thinking)
+        self.usage = Usage()
+        self.note = Note()
+        self.pushed = 0
+        self.first_user = -1
+        self.response = 0  # where the model's latest response begins
+        self.awaited = 0  # how many of its calls have no result yet
+        self.is_responding = False
+
+    @property
+    def tokens(self) -> int:
+        return self.steps.tokens + self.note.tokens
+
+    def push(self, message: Message) -> None:
+        is_fixed = kept.kind_of_fixed(message) is not None
+        if is_fixed:
+            self.check_fixed(message)
+        elif message.role is not Role.ASSISTANT:
+            message = self.admit(message)
+        is_first = self.first_user < 0 and kept.is_request(message)
+        position = self.steps.add(message, pinned=is_fixed or is_first)
+        self.pushed = position + 1
+        if is_first:
+            self.first_user = position
+        self.follow(message, position)
+        self.note.check_place(self.steps)
+        if self.tokens > self.settings.max_tokens or self.steps.bytes > self.settings.max_bytes:
+            Edit(self.steps, self.note, self.usage, self.settings, self.response).run()
+
+    def messages(self) -> list[Message]:
+        view = self.note.among(self.steps)
+        if self.tokens > self.settings.max_tokens:
+            reject(kept.too_many_tokens(view, self.settings.max_tokens), code=ErrorCode.UNKNOWN)
+        if self.steps.bytes > self.settings.max_bytes:
+            reason = kept.too_many_bytes(self.steps.bytes, self.settings.max_bytes)
+            reject(reason, code=ErrorCode.UNKNOWN)
+        return view
+
+    def follow(self, message: Message, position: int) -> None:
+        was_responding, self.is_responding = self.is_responding, message.role is Role.ASSISTANT
+        if self.is_responding and not was_responding:
+            self.response, self.awaited = position, 0
+        self.awaited = max(self.awaited + len(message.calls) - len(message.results), 0)
+
+    def check_fixed(self, message: Message) -> None:
+        """Refuse what could never leave the view, while the conversation can still go on."""
+        most = self.settings.max_tokens
+        if self.steps.tokens + estimate_tokens(message) <= most:
+            return
+        fixed = [*filter(kept.kind_of_fixed, self.steps.messages()), message]
+        # A repeated instruction counts once.
+        distinct = {it.text if it.role is Role.SYSTEM else it: it for it in fixed}.values()
+        if estimate_tokens(distinct) > most:
+            reject(kept.too_many_tokens(distinct, most))
+
+    def admit(self, message: Message) -> Message:
+        """Shorten what is oversized before it is first shown, so that no cache has seen more."""
+        most, tokens = self.settings.max_tokens, estimate_tokens(message)
+        if message.results:
+            if tokens <= self.settings.max_result_tokens:
+                return message
+            parts = [
+                self.admit_result(part) if isinstance(part, ToolResult) else part
+                for part in message.content
+            ]
+            return message.replace(content=parts)
+        if message.role is Role.TOOL:
+            limit = self.result_limit() if tokens > self.settings.max_result_tokens else tokens
+        elif self.tokens + tokens > most * USER_SHARE:
+            limit = int((most - kept.fixed_tokens(self.steps.messages())) * USER_SHARE)
+        else:
+            return message
+        return shorten(message, max(limit, 0), note=marks.shortened(self.pushed, tokens))
+
+    def admit_result(self, result: ToolResult) -> ToolResult:
+        tokens = estimate_tokens(Message.tool(result))
+        if tokens <= self.settings.max_result_tokens:
+            return result
+        limit = max(self.result_limit() - estimate_tokens(Message.tool()), 0)
+        return shorten(result, limit, note=marks.shortened(self.pushed, tokens))
+
+    def result_limit(self) -> int:
+        """An oversized result makes do with the room that there is, rather than evict for it."""
+        most = self.settings.max_result_tokens
+        room = int((self.settings.max_tokens - self.tokens) * ROOM_SHARE)
+        if room < most * LEAST_OF_RESULT:
+            return most
+        return min(most, room // max(self.awaited, 1))

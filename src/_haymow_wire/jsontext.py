@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from _haymow_wire.values import freeze_parsed
@@ -11,6 +12,13 @@ dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=("
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """A value of structured content, as the JSON that a faster encoder has already written."""
+
+    text: str
 
 
 def loads(text: str, depth: int) -> Any:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from _haymow_wire import simple_parts, unmapped
-from _haymow_wire.jsontext import dumps, loads
+from _haymow_wire.jsontext import Spelled, dumps, loads
 from _haymow_wire.notes import Codec, Fields, Note, WitValue, checksum, lift_all, lower_all, stated
 from _haymow_wire.unmapped import Pairs
 from _haymow_wire.values import FrozenDict, UnparsedObject, clean_text
@@ -41,7 +41,7 @@ def lower(result: Fields) -> tuple[WitValue, Note]:
     structured = result.get("structured")
     pairs: Pairs = ()
     if structured is not None:
-        pairs = tuple((k, v if isinstance(v, str) else dumps(v)) for k, v in structured.items())
+        pairs = tuple((key, _spell(value)) for key, value in structured.items())
         typed = [checksum(key) for key, value in structured.items() if not isinstance(value, str)]
         if typed or not pairs:
             note["json"] = typed
@@ -49,6 +49,12 @@ def lower(result: Fields) -> tuple[WitValue, Note]:
             pairs = as_written
     meta = unmapped.kept_pairs(result, "meta")
     return (content, pairs, result.get("is_error", False), meta), note
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, Spelled):
+        return value.text
+    return value if isinstance(value, str) else dumps(value)
 
 
 def lift(raw: WitValue, note: Note) -> Fields:

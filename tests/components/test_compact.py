@@ -200,6 +200,11 @@ def test_a_users_oversized_messages_keep_their_start_and_end():
     assert re.search(r"(?s)Read one.*ref: m2\].*Is one dry.*Read two.*Is two dry", words(now))
 
 
+def test_oversized_arguments_are_shortened_and_stay_json():
+    [call] = view([TASK, step(0, arguments={"path": "a.txt", "text": PROSE * 9000})[0]])[1].calls
+    assert (call.args["path"], "ref: m2]" in call.args["text"]) == ("a.txt", True)
+
+
 def test_what_could_never_fit_is_refused_by_name_and_the_conversation_goes_on():
     policy = started(Compact, [Message.system(PROSE * 40), TASK], MAX_TOKENS=1000)
     with pytest.raises(Rejected, match=r"MAX_TOKENS is 1,000: \d+ for system .*, \d+ for pinned"):

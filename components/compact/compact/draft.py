@@ -36,6 +36,7 @@ class Draft:
             self._pieces_in.setdefault(piece.step, []).append(piece)
         self.cleared: dict[Piece, Entry] = {}
         self.evicted: list[Piece] = []
+        self._tokens: dict[Piece, int] = {}
 
     def tokens_at(self, positions: Iterable[int]) -> int:
         view = self.steps.view
@@ -51,9 +52,10 @@ class Draft:
         """The tokens that clearing a piece would free, or 0 if it is not bulky."""
         if not self.is_whole(piece) or piece.position in self.fixed:
             return 0
-        bulky, left = self._limits(piece)
-        parts = [piece.part] if piece.part else rest_of(self.steps.view[piece.position])
-        tokens = estimate_tokens(Message.user(*parts))
+        if piece not in self._tokens:
+            parts = [piece.part] if piece.part else rest_of(self.steps.view[piece.position])
+            self._tokens[piece] = estimate_tokens(Message.user(*parts))
+        tokens, (bulky, left) = self._tokens[piece], self._limits(piece)
         return tokens - max(left, MARK) if tokens > bulky else 0
 
     def clear(self, piece: Piece) -> None:

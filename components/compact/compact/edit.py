@@ -11,6 +11,7 @@ from haymow_guest import Reasoning, Role, Step, Steps, ToolResult
 
 STEPS_AFTER_EVICTION = 0.4  # of `Plan.steps`, so that the next edits need not evict
 HALF_AGE = 8  # A piece that was last used so many messages ago is worth half.
+SIZE_PENALTY = 0.25  # So is one that is 16 times as large.
 
 
 class Edit:
@@ -158,7 +159,7 @@ class Edit:
         if self.is_kept(piece):
             return True, piece.position
         recency = HALF_AGE / (HALF_AGE + self.newest - piece.last_used)
-        return False, self.usage.chance_of_quote(piece) * recency / share**0.5
+        return False, self.usage.chance_of_quote(piece) * recency / share**SIZE_PENALTY
 
     def limit_bytes(self) -> None:
         """A photo costs few tokens, so a view can fill the host's memory before its budget."""

@@ -24,10 +24,6 @@ def is_request(message: Message) -> bool:
     )
 
 
-def fixed_tokens(messages: Iterable[Message]) -> int:
-    return estimate_tokens(filter(kind_of_fixed, messages))
-
-
 def too_many_tokens(messages: Iterable[Message], max_tokens: int) -> str:
     tokens = Counter[str]()
     for message in messages:

@@ -7,13 +7,13 @@ from compact.settings import Settings
 # All that an edit keeps is billed again. So it keeps less when a few large messages fill the budget
 # and edits come often: each pair is for that case, and for one of `SLOW` messages or more.
 SLOW = 80
-TARGET = (0.33, 0.47)
-NOTE = (0.06, 0.2)
-LEAST_WORTH = (0.7, 0.3)
+TARGET = (0.33, 0.52)
+NOTE = (0.06, 0.18)
+LEAST_WORTH = (0.3, 0.1)
 
 SMALL_NOTE, SMALL = 0.25, 1200  # A small budget gives the note this share, up to so many tokens.
 BESIDE_NOTE = 0.17  # the least that is left for whole messages
-BESIDE_UNREAD = 0.22  # what may stay beside results that the model has yet to read
+BESIDE_UNREAD = 0.2  # what may stay beside results that the model has yet to read
 CEILING = 0.8  # the most that such results take, or stretch the target to
 STEPS = 0.1
 EXCERPTS = 0.5  # of the note's tokens

@@ -17,8 +17,8 @@ from haymow_guest import (
     shorten,
 )
 
-# The most that a user's message may take, of what the instructions leave.
-USER_SHARE = 0.75
+# The most that one message may take, of what instructions and pins leave.
+MESSAGE_SHARE = 0.75
 # An oversized result takes this much of the room that is left, so that the reply fits too.
 ROOM_SHARE = 0.8
 # With less room than this share of its limit, an edit is due anyway.
@@ -32,7 +32,8 @@ class Compact(Context):
         self.usage = Usage()
         self.note = Note()
         self.pushed = 0
-        self.first_user = -1
+        self.fixed_tokens = 0
+        self.has_request = False
         self.response = 0  # where the model's latest response begins
         self.awaited = 0  # how many of its calls have no result yet
         self.is_responding = False
@@ -45,17 +46,20 @@ class Compact(Context):
         is_fixed = kept.kind_of_fixed(message) is not None
         if is_fixed:
             self.check_fixed(message)
-        elif message.role is not Role.ASSISTANT:
-            message = self.admit(message)
-        is_first = self.first_user < 0 and kept.is_request(message)
-        position = self.steps.add(message, pinned=is_fixed or is_first)
+        is_first = not self.has_request and kept.is_request(message)
+        shown = message if is_fixed else self.admit(message)
+        position = self.steps.add(shown, pinned=is_fixed or is_first)
+        if shown is not message and message.role is Role.ASSISTANT:
+            self.steps.drop_thinking()  # What follows is no longer what the model wrote.
+        if is_fixed and position in self.steps.view:
+            self.fixed_tokens += estimate_tokens(message)
         self.pushed = position + 1
-        if is_first:
-            self.first_user = position
+        self.has_request |= is_first
         self.follow(message, position)
         self.note.check_place(self.steps)
         if self.tokens > self.settings.max_tokens or self.steps.bytes > self.settings.max_bytes:
             Edit(self.steps, self.note, self.usage, self.settings, self.response).run()
+            self.fixed_tokens = estimate_tokens(filter(kept.kind_of_fixed, self.steps.messages()))
 
     def messages(self) -> list[Message]:
         view = self.note.among(self.steps)
@@ -85,22 +89,24 @@ class Compact(Context):
 
     def admit(self, message: Message) -> Message:
         """Shorten what is oversized before it is first shown, so that no cache has seen more."""
-        most, tokens = self.settings.max_tokens, estimate_tokens(message)
-        if message.results:
-            if tokens <= self.settings.max_result_tokens:
-                return message
+        tokens, settings = estimate_tokens(message), self.settings
+        if tokens > settings.max_result_tokens and message.results:
             parts = [
                 self.admit_result(part) if isinstance(part, ToolResult) else part
                 for part in message.content
             ]
-            return message.replace(content=parts)
-        if message.role is Role.TOOL:
-            limit = self.result_limit() if tokens > self.settings.max_result_tokens else tokens
-        elif self.tokens + tokens > most * USER_SHARE:
-            limit = int((most - kept.fixed_tokens(self.steps.messages())) * USER_SHARE)
-        else:
+            message = message.replace(content=parts)
+            tokens = estimate_tokens(message)
+        limit = int(max(settings.max_tokens - self.fixed_tokens, 0) * MESSAGE_SHARE)
+        if (
+            message.role is Role.TOOL
+            and not message.results
+            and tokens > settings.max_result_tokens
+        ):
+            limit = self.result_limit()
+        if tokens <= limit:
             return message
-        return shorten(message, max(limit, 0), note=marks.shortened(self.pushed, tokens))
+        return shorten(message, limit, note=marks.shortened(self.pushed, tokens))
 
     def admit_result(self, result: ToolResult) -> ToolResult:
         tokens = estimate_tokens(Message.tool(result))

@@ -23,8 +23,8 @@ from haymow_guest._tokens import estimate_tokens
 
 # isort: split
 # For the host, to run a policy in its own process. Only what `__all__` lists is public.
-from haymow_guest._in_process import InProcess as InProcess
-from haymow_guest._policy import (
+from haymow_guest._hosting import (
+    InProcess as InProcess,
     PolicyError as PolicyError,
     check_policy as check_policy,
     find_policy as find_policy,

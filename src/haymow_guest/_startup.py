@@ -16,9 +16,9 @@ from typing import Any, NoReturn
 from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
 from haymow_guest._bindings import Bindings
 from haymow_guest._context import Filter
+from haymow_guest._hosting import PolicyError, check_policy, find_policy
 from haymow_guest._json_depth import limit_json_depth
 from haymow_guest._message import Message
-from haymow_guest._policy import PolicyError, check_policy, find_policy
 from haymow_guest._runtime import ExportedContext, ImportedContext
 from haymow_guest._settings import environment
 

@@ -3,8 +3,6 @@
 from functools import cache
 from itertools import count as naturals
 
-from wasmtime import wat2wasm
-
 from haymow._wasm import (
     COMPONENT_HEADER,
     Section,
@@ -36,6 +34,8 @@ _PLACEHOLDERS: dict[int, tuple[int, bytes]] = {
 
 @cache
 def _assemble(text: str) -> bytes:
+    from wasmtime import wat2wasm  # A policy with no sandbox uses only this package's constants.
+
     return bytes(wat2wasm(text))
 
 

@@ -1,13 +1,21 @@
 """A Python project's own files."""
 
 import ast
+import hashlib
+import inspect
 import sys
+import textwrap
+import threading
 import warnings
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+import _haymow_wire
+import haymow_guest
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._sources import own_sources
+from haymow.authoring._trees import read_tree
 from haymow.errors import LoadError
 
 # What a component can import without declaring it. Its Python may be newer than the builder's.
@@ -16,6 +24,9 @@ SUPPLIED = sys.stdlib_module_names | {
     *("haymow_guest", "_haymow_wire", "wit_world", "poll_loop"),
     *("componentize_py_async_support", "componentize_py_runtime", "componentize_py_types"),
 }
+
+# Python 3.11 fails when two threads build syntax trees, and `catch_warnings` is global.
+_parsing = threading.RLock()
 
 
 class PythonSource:
@@ -29,21 +40,50 @@ class PythonSource:
         except OSError as error:
             raise LoadError(f"{error.filename} cannot be read: {error.strerror}.") from None
 
+    @property
+    def own_names(self) -> set[str]:
+        """The top-level names that are imported from these files."""
+        return top_level_names(name for name in self.files if name.endswith(".py")) - SUPPLIED
+
+    def digest(self, *facts: str) -> str:
+        """Of these files, the SDK that they run on, and `facts`."""
+        digest = hashlib.sha256(repr(facts).encode())
+        for name, data in (*sorted(self.files.items()), *sdk_files().items()):
+            digest.update(f"{name!a} {len(data)}\n".encode() + data)
+        return digest.hexdigest()
+
     @cached_property
     def trees(self) -> dict[str, ast.Module | Exception]:
         """Each Python file, parsed, or why it cannot be."""
         return {name: parse(data) for name, data in self.files.items() if name.endswith(".py")}
 
 
+def sdk_files() -> dict[str, bytes]:
+    return {
+        f"{package.__name__}/{name}": data
+        for package in (haymow_guest, _haymow_wire)
+        for name, data in read_tree(Path(package.__path__[0]), "*.py").items()
+    }
+
+
 def parse(source: bytes | str) -> ast.Module | Exception:
-    with warnings.catch_warnings(action="ignore"):  # Under -W error, a "\d" would not parse.
+    # Under -W error, a "\d" would not parse.
+    with _parsing, warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return error
 
 
-def top_level_names(files: dict[str, bytes]) -> set[str]:
+def parse_class(kind: type) -> ast.Module | Exception:
+    with _parsing:
+        try:
+            return parse(textwrap.dedent(inspect.getsource(kind)))
+        except (OSError, TypeError, SyntaxError) as error:  # It may have been typed at a prompt.
+            return error
+
+
+def top_level_names(files: Iterable[str]) -> set[str]:
     """The modules and packages that these files make importable."""
     return {name.partition("/")[0].partition(".")[0] for name in files}
 

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from hypothesis import given, strategies as st
 
 from haymow import Message
+from haymow._transcripts import changes
 from haymow.cli._conversation import print_conversation
-from haymow.cli._diff import changes
 from haymow.cli._group import cli
 from support import guests
 from support.built import built

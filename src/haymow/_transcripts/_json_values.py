@@ -1,68 +1,146 @@
-"""Reading a file of JSON, or of JSON Lines, as people save them."""
+"""Reading JSON or JSON Lines one value at a time, as people save them."""
 
+import codecs
+import io
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
+from haymow._transcripts._size import check_size
 from haymow.errors import MessageError
 
+_CHUNK = 1 << 20
+# A fault this near the end of what has been read may be only a literal or an escape cut in two.
+_LONGEST_TOKEN = 32
 # Files that were joined with `cat` have a byte order mark in the middle.
-_BLANKS = re.compile(r"[\s\ufeff]*")
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _ADVICE = {
     ("//", "/*", "#"): "Remove the comment.",
     ("```",): "Remove the Markdown fence.",
     ("'", "\u201c"): "Put strings in straight double quotes.",
 }
+_NOT_TEXT = {
+    (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd"): "it is compressed. Unpack it first.",
+    (b"SQLite format 3",): "it is an SQLite database. Name a store of threads with --store.",
+    (b"PAR1",): "it is a Parquet file. Save its rows as JSON Lines.",
+}
 
 
-def json_values(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Yield each top-level value with the line that it starts on."""
-    text = _as_text(data)
-    decoder = json.JSONDecoder()
-    line, counted, end = 1, 0, 0
-    while (start := _skip_blanks(text, end)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+class JsonReader:
+    """Holds little more of the file than the value that it is reading."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.bytes_read = 0
+        """Since the caller last set it to 0. Past the limit for a conversation, reading fails."""
+        head = file.read(_CHUNK)
+        for signatures, cause in _NOT_TEXT.items():
+            if head.startswith(signatures):
+                raise MessageError(cause)
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(head))()
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._parse = json.JSONDecoder().raw_decode
+        self._text, self._at, self._ended = "", 0, False
+        self._line, self._column = 1, 1  # Of `_at`.
+        self._append(head)
+
+    @property
+    def line(self) -> int:
+        return self._line
+
+    def peek(self) -> str:
+        """Move to the next character that is not blank, and return it. At the end, return ""."""
+        while not (found := _NOT_BLANK.search(self._text, self._at)):
+            if self._ended:
+                return ""
+            self._move_to(len(self._text))
+            self._read_more()
+        self._move_to(found.start())
+        return found[0]
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = self._parse(self._text, self._at)
+            except json.JSONDecodeError as error:
+                is_open = error.msg.startswith("Unterminated string")
+                if self._ended or not (is_open or self._is_near_the_end(error.pos)):
+                    raise self._fault(error.msg, error.pos) from None
+            except RecursionError:
+                raise MessageError(f"line {self._line}: the JSON is nested too deeply.") from None
+            except ValueError:
+                raise MessageError(f"line {self._line}: a number has too many digits.") from None
+            else:
+                if self._ended or not self._is_near_the_end(end):
+                    self._move_to(end)
+                    return value
+            self._read_more()
+
+    def elements(self) -> Iterator[Any]:
+        """Yield the elements of the list whose `[` was peeked at."""
+        self._move_to(self._at + 1)
+        is_first = True
+        while (following := self.peek()) != "]":
+            if not is_first:
+                if following != ",":
+                    raise self._fault("Expecting ',' delimiter", self._at)
+                self._move_to(self._at + 1)
+                if self.peek() == "]":
+                    raise self._invalid(self._at, "Remove the comma before this ].")
+            yield self.value()
+            is_first = False
+        self._move_to(self._at + 1)
+
+    def _is_near_the_end(self, index: int) -> bool:
+        return index + _LONGEST_TOKEN > len(self._text)
+
+    def _position(self, index: int) -> tuple[int, int]:
+        if lines := self._text.count("\n", self._at, index):
+            return self._line + lines, index - self._text.rfind("\n", self._at, index)
+        return self._line, self._column + index - self._at
+
+    def _move_to(self, index: int) -> None:
+        self._line, self._column = self._position(index)
+        self._at = index
+
+    def _read_more(self) -> None:
+        check_size(self.bytes_read)
+        self._text, self._at = self._text[self._at :], 0
+        # Doubling keeps the repeated attempts at one large value linear.
+        self._append(self.file.read(max(_CHUNK, len(self._text))))
+
+    def _append(self, data: bytes) -> None:
+        self.bytes_read += len(data)
+        self._ended = not data
         try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise MessageError(_explain(error, start, line)) from None
-        except RecursionError:
-            raise MessageError(f"line {line}: the JSON is nested too deeply.") from None
-        except ValueError:
-            raise MessageError(f"line {line}: a number has too many digits.") from None
-        yield line, value
+            self._text += self._decoder.decode(data, final=self._ended)
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(error.encoding, "replace")
+            line = self._position(len(self._text))[0] + before.count("\n")
+            raise MessageError(
+                f"line {line}: this is not {error.encoding.upper()} text. Save the file as UTF-8."
+            ) from None
 
+    def _fault(self, complaint: str, index: int) -> MessageError:
+        text, start = self._text, self._at
+        if not _NOT_BLANK.search(text, index):
+            line = self._position(max(start, len(text.rstrip())))[0]
+            return MessageError(f"line {line}: the JSON is cut short.")
+        # The parser only notices that a line of JSON Lines is unfinished once it is on the next.
+        line_end = text.find("\n", start, index)
+        if line_end > start + 1 and text[start] == "{" and text[line_end:index].isspace():
+            return MessageError(f"line {self._line}: the JSON is cut short.")
+        near = text[index : index + 20].partition("\n")[0] or "the end of the line"
+        cause = f"{complaint.removesuffix(' at').removesuffix(' starting')}, at: {near}"
+        if near[0] in "]}" and text[start:index].rstrip().endswith(","):
+            cause = f"Remove the comma before this {near[0]}."
+        for mistake, advice in _ADVICE.items():
+            if near.startswith(mistake):
+                cause = advice
+        return self._invalid(index, cause)
 
-def _skip_blanks(text: str, start: int) -> int:
-    found = _BLANKS.match(text, start)
-    return found.end() if found else start
-
-
-def _as_text(data: bytes) -> str:
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-        raise MessageError(
-            f"line {line}: this is not {error.encoding.upper()} text. Save the file as UTF-8."
-        ) from None
-    return re.sub(r"\r\n?", "\n", text)
-
-
-def _explain(error: json.JSONDecodeError, start: int, line: int) -> str:
-    text = error.doc
-    line_end = text.find("\n", start)
-    # The parser only notices that a line of JSON Lines is unfinished once it is on the next.
-    if line_end > start + 1 and error.pos == _skip_blanks(text, line_end) and text[start] == "{":
-        return f"line {line}: the JSON is cut short."
-    if error.pos >= len(text.rstrip()):
-        return f"line {text.rstrip().count(chr(10)) + 1}: the JSON is cut short."
-    near = text[error.pos : error.pos + 20].partition("\n")[0] or "the end of the line"
-    cause = f"{error.msg.removesuffix(' at').removesuffix(' starting')}, at: {near}"
-    if near[0] in "]}" and text[: error.pos].rstrip().endswith(","):
-        cause = f"Remove the comma before this {near[0]}."
-    for mistake, advice in _ADVICE.items():
-        if near.startswith(mistake):
-            cause = advice
-    return f"line {error.lineno}, column {error.colno}: not valid JSON. {cause}"
+    def _invalid(self, index: int, cause: str) -> MessageError:
+        line, column = self._position(index)
+        return MessageError(f"line {line}, column {column}: not valid JSON. {cause}")

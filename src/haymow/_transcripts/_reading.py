@@ -1,21 +1,23 @@
-"""From a file's bytes to messages, each with the place that it came from."""
+"""From one conversation's JSON to messages, each with the place that it came from."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from haymow._conversion import ItemError, kind_of
+from haymow._transcripts._dialects import DIALECTS, Items, dialect_of, with_one_call_id
 from haymow._transcripts._formats import FORMATS
-from haymow._transcripts._json_values import json_values
-from haymow._transcripts._recognise import recognise
+from haymow._transcripts._recognise import MixedFormatsError, recognise
+from haymow._transcripts._unsupported import refuse_unsupported
 from haymow.errors import MessageError
 from haymow.formats import anthropic
 from haymow.messages import Message
 
+READABLE = (*FORMATS, *DIALECTS)
+
 
 @dataclass(frozen=True)
 class Transcript:
-    """What a file held."""
+    """One conversation, and where it was found."""
 
     messages: list[Message]
     name: str
@@ -26,78 +28,74 @@ class Transcript:
         return f"{self.name}, {self.places[index]}"
 
 
-def parse_transcript(data: bytes, name: str, format: str | None = None) -> Transcript:
-    """Without a `format`, recognise it. A `MessageError` names the place and the cause."""
-    try:
-        body, items = _unwrap(list(json_values(data)))
-        for _, item in items:
-            if isinstance(item, dict) and isinstance(item.get("role"), str):
-                item["role"] = item["role"].strip().lower()
-        messages, places = _decode(body, items, format or recognise(body, items))
-    except MessageError as error:
-        joint = ", " if re.match(r"(line|message) \d", str(error)) else ": "
-        raise MessageError(f"{name}{joint}{error}") from None
+def decode(body: dict[str, Any], items: Items, name: str, format: str | None) -> Transcript:
+    """Without a `format`, recognise it."""
+    dialect = dialect_of(items)
+    if not dialect:
+        refuse_unsupported(body, items)
+    if format is None:
+        format = dialect or _recognise(body, items)
+    # Every format would misread a log or a dump, but Ollama's messages are OpenAI's too.
+    elif dialect not in (None, format, "ollama"):
+        raise MessageError(f"its format is {dialect}, not {format}. Leave out --from.")
+    elif format != "anthropic" and body.get("system") and _fits(body, items) == "anthropic":
+        raise MessageError(f'{format} has no "system" beside the messages. Try --from anthropic.')
+    if format in DIALECTS:
+        items, format = DIALECTS[format].translate(items), DIALECTS[format].into
+    messages, places = _decode(body, items, format)
     return Transcript(messages, name, places)
 
 
-def _unwrap(values: list[tuple[int, Any]]) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
-    """Return the request or response around the messages, if any, and each with its place."""
-    if not values:
-        raise MessageError('it is empty. A transcript can be {"role": "user", "content": "Hi"}.')
-    held = [_messages_in(value) for _, value in values]
-    if len(values) == 1 and held[0] is not None:
-        body = values[0][1] if isinstance(values[0][1], dict) else {}
-        return body, [(f"message {number}", item) for number, item in enumerate(held[0], 1)]
-    for (line, _), messages in zip(values, held, strict=True):
-        if messages is not None:
-            raise MessageError(
-                f"line {line}: this is a whole conversation, and the file holds more. "
-                "Give one conversation, or one message to a line."
-            )
-    return {}, [(f"line {line}", value) for line, value in values]
-
-
-def _messages_in(value: Any) -> list[Any] | None:
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else None
-    if "role" in value:
-        return None
-    if isinstance(value.get("choices"), list):
-        return [c.get("message") if isinstance(c, dict) else c for c in value["choices"][:1]]
-    if value.get("object") == "response":
-        key = "output"
-    elif "messages" in value:
-        key = "messages"
-    elif "input" in value and "type" not in value:
-        key = "input"
-    else:
-        return None
-    messages = value.get(key)
-    if key == "input" and isinstance(messages, str):
-        return [{"role": "user", "content": messages}]
-    if not isinstance(messages, list):
-        raise MessageError(f'"{key}" must be a list, not {kind_of(messages)}.')
-    return messages
-
-
-def _decode(
-    body: dict[str, Any], items: list[tuple[str, Any]], format: str
-) -> tuple[list[Message], list[str]]:
-    places, data = [place for place, _ in items], [item for _, item in items]
-    system = {}
-    if format == "anthropic":
-        system = {"system": body["system"]} if "system" in body else {}
-    elif body.get("system"):
-        raise MessageError(f'{format} has no "system" beside the messages. Try --from anthropic.')
-    if body.get("instructions") and "input" in body:
-        places.insert(0, '"instructions"')
-        data.insert(0, {"role": "system", "content": body["instructions"]})
+def _recognise(body: dict[str, Any], items: Items) -> str:
     try:
-        messages = FORMATS[format].decode({**system, "messages": data} if system else data)
+        return recognise(body, items)
+    except MixedFormatsError as error:
+        if able := [format for format in error.formats if _can_read(body, items, format)]:
+            advice = f"Name the format with --from. It can be read as {' or '.join(able)}."
+        else:
+            advice = "Neither can read all of it, so write its messages in one format."
+        raise MessageError(f"{error} {advice}") from None
+
+
+def _fits(body: dict[str, Any], items: Items) -> str | None:
+    try:
+        format = recognise(body, items)
+    except MessageError:
+        return None
+    return format if _can_read(body, items, format) else None
+
+
+def _can_read(body: dict[str, Any], items: Items, format: str) -> bool:
+    try:
+        _decode(body, items, format)
+    except MessageError:
+        return False
+    return True
+
+
+def _decode(body: dict[str, Any], items: Items, format: str) -> tuple[list[Message], list[str]]:
+    if format == "anthropic":
+        return _decode_anthropic(body, items)
+    prompts = ("system", "instructions") if "input" in body else ("system",)
+    found = [(f'"{key}"', body[key]) for key in prompts if body.get(key)]
+    for place, prompt in found:
+        if not isinstance(prompt, str):
+            raise MessageError(f"{place} must be a string in {format}, not {kind_of(prompt)}.")
+    data = [with_one_call_id(item) if format == "openai_chat" else item for _, item in items]
+    try:
+        messages = FORMATS[format].decode(data)
     except ItemError as error:
-        raise MessageError(f"{places[error.index]}: {error.cause}") from None
-    if format == "anthropic":  # One of its turns may be several messages.
-        counts = [len(anthropic.decode([item])) for item in data]
-        places = [place for place, count in zip(places, counts, strict=True) for _ in range(count)]
-        places[:0] = ['"system"'] * len(system)
-    return messages, places
+        raise MessageError(f"{items[error.index][0]}: {error.cause}") from None
+    opening = [Message.system(prompt) for _, prompt in found]
+    return opening + messages, [place for place, _ in found + items]
+
+
+def _decode_anthropic(body: dict[str, Any], items: Items) -> tuple[list[Message], list[str]]:
+    system = {"system": body["system"]} if body.get("system") is not None else {}
+    try:
+        messages = anthropic.decode({**system, "messages": [item for _, item in items]})
+    except ItemError as error:
+        raise MessageError(f"{items[error.index][0]}: {error.cause}") from None
+    # One of its turns may be several messages.
+    places = [place for place, item in items for _ in anthropic.decode([item])]
+    return messages, ['"system"'] * len(system) + places

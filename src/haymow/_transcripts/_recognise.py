@@ -1,8 +1,11 @@
 """Telling a transcript's format from the fields that only some formats have."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from typing import Any
 
+from haymow._transcripts._dialects import Items
+from haymow._transcripts._unsupported import refuse_unrecognised
 from haymow.errors import MessageError
 from haymow.messages import Message
 
@@ -15,12 +18,14 @@ _RESPONSES: Clue = ("openai_responses",)
 _ANTHROPIC: Clue = ("anthropic",)
 _HAYRIDE: Clue = ("hayride",)
 
-_BODY_KEYS = {"system": _ANTHROPIC, "input": _RESPONSES, "output": _RESPONSES, "choices": _CHAT}
-_ROLES = {"developer": _CHAT + _RESPONSES, "function": _CHAT}
+_ROLES = {"developer": _CHAT + _RESPONSES, "function": _CHAT, "tool": _OWN + _CHAT + _HAYRIDE}
+_RESPONSES_ITEM = re.compile(
+    r"\w+_call(_output)?|tool_search_output|mcp_\w+|reasoning|compaction\w*|item_reference"
+)
 _MESSAGE_KEYS = {
     **dict.fromkeys(("labels", "principal", "extra"), _OWN),
     **dict.fromkeys(("tool_calls", "tool_call_id", "function_call", "reasoning_content"), _CHAT),
-    **dict.fromkeys(("refusal", "audio"), _CHAT),
+    **dict.fromkeys(("refusal", "audio", "tool_call_ids"), _CHAT),
     "final": _OWN + _HAYRIDE,
     "phase": _RESPONSES,
     "stop_reason": _ANTHROPIC,
@@ -37,46 +42,100 @@ _BLOCK_TYPES = {
     **dict.fromkeys(("tools", "tool_call"), _OWN),
     **dict.fromkeys(("input_text", "output_text", "input_image", "input_file"), _RESPONSES),
     **dict.fromkeys(("tool_use", "server_tool_use", "thinking", "redacted_thinking"), _ANTHROPIC),
-    **dict.fromkeys(("image_url", "file"), _CHAT),
+    **dict.fromkeys(("container_upload", "search_result", "compaction"), _ANTHROPIC),
+    **dict.fromkeys(("mcp_tool_use", "tool_addition", "tool_removal"), _ANTHROPIC),
+    **dict.fromkeys(("image_url", "video_url", "file"), _CHAT),
     **dict.fromkeys(("input_audio", "refusal"), _CHAT + _RESPONSES),
     "tool_result": _OWN + _ANTHROPIC,
 }
 _HAYRIDE_CASES = {"none", "text", "blob", "tools", "tool-input", "tool-output"}
 
 
-def recognise(body: dict[str, Any], items: Sequence[tuple[str, Any]]) -> str:
-    """Name the format of the items, each given with its place, and of the body around them.
+class MixedFormatsError(MessageError):
+    """Two places in a transcript belong to different formats."""
 
-    Where several formats fit, the transcript uses only what they share and means the same in each.
-    """
-    clues = [(f'"{key}"', clue) for key, clue in _BODY_KEYS.items() if key in body]
+    def __init__(self, message: str, *, formats: Clue = ()) -> None:
+        super().__init__(message)
+        self.formats = formats
+
+
+def recognise(body: dict[str, Any], items: Items) -> str:
+    """Name the format of the items, each given with its place, and of the body around them."""
+    clues = list(_body_clues(body))
     clues += [(place, clue) for place, item in items for clue in _clues(item)]
-    if not clues:
-        keys = {key for _, item in items if isinstance(item, dict) for key in item}
-        # A provider's format keeps fields that it does not know, where ours refuses them.
-        is_ours = keys <= Message.model_fields.keys() and "model" not in body
-        return "haymow" if is_ours else "openai_chat"
-    decisive, possible = clues[0]
+    decisive, possible = "", _OWN + _CHAT + _ANTHROPIC + _RESPONSES + _HAYRIDE
     for place, clue in clues:
-        narrowed = tuple(name for name in possible if name in clue)
+        narrowed = tuple(name for name in clue if name in possible)
         if not narrowed:
-            raise MessageError(
+            raise MixedFormatsError(
                 f"{place} looks like {' or '.join(clue)}, but {decisive} looks like "
-                f"{' or '.join(possible)}. Name the format with --from."
+                f"{' or '.join(possible)}.",
+                formats=possible + clue,
             )
-        if narrowed != possible:
+        if len(narrowed) < len(possible):
             decisive, possible = place, narrowed
-    return possible[0]
+    format = next((hint for hint in _hints(body, items) if hint in possible), possible[0])
+    for place, item in items:
+        if isinstance(item, dict) and "role" not in item and not _needs_no_role(item, format):
+            refuse_unrecognised(place, item)
+    return format
+
+
+def _needs_no_role(item: dict[str, Any], format: str) -> bool:
+    """Responses gains kinds of item often, so among its own an unknown one is kept."""
+    is_item = item.get("type", "message") != "message" or item.keys() == {"id"}
+    return format == "openai_responses" and is_item
+
+
+def _body_clues(body: dict[str, Any]) -> Iterator[tuple[str, Clue]]:
+    if body.get("object") == "response":
+        yield '"output"', _RESPONSES
+    if isinstance(body.get("system"), list) and body["system"]:
+        yield '"system"', _ANTHROPIC
+    if "anthropic_version" in body:
+        yield '"anthropic_version"', _ANTHROPIC
+
+
+def _hints(body: dict[str, Any], items: Items) -> Iterator[str]:
+    """Formats that are likely but not certain, for a transcript that fits several."""
+    messages = [item for _, item in items if isinstance(item, dict)]
+    if "choices" in body:
+        yield "openai_chat"
+    if "input" in body and "messages" not in body:
+        yield "openai_responses"
+    # Anthropic has no names, and takes no system message ahead of the user's.
+    opens_with_system = bool(messages) and messages[0].get("role") == "system"
+    if not opens_with_system and not any("name" in message for message in messages):
+        tools = body["tools"] if isinstance(body.get("tools"), list) else ()
+        has_its_tools = any(isinstance(tool, dict) and "input_schema" in tool for tool in tools)
+        if has_its_tools or "system" in body or "stop_sequences" in body:
+            yield "anthropic"
+        if "max_tokens" in body and str(body.get("model")).startswith("claude"):
+            yield "anthropic"
+        if any(map(_has_cache_mark, messages)) and "/" not in str(body.get("model")):
+            yield "anthropic"
+    # A provider's format keeps fields that it does not know, where ours refuses them.
+    if "model" not in body and all(item.keys() <= Message.model_fields.keys() for item in messages):
+        yield "haymow"
+    if any(item.get("type") == "message" and "role" in item for item in messages):
+        yield "openai_responses"
+    yield "openai_chat"
+
+
+def _has_cache_mark(message: dict[str, Any]) -> bool:
+    blocks = message["content"] if isinstance(message.get("content"), list) else ()
+    return any(isinstance(block, dict) and "cache_control" in block for block in blocks)
 
 
 def _clues(item: Any) -> Iterator[Clue]:
     if not isinstance(item, dict):
         return
+    if "role" not in item:
+        if _RESPONSES_ITEM.fullmatch(str(item.get("type"))):
+            yield _RESPONSES
+        return
     if item.get("type") == "message":
         yield _RESPONSES + _ANTHROPIC + _CHAT
-    elif "type" in item and "role" not in item:
-        yield _RESPONSES
-        return
     if clue := _ROLES.get(str(item.get("role"))):
         yield clue
     yield from (clue for key, clue in _MESSAGE_KEYS.items() if key in item)

@@ -1,31 +1,19 @@
 """A conversation as people read it, and what a policy made of it."""
 
 import itertools
-import json
 import os
 import shutil
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TextIO
 
 import click
 
 from haymow._terminal import printable
-from haymow.cli._diff import DiffEntry, Fate, changes
-from haymow.messages import (
-    Blob,
-    Link,
-    Message,
-    Part,
-    Reasoning,
-    Resource,
-    Text,
-    ToolCall,
-    ToolResult,
-    Tools,
-)
+from haymow._transcripts import DiffEntry, Fate, changes, describe
+from haymow.messages import Message
 
 # A sign and a word as well as a colour, so that the marks survive a pipe and any palette.
 _MARKS: dict[Fate, tuple[str, dict[str, Any]]] = {
@@ -49,7 +37,7 @@ def print_conversation(
     printer = _Printer(file or sys.stdout, marked=pushed is not None)
     if pushed is None:
         for message in messages:
-            printer.row(None, message.role, _describe(message))
+            printer.row(None, message.role, describe(message))
         return
     found = changes(pushed, messages)
     for fate, group in itertools.groupby(found, lambda change: change.fate):
@@ -57,10 +45,10 @@ def print_conversation(
             _print_dropped(printer, list(group))
             continue
         for change in group:
-            lines = _describe(change.message)
+            lines = describe(change.message)
             printer.row(fate, change.message.role, lines)
             if change.was is not None:
-                printer.row(None, "was", _difference(_describe(change.was), lines), dim=True)
+                printer.row(None, "was", _difference(describe(change.was), lines), dim=True)
     counts = Counter(change.fate for change in found)
     tally = ", ".join(f"{counts[fate]:,} {fate}" for fate in _MARKS if counts[fate])
     printer.line(f"\n{len(pushed):,} in, {len(messages):,} out{': ' if tally else ''}{tally}.")
@@ -70,7 +58,7 @@ def _print_dropped(printer: "_Printer", dropped: list[DiffEntry]) -> None:
     hidden = range(_DROPPED_AT_EACH_END, len(dropped) - _DROPPED_AT_EACH_END)
     for index, change in enumerate(dropped):
         if len(hidden) < 2 or index not in hidden:
-            text = " ".join(_describe(change.message))
+            text = " ".join(describe(change.message))
             glimpse = text if len(text) <= _GLIMPSE else f"{text[: _GLIMPSE - 3]}..."
             printer.row("dropped", change.message.role, [glimpse], dim=True)
         elif index == hidden.start:
@@ -116,43 +104,3 @@ class _Printer:
         step = self._width * 100
         chunks = (line[start : start + step] for start in range(0, len(line), step))
         return [piece for chunk in chunks for piece in textwrap.wrap(chunk, self._width)] or [""]
-
-
-def _describe(message: Message) -> list[str]:
-    said = [text for part in message.content for text in _describe_part(part)] or ["[empty]"]
-    if message.principal is not None:
-        said.append(f"[from {message.principal}]")
-    if message.labels:
-        said.append(f"[labels: {', '.join(message.labels)}]")
-    return "\n".join(said).replace("\r\n", "\n").split("\n")
-
-
-def _describe_part(part: Part) -> Iterator[str]:
-    if isinstance(part, Text):
-        yield part.text
-    elif isinstance(part, Reasoning):
-        yield f"[reasoning] {part.text}".rstrip()
-    elif isinstance(part, Blob):
-        yield f"[{part.mime_type}, {len(part.data):,} bytes]"
-    elif isinstance(part, Link):
-        yield f"[link] {part.name} {part.uri}" if part.name else f"[link] {part.uri}"
-    elif isinstance(part, Resource):
-        size = f", {len(part.data):,} bytes" if part.data is not None else ""
-        yield f"[resource {part.uri or part.name}{size}] {part.text or ''}".rstrip()
-    elif isinstance(part, Tools):
-        yield f"[tools: {', '.join(tool.name for tool in part.tools)}]"
-    elif isinstance(part, ToolCall):
-        yield f"[{_named('call', part.id)}] {part.name} {part.arguments}"
-    elif isinstance(part, ToolResult):
-        shown = [text for inner in part.content for text in _describe_part(inner)]
-        if part.structured and not shown:
-            shown = [json.dumps(part.structured, ensure_ascii=False)]
-        heading = _named("error" if part.is_error else "result", part.call_id or part.name)
-        yield f"[{heading}] " + "\n".join(shown)
-    else:
-        kinds = (entry.get("type") for entry in part.extra.values() if isinstance(entry, dict))
-        yield f"[{next(filter(None, kinds), 'opaque')}]"
-
-
-def _named(what: str, name: str) -> str:
-    return f"{what} {name}".rstrip()

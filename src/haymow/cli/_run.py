@@ -7,7 +7,13 @@ import click
 from haymow.cli._conversation import print_conversation
 from haymow.cli._exit import FAILED, fail
 from haymow.cli._options import Settings, component_options
-from haymow.cli._transcripts import from_option, read_transcript, to_option, write_transcript
+from haymow.cli._transcripts import (
+    conversation_option,
+    from_option,
+    read_transcript,
+    to_option,
+    write_transcript,
+)
 from haymow.errors import ContextError
 
 
@@ -15,19 +21,21 @@ from haymow.errors import ContextError
 @click.argument("component")
 @click.argument("file", required=False)
 @from_option
+@conversation_option
 @to_option
 @component_options
 def run(
     component: str,
     file: str | None,
     from_format: str | None,
+    conversation: int | None,
     to_format: str | None,
     settings: Settings,
 ) -> None:
     """Push a transcript into COMPONENT, and print its view.
 
     COMPONENT is a .wasm file, a registered name, or a built-in such as window. FILE, or else
-    stdin, holds a JSON list of messages, a request body, or JSON Lines.
+    stdin, holds a JSON list of messages, a request body, JSON Lines, or an agent's log.
 
     A terminal is shown what the component kept, changed and dropped. A pipe gets the view as
     haymow's JSON, or in the format that --to names.
@@ -37,7 +45,7 @@ def run(
     haymow run window chat.json --to anthropic
     """
     loaded = settings.load(component)
-    transcript = read_transcript(file, from_format)
+    transcript = read_transcript(file, from_format, conversation)
     with loaded.context() as context:
         try:
             context.extend(transcript.messages)

@@ -2,16 +2,23 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 import click
 
 from haymow._conversion import FormatWarning
 from haymow._terminal import printable
-from haymow._transcripts import FORMATS, Transcript, format_transcript, parse_transcript
+from haymow._transcripts import (
+    FORMATS,
+    READABLE,
+    Transcript,
+    format_transcript,
+    read_path,
+    read_stream,
+)
 from haymow.cli._conversation import print_conversation
+from haymow.errors import MessageError
 from haymow.messages import Message
 
 
@@ -23,9 +30,15 @@ class _FormatName(click.Choice[str]):
 from_option = click.option(
     "--from",
     "from_format",
-    type=_FormatName(list(FORMATS)),
+    type=_FormatName(READABLE),
     metavar="FORMAT",
-    help=f"The input's format, if it is not recognised: {', '.join(FORMATS)}.",
+    help=f"The input's format, if it is not recognised: {', '.join(READABLE)}.",
+)
+conversation_option = click.option(
+    "--conversation",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Which one to read, from 1, where a file or folder holds several.",
 )
 to_option = click.option(
     "--to",
@@ -36,15 +49,42 @@ to_option = click.option(
 )
 
 
-def read_transcript(file: str | None, format: str | None = None) -> Transcript:
-    """Read a file, or stdin for None or "-". A `MessageError` names the place and the cause."""
-    if file is None or file == "-":
-        if not sys.stdin or (file is None and sys.stdin.isatty()):
-            raise click.UsageError("Name a transcript file, or pipe one in.")
-        name, data = "stdin", sys.stdin.buffer.read()
-    else:
-        name, data = file, Path(file).read_bytes()
-    return parse_transcript(data, name, format)
+def warn(text: str) -> None:
+    click.echo(f"Warning: {printable(text)}", err=True)
+
+
+def read_transcripts(
+    file: str | None, format: str | None, skip: Callable[[str], None], *, expect_one: bool = False
+) -> Iterator[Transcript]:
+    """Read a file, a folder, or stdin for None or "-"."""
+    if file is not None and file != "-":
+        return read_path(file, format, skip=skip, expect_one=expect_one)
+    if not sys.stdin or (file is None and sys.stdin.isatty()):
+        raise click.UsageError("Name a transcript file, or pipe one in.")
+    return read_stream(sys.stdin.buffer, "stdin", format, expect_one=expect_one)
+
+
+def read_transcript(
+    file: str | None, format: str | None = None, conversation: int | None = None
+) -> Transcript:
+    """Read the only conversation, or the one with this number. An error names place and cause."""
+    name = "stdin" if file in (None, "-") else file
+    found = read_transcripts(
+        file, format, lambda cause: warn(f"Skipped {cause}"), expect_one=conversation is None
+    )
+    if conversation is None:
+        first = next(found)
+        if next(found, None):
+            raise MessageError(
+                f"{first.name}: this is a whole conversation, and {name} holds more. "
+                "Choose one with --conversation N, which counts from 1."
+            )
+        return first
+    count = 0
+    for count, transcript in enumerate(found, 1):
+        if count == conversation:
+            return transcript
+    raise MessageError(f"{name} has no conversation {conversation:,}: it holds {count:,}.")
 
 
 def write_transcript(messages: Sequence[Message], format: str, file: TextIO | None = None) -> None:
@@ -56,5 +96,5 @@ def write_transcript(messages: Sequence[Message], format: str, file: TextIO | No
         warnings.simplefilter("always", FormatWarning)
         text = format_transcript(messages, format)
     for warning in caught:
-        click.echo(f"Warning: {printable(str(warning.message))}", err=True)
+        warn(str(warning.message))
     click.echo(text, file=file, nl=False)

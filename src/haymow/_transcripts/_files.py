@@ -1,0 +1,98 @@
+"""Reading the conversations of files, folders and streams, one at a time."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from haymow._transcripts._json_values import JsonReader
+from haymow._transcripts._layout import conversations_in
+from haymow._transcripts._reading import Transcript, decode
+from haymow._transcripts._size import within_limit
+from haymow.errors import MessageError
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
+
+Skip = Callable[[str], None]
+
+
+def read_stream(
+    file: IO[bytes],
+    name: str,
+    format: str | None = None,
+    *,
+    skip: Skip | None = None,
+    expect_one: bool = False,
+) -> Iterator[Transcript]:
+    """A `MessageError` names the place and the cause. With `skip`, a bad conversation goes there.
+
+    With `expect_one`, the whole stream is held to the limit before any of it is parsed.
+    """
+    with ExitStack() as stack:
+        with _naming(name):
+            reader = JsonReader(stack.enter_context(within_limit(file)) if expect_one else file)
+        found = conversations_in(reader)
+        while True:
+            with _naming(name):
+                conversation = next(found, None)
+            if conversation is None:
+                return
+            place, body, items = conversation
+            title = f"{name}, {place}" if place else name
+            try:
+                with _naming(title):
+                    transcript = decode(body, items, title, format)
+            except MessageError as error:
+                if skip is None:
+                    raise
+                skip(str(error))
+            else:
+                yield transcript
+
+
+def read_path(
+    path: str | os.PathLike[str], format: str | None = None, *, skip: Skip, expect_one: bool = False
+) -> Iterator[Transcript]:
+    """A folder holds other files too, so what cannot be read there goes to `skip`, with why."""
+    name = os.fsdecode(path)
+    if not os.path.isdir(path):
+        with open(path, "rb") as file:
+            yield from read_stream(file, name, format, expect_one=expect_one)
+        return
+    is_empty = True
+    for found in _files_in(name, skip):
+        try:
+            with open(found, "rb") as file:
+                for transcript in read_stream(file, str(found), format, skip=skip):
+                    is_empty = False
+                    yield transcript
+        except MessageError as error:
+            skip(str(error))
+        except OSError as error:
+            skip(f"{found}: {error.strerror}.")
+    if is_empty:
+        raise MessageError(
+            f"{name}: this folder has no transcript that can be read. "
+            f"Those that are tried end in {', '.join(_SUFFIXES)}."
+        )
+
+
+def _files_in(folder: str, skip: Skip) -> Iterator[Path]:
+    walk = os.walk(folder, onerror=lambda error: skip(f"{error.filename}: {error.strerror}."))
+    for parent, folders, names in walk:
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            path = Path(parent, name)
+            if name.lower().endswith(_SUFFIXES) and not name.startswith(".") and path.is_file():
+                yield path
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MessageError as error:
+        joint = ", " if re.match(r"(line|item|message) \d", str(error)) else ": "
+        raise MessageError(f"{name}{joint}{error}") from None

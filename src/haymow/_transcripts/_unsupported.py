@@ -1,0 +1,82 @@
+"""Naming what is not read, so that it is refused instead of being taken for something else."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from haymow._conversion import kind_of
+from haymow._transcripts._dialects import Items
+from haymow.errors import MessageError
+
+_TAKEN = (
+    "haymow reads the messages of OpenAI Chat and Responses, Anthropic, Ollama, LangChain, "
+    "ShareGPT and Hayride, its own, and the logs of Claude Code and Codex."
+)
+_GEMINI, _BEDROCK = "in Gemini's format", "in the format of Bedrock's Converse API"
+_VERCEL, _STREAM = "in the format of Vercel's AI SDK", "one chunk of a streamed response"
+_GEMINI_CLI = "a log of Gemini CLI"
+# The keys that tell each apart, in a record that is no message. The first match wins.
+_RECORDS = {
+    ("mapping", "current_node"): "an export from ChatGPT",
+    ("chat_messages",): "an export from claude.ai",
+    ("contents",): _GEMINI,
+    ("candidates",): _GEMINI,
+    ("sessionId", "projectHash"): _GEMINI_CLI,
+    ("output", "stopReason"): _BEDROCK,
+    ("instruction", "output"): "an Alpaca record",
+    ("parts", "kind"): "a dump of pydantic-ai's messages",
+    ("parts", "id"): _VERCEL,
+    ("parts",): _GEMINI,
+}
+_BEDROCK_BLOCKS = {"toolUse", "toolResult", "reasoningContent", "cachePoint", "image", "document"}
+_BEDROCK_SETTINGS = {"inferenceConfig", "toolConfig", "additionalModelRequestFields"}
+_BODY_KEYS = _BEDROCK_SETTINGS | {"system", "choices", "done", "message"}
+_KEYS_SHOWN = 6
+
+
+def refuse_unsupported(body: dict[str, Any], items: Items) -> None:
+    # A data set's other columns may have any name, so little can be told from a body's keys.
+    clues = {key: body[key] for key in body.keys() & _BODY_KEYS}
+    if "modelId" in body and any(_has_untyped_blocks(item, "content") for _, item in items):
+        raise MessageError(f"this is {_BEDROCK}. {_TAKEN}")
+    for place, record in [("", clues), *items]:
+        if isinstance(record, dict) and (what := next(_names(record), None)):
+            raise MessageError(f"{place}{': ' * bool(place)}this is {what}. {_TAKEN}")
+
+
+def refuse_unrecognised(place: str, value: Any) -> NoReturn:
+    refuse_unsupported({}, [(place, value)])
+    what = kind_of(value)
+    if isinstance(value, dict):
+        keys = ", ".join(f'"{key[:40]}"' for key in list(value)[:_KEYS_SHOWN])
+        more = " and more" * (len(value) > _KEYS_SHOWN)
+        kind = f' of type "{value["type"][:40]}",' if isinstance(value.get("type"), str) else ""
+        what = f"an object{kind} with the keys {keys}{more}" if value else "an empty object"
+    raise MessageError(f"{place}: found {what}, which is no message or conversation. {_TAKEN}")
+
+
+def _names(record: dict[str, Any]) -> Iterator[str]:
+    if "content" not in record:
+        yield from (what for keys, what in _RECORDS.items() if record.keys() >= {*keys})
+    if record.get("type") == "gemini":
+        yield _GEMINI_CLI
+    if not _BEDROCK_SETTINGS.isdisjoint(record) or _has_untyped_blocks(record, "system"):
+        yield _BEDROCK
+    if record.get("done") is False and "message" in record:
+        yield _STREAM
+    for block in _objects(record, "content", "choices"):
+        if "delta" in block:
+            yield _STREAM
+        elif "type" not in block and not _BEDROCK_BLOCKS.isdisjoint(block):
+            yield _BEDROCK
+        elif block.get("type") in ("tool-call", "tool-result"):
+            yield _VERCEL
+
+
+def _has_untyped_blocks(record: Any, key: str) -> bool:
+    return isinstance(record, dict) and any("type" not in block for block in _objects(record, key))
+
+
+def _objects(record: dict[str, Any], *keys: str) -> Iterator[dict[str, Any]]:
+    for key in keys:
+        if isinstance(values := record.get(key), list):
+            yield from (value for value in values if isinstance(value, dict))

@@ -2,7 +2,7 @@
 
 from haymow._transcripts._describing import describe
 from haymow._transcripts._diff import Comparable, DiffEntry, Fate, align, changes
-from haymow._transcripts._files import read_path, read_stream
+from haymow._transcripts._files import read_messages, read_path, read_stream
 from haymow._transcripts._formats import FORMATS
 from haymow._transcripts._reading import READABLE, Transcript
 from haymow._transcripts._writing import format_transcript
@@ -18,6 +18,7 @@ __all__ = [
     "changes",
     "describe",
     "format_transcript",
+    "read_messages",
     "read_path",
     "read_stream",
 ]

@@ -1,17 +1,20 @@
-"""Reading the conversations of files, folders and streams, one at a time."""
+"""Reading the conversations of files, folders, streams and lists, one at a time."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+from haymow._conversion import plain
 from haymow._transcripts._json_values import JsonReader
-from haymow._transcripts._layout import conversations_in
+from haymow._transcripts._layout import conversations_in, numbered
 from haymow._transcripts._reading import Transcript, decode
 from haymow._transcripts._size import within_limit
+from haymow._transcripts._spelling import respell
 from haymow.errors import MessageError
+from haymow.messages import Message, as_messages
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 
@@ -77,6 +80,15 @@ def read_path(
             f"{name}: this folder has no transcript that can be read. "
             f"Those that are tried end in {', '.join(_SUFFIXES)}."
         )
+
+
+def read_messages(values: Sequence[Any], name: str) -> Transcript:
+    """Take a list of `Message`, or of what a file could hold."""
+    with _naming(name):
+        if isinstance(values, list | tuple) and not any(isinstance(v, Message) for v in values):
+            return decode({}, numbered(map(respell, plain(values))), name, None)
+        messages = as_messages(values)
+    return Transcript(messages, name, [place for place, _ in numbered(messages)])
 
 
 def _files_in(folder: str, skip: Skip) -> Iterator[Path]:

@@ -51,7 +51,7 @@ def _in_list(reader: JsonReader, line: str, is_first: bool) -> Iterator[Conversa
     elements = map(respell, reader.elements())
     head = list(itertools.islice(elements, 1))
     if not head or _held(head[0], "") is None:
-        items = _numbered([*head, *elements])
+        items = numbered([*head, *elements])
         yield from _sessions("" if is_first and not reader.peek() else line, items)
         return
     for number, element in enumerate(itertools.chain(head, elements), 1):
@@ -134,7 +134,7 @@ def _from_list(
 ) -> list[Conversation]:
     values = list(map(respell, values))
     if not values or _is_messages(values) or not _leads_to_messages(values[0], depth):
-        return [Conversation(place, body, _numbered(values))]
+        return [Conversation(place, body, numbered(values))]
     found: list[Conversation] = []
     for number, value in enumerate(values, 1):
         inner = _within(place, f"item {number}")
@@ -160,7 +160,7 @@ def _leads_to_messages(value: Any, depth: int) -> bool:
     return "role" not in value and any(_leads_to_messages(v, depth + 1) for v in value.values())
 
 
-def _numbered(values: Iterable[Any]) -> Items:
+def numbered(values: Iterable[Any]) -> Items:
     return [(f"message {number}", value) for number, value in enumerate(values, 1)]
 
 

@@ -1,0 +1,162 @@
+"""`compare`: every policy over every conversation, with one conversation in memory at a time."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from haymow._comparison._prices import Prices, choose_prices
+from haymow._comparison._recording import Recording
+from haymow._comparison._replay import Policy, component_policy, keep_everything, replay
+from haymow._comparison._report import HtmlReport
+from haymow._comparison._results import Comparison, Totals
+from haymow._comparison._tokenizers import Tokenizer, choose_tokenizer
+from haymow._loading import Source, load
+from haymow._terminal import printable
+from haymow._transcripts import Transcript, read_messages, read_path
+from haymow.errors import MessageError
+from haymow.host import Component
+from haymow.messages import MessageLike
+from haymow.threads import Thread, describe_thread
+
+_logger = logging.getLogger("haymow")
+
+_BASELINE = "keep everything"
+_CAVEATS = (
+    "The agent's actions are held fixed, so this does not say whether it would still succeed.",
+    "The cache is ideal: it never expires, and takes an opening of any length.",
+    "No summariser ran: a policy that can ask a model for help worked without one.",
+)
+
+Location = str | os.PathLike[str]
+# Told a conversation's name, and the share of the work on it that is done.
+Progress = Callable[[str, float], None]
+
+
+def compare(
+    conversations: Location | Iterable[Location | Thread | Sequence[MessageLike]],
+    policies: Mapping[str, Source | Component] | Iterable[Source | Component],
+    *,
+    env: Mapping[str, str] | None = None,
+    tokenizer: str | Callable[[str], int] | None = None,
+    model: str | None = None,
+    cache_read: float | None = None,
+    cache_write: float | None = None,
+    html: Location | None = None,
+) -> Comparison:
+    """Replay conversations through each policy, and measure its requests. No model is called.
+
+    Args:
+        conversations: A transcript file or a folder, or any number of these, threads, and lists
+            of messages. A list may be in any format that a file may.
+        policies: Components, or what `load` takes. A mapping gives them names.
+        env: Settings for the policies that are not loaded yet.
+        tokenizer: tiktoken's name for an encoding or a model, or a function from a text to its
+            number of tokens. By default they are estimated, as the built-in policies do.
+        model: A model that genai-prices knows, for the cache's prices and a cost in dollars.
+        cache_read: The price of a cached token, where plain input is 1. By default 0.1.
+        cache_write: The price of any other token. By default 1.25.
+        html: Where to write a report that shows every request.
+    """
+    prices, counter = choose_prices(model, cache_read, cache_write), choose_tokenizer(tokenizer)
+    loaded = []
+    for name, policy in _named(policies):
+        component = policy if isinstance(policy, Component) else load(policy, env=env)
+        name = component.name if name is None else name
+        loaded.append((name, component_policy(name, component)))
+    skipped: list[str] = []
+
+    def skip(cause: str) -> None:
+        _logger.warning("Skipped %s", printable(cause))
+        skipped.append(cause)
+
+    transcripts = _transcripts(conversations, skip)
+    return run_comparison(transcripts, loaded, prices, counter, skipped=skipped, html=html)
+
+
+def run_comparison(
+    transcripts: Iterable[Transcript],
+    policies: Sequence[tuple[str, Policy]],
+    prices: Prices,
+    tokenizer: Tokenizer,
+    *,
+    skipped: Sequence[str] = (),
+    html: Location | None = None,
+    progress: Progress = lambda _name, _done: None,
+) -> Comparison:
+    """`skipped` may grow while `transcripts` is read."""
+    everyone = [(_BASELINE, keep_everything), *policies]
+    totals = [Totals() for _ in everyone]
+    baseline, conversations = totals[0], 0
+    with ExitStack() as stack:
+        report = None if html is None else stack.enter_context(HtmlReport(Path(html)))
+        for transcript in transcripts:
+            recording = Recording(transcript, tokenizer)
+            conversations += 1
+            if not recording.calls:
+                continue
+            page = report.start(recording) if report else None
+            for index, ((_, policy), total) in enumerate(zip(everyone, totals, strict=True)):
+                for done, request in enumerate(replay(policy, recording), 1):
+                    total.add(request)
+                    if page:
+                        page.add(index, request)
+                    progress(transcript.name, (index + done / len(recording.calls)) / len(everyone))
+        if not baseline.tokens:
+            raise MessageError(
+                "There is no model call to replay. A conversation needs an assistant's message "
+                "that follows another message."
+            )
+        first, *rest = (
+            total.measures(name, prices, baseline)
+            for (name, _), total in zip(everyone, totals, strict=True)
+        )
+        comparison = Comparison(
+            policies=rest,
+            baseline=first,
+            conversations=conversations,
+            calls=baseline.calls,
+            names_needed=baseline.names,
+            quotes_needed=baseline.lines,
+            tokenizer=tokenizer.name,
+            model=prices.model,
+            cache_read=prices.read,
+            cache_write=prices.write,
+            skipped=list(skipped),
+            caveats=list(_CAVEATS),
+        )
+        if report:
+            report.write(comparison)
+    return comparison
+
+
+def of_thread(thread: Thread) -> Transcript:
+    return read_messages(thread.history(), describe_thread(thread.scope, thread.id))
+
+
+def _named(policies: Any) -> list[tuple[str | None, Any]]:
+    if isinstance(policies, Mapping):
+        return list(policies.items())
+    if isinstance(policies, str | bytes | os.PathLike | Component):
+        policies = [policies]
+    return [(_name(policy), policy) for policy in policies]
+
+
+def _name(policy: Any) -> str | None:
+    if isinstance(policy, list | tuple) and all(map(_name, policy)):
+        return ",".join(map(str, policy))
+    return os.fsdecode(policy) if isinstance(policy, str | os.PathLike) else None
+
+
+def _transcripts(conversations: Any, skip: Callable[[str], None]) -> Iterator[Transcript]:
+    if isinstance(conversations, str | os.PathLike | Thread):
+        conversations = [conversations]
+    for number, conversation in enumerate(conversations, 1):
+        if isinstance(conversation, str | os.PathLike):
+            yield from read_path(conversation, skip=skip)
+        elif isinstance(conversation, Thread):
+            yield of_thread(conversation)
+        else:
+            yield read_messages(conversation, f"conversation {number}")

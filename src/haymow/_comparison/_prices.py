@@ -1,0 +1,58 @@
+"""What a provider's prompt cache charges."""
+
+import math
+from typing import NamedTuple
+
+from haymow._extras import needs_extra
+
+# Anthropic's, for its five-minute cache.
+_READ, _WRITE = 0.1, 1.25
+# Below every provider's tier for long requests.
+_SAMPLE = 1000
+
+
+class Prices(NamedTuple):
+    """For a token read from the cache and one written to it, where plain input costs 1."""
+
+    read: float = _READ
+    write: float = _WRITE
+    model: str | None = None
+    usd_per_token: float | None = None
+
+
+def choose_prices(model: str | None, read: float | None, write: float | None) -> Prices:
+    """A price that is given overrules the model's."""
+    prices = Prices() if model is None else _of_model(model)
+    if read is not None and not 0 <= read < math.inf:
+        raise ValueError(f"The price of reading the cache must be 0 or more, not {read}.")
+    if write is not None and not 0 < write < math.inf:
+        raise ValueError(f"The price of writing the cache must be more than 0, not {write}.")
+    return prices._replace(
+        read=prices.read if read is None else read, write=prices.write if write is None else write
+    )
+
+
+def _of_model(model: str) -> Prices:
+    with needs_extra("compare"):
+        from genai_prices import Usage, calc_price
+
+    def price(**cached: int) -> float:
+        usage = Usage(input_tokens=_SAMPLE, **cached)
+        provider, colon, name = model.partition(":")
+        try:
+            found = calc_price(usage, name, provider_id=provider) if colon else None
+        except LookupError:  # Some models have a colon in their own name.
+            found = None
+        return float((found or calc_price(usage, model)).input_price) / _SAMPLE
+
+    try:
+        plain = price()
+    except LookupError:
+        plain = 0
+    if not plain:
+        raise ValueError(
+            f"genai-prices has no price for the model {model!r}. Try it as PROVIDER:MODEL, or "
+            "give the cache's prices instead."
+        )
+    read, write = price(cache_read_tokens=_SAMPLE), price(cache_write_tokens=_SAMPLE)
+    return Prices(round(read / plain, 6), round(write / plain, 6), model, plain)

@@ -1,0 +1,5 @@
+"""The HTML report: one file that holds its data, its script and plotly.js."""
+
+from haymow._comparison._report._document import HtmlReport
+
+__all__ = ["HtmlReport"]

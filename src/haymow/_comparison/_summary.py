@@ -1,0 +1,53 @@
+"""A comparison as a table and a few sentences, for the terminal and the report alike."""
+
+from haymow._comparison._results import Comparison, Measures
+
+_HEADINGS = ["Policy", "Tokens", "Cached", "Cost", "Peak", "Recall", "Quotes", "Task", "Repairs"]
+
+
+def table(comparison: Comparison) -> list[list[str]]:
+    """The headings, then a row for keeping everything and one for each policy."""
+    rows = [_row(it, comparison) for it in (comparison.baseline, *comparison.policies)]
+    return [_HEADINGS + ["Input $"] * (comparison.model is not None), *rows]
+
+
+def _row(measures: Measures, comparison: Comparison) -> list[str]:
+    return [
+        measures.name,
+        f"{measures.tokens:,}",
+        _percent(measures.cached_share),
+        f"{measures.relative_cost:.2f}",
+        f"{measures.peak_tokens:,}",
+        _percent(measures.recall) if comparison.names_needed else "-",
+        _percent(measures.quotes) if comparison.quotes_needed else "-",
+        _percent(measures.task),
+        f"{measures.repairs:,}",
+        *([] if measures.usd is None else [f"{measures.usd:,.{2 if measures.usd >= 1 else 4}f}"]),
+    ]
+
+
+def _percent(share: float) -> str:
+    """Only a policy that lost nothing shows 100%."""
+    return "100%" if share == 1 else f"{min(share, 0.999):.1%}"
+
+
+def notes(comparison: Comparison) -> list[str]:
+    """What was replayed, and how to read the table."""
+    it = comparison
+    counted = "estimated" if it.tokenizer == "estimate" else f"counted with {it.tokenizer}"
+    skipped = f" Skipped as unreadable: {len(it.skipped):,}." if it.skipped else ""
+    return [
+        f"{_count(it.conversations, 'conversation')}, {_count(it.calls, 'model call')}. "
+        f"Tokens are {counted}.{skipped}",
+        f"Cost is relative to keeping everything, with cached input at {it.cache_read:g} and new "
+        f"input at {it.cache_write:g}{f', as for {it.model}' if it.model else ''}.",
+        f"The agent's tool calls took {_count(it.names_needed, 'name')} and "
+        f"{_count(it.quotes_needed, 'whole line')} from earlier messages. Recall and quotes are "
+        "the shares of these that the request still held.",
+        "Task is the share of requests that held the first user message. Repairs are requests "
+        "that parted a tool call from its result.",
+    ]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 
@@ -14,7 +15,7 @@ from haymow import Message
 from haymow._transcripts import changes
 from haymow.cli._conversation import print_conversation
 from haymow.cli._group import cli
-from support import guests
+from support import guests, logs
 from support.built import built
 from support.corpus import CASES, FORMATS, answer, assistant, chat_call, chat_result, text, user
 
@@ -24,6 +25,7 @@ CHAT = [
     assistant(None, tool_calls=[chat_call("a")]),
     chat_result("a", "3 °C"),
 ]
+STORE = ["--store", "a.db", "--component", "keeper.wasm"]
 AS_LIST = json.dumps(CHAT, indent=2, ensure_ascii=False)
 AS_LINES = "".join(json.dumps(message, ensure_ascii=False) + "\n" for message in CHAT)
 
@@ -137,6 +139,43 @@ def test_an_error_names_the_place_and_the_cause(run, transcript, error):
     assert error in result.stderr
 
 
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize("source", ["many.jsonl", "folder"])
+def test_of_many_conversations_one_is_chosen_by_number(tmp_path, source):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/1.json").write_text(json.dumps([user("First")]))
+    (tmp_path / "folder/2.jsonl").write_text(logs.lines(logs.CLAUDE_CODE), "utf-8")
+    (tmp_path / "many.jsonl").write_text(logs.lines([[user("First")], logs.CHAT]), "utf-8")
+    for command in (["run", "keeper.wasm"], ["threads", "import", "t", *STORE]):
+        unchosen, third, second = (
+            CliRunner().invoke(cli, [*command, source, *choice])
+            for choice in ([], ["--conversation", "3"], ["--conversation", "2"])
+        )
+        assert (unchosen.exit_code, third.exit_code, second.exit_code) == (2, 2, 0)
+        assert "Choose one with --conversation N" in unchosen.stderr
+        assert "has no conversation 3: it holds 2." in third.stderr
+        assert logs.ANSWER in second.stdout or "Stored 4 messages" in second.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a sparse file and a memory cap")
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize("command", ["run keeper.wasm", f"threads import t {' '.join(STORE)}"])
+@pytest.mark.parametrize(
+    "script",
+    ["truncate -s 5G huge; {} huge", """yes '{{"role": "user", "content": "Hi"}}' | {}"""],
+    ids=["file", "endless stream"],
+)
+def test_input_past_the_limit_is_refused_in_little_memory(command, script):
+    line = script.format(f"{shlex.quote(sys.executable)} -m haymow {command}")
+    result = subprocess.run(
+        ["sh", "-c", f"ulimit -d 400000; {line}"], capture_output=True, text=True
+    )
+    assert result.returncode == 2
+    assert "it is larger than 512 MiB, the limit for one conversation" in result.stderr
+    assert not os.path.exists("a.db")
+
+
 def test_from_overrules_what_a_file_looks_like(run):
     mixed = [*CHAT, answer("Hi")]
     assert printed(run(mixed, "--from", "openai_chat", "--to", "openai_chat")) == mixed
@@ -229,6 +268,33 @@ def rows(capsys):
 def test_of_equal_messages_the_newest_is_the_one_that_was_kept(capsys):
     print_conversation([Message.user("yes")], pushed=[Message.user("yes")] * 2)
     assert rows(capsys)[:2] == ["- dropped user yes", "kept user yes"]
+
+
+@pytest.mark.parametrize(
+    ("pushed", "view", "fates"),
+    [
+        # Repeats are replaced, and the first stays.
+        ("yes, yes, yes", "yes, ditto, ditto", "kept changed changed"),
+        ("go, yes, yes", "go, yes, ditto", "kept kept changed"),
+        # A repeat belongs with the neighbours that it kept, even changed ones.
+        ("a b, yes, c d, yes, e f", "a, yes, c", "changed kept changed dropped dropped"),
+        ("a, yes, b, c, yes, d", "a, yes", "kept kept dropped dropped dropped dropped"),
+        ("yes, no, yes, no, yes", "no, yes", "dropped dropped dropped kept kept"),
+        # A changed message that comes out equal to another is not that one.
+        ("to ada, ok, to x", "to x, ok, to x", "changed kept kept"),
+        ("to x, ok, to ada", "to x, ok, to x", "kept kept changed"),
+    ],
+)
+def test_repeated_messages_get_the_marks_that_explain_the_view(pushed, view, fates):
+    pushed, view = ([Message.user(it) for it in side.split(", ")] for side in (pushed, view))
+    assert [change.fate for change in changes(pushed, view)] == fates.split()
+
+
+def test_thousands_of_repeated_and_changed_messages_are_lined_up():
+    pushed = [Message.user(f"row {n} of many" if n % 2 else "yes") for n in range(6000)]
+    view = [Message.user(message.text.removesuffix(" many")) for message in pushed[-1000:]]
+    fates = [change.fate for change in changes(pushed, view)]
+    assert fates == ["dropped"] * 5000 + ["kept", "changed"] * 500
 
 
 def test_a_summary_is_added_and_a_long_gap_is_counted(capsys):

@@ -1,6 +1,6 @@
 """A recorded conversation: where the model was called, and what it needed each time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Measured(Comparable):
     def __init__(self, message: Message, tokenizer: Tokenizer, task: str) -> None:
         super().__init__(message)
         self.text = text_of(message)
-        self.tokens = tokenizer.count(message, self.text)
+        self.tokens = tokenizer.tokens(message, self.text)
         self.has_task = task in self.text
         self.as_sent = (self.text, *parts_without_text(message.content))
         """What has to be the same for a prompt cache to hit."""
@@ -67,7 +67,7 @@ class Recording:
         names: set[str] = set()
         lines: set[str] = set()
         seen = 0
-        for start, end in _responses(messages):
+        for start, end in _responses(self.transcript):
             for earlier in self.history[seen:start]:
                 names |= earlier.names
                 lines |= earlier.lines
@@ -93,17 +93,17 @@ def unpaired(request: Iterable[Measured]) -> Iterator[tuple[str, str]]:
     yield from (("call", id) for id in waiting)
 
 
-def _responses(messages: Sequence[Message]) -> Iterator[tuple[int, int]]:
-    start = 0
+def _responses(transcript: Transcript) -> Iterator[tuple[int, int]]:
+    messages, start = transcript.messages, 0
     for end, message in enumerate(messages, 1):
         if message.role is not Role.ASSISTANT:
             start = end
-        elif end == len(messages) or not _continues(message, messages[end]):
+        elif end == len(messages) or not _continues(message, messages[end], transcript.format):
             yield start, end
             start = end
 
 
-def _continues(before: Message, after: Message) -> bool:
+def _continues(before: Message, after: Message, format: str) -> bool:
     """Whether both are of one response. The Responses API makes an item of each part of it."""
     if after.role is not Role.ASSISTANT:
         return False
@@ -113,7 +113,7 @@ def _continues(before: Message, after: Message) -> bool:
         for holder in (message, *message.content)
         for source in holder.extra
     }
-    if "openai_responses" in sources:
+    if "openai_responses" in {format, *sources}:
         return True
     # Chat and Anthropic mark a response that directly follows a call.
     is_separate = any(isinstance(it, dict) and it.get("$separate") for it in after.extra.values())

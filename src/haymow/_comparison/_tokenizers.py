@@ -14,7 +14,7 @@ _FRAMING = 3
 
 class Tokenizer(NamedTuple):
     name: str
-    count: Callable[[Message, str], int]
+    tokens: Callable[[Message, str], int]
     """Given a message and its text."""
 
 

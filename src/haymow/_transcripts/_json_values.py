@@ -10,7 +10,7 @@ from typing import IO, Any
 from haymow._transcripts._size import check_size
 from haymow.errors import MessageError
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 # A fault this near the end of what has been read may be only a literal or an escape cut in two.
 _LONGEST_TOKEN = 32
 # Files that were joined with `cat` have a byte order mark in the middle.

@@ -22,6 +22,8 @@ class Transcript:
     messages: list[Message]
     name: str
     places: list[str]
+    format: str = "haymow"
+    """The one that it was decoded as."""
 
     def where(self, index: int) -> str:
         """Name the place that one of the messages came from, for an error."""
@@ -43,7 +45,7 @@ def decode(body: dict[str, Any], items: Items, name: str, format: str | None) ->
     if format in DIALECTS:
         items, format = DIALECTS[format].translate(items), DIALECTS[format].into
     messages, places = _decode(body, items, format)
-    return Transcript(messages, name, places)
+    return Transcript(messages, name, places, format)
 
 
 def _recognise(body: dict[str, Any], items: Items) -> str:

@@ -20,8 +20,11 @@ _HAYRIDE: Clue = ("hayride",)
 
 _ROLES = {"developer": _CHAT + _RESPONSES, "function": _CHAT, "tool": _OWN + _CHAT + _HAYRIDE}
 _RESPONSES_ITEM = re.compile(
-    r"\w+_call(_output)?|tool_search_output|mcp_\w+|reasoning|compaction\w*|item_reference"
+    r"(?!tool_call)\w+_call(_output)?|tool_search_output|mcp_\w+|reasoning|compaction\w*"
+    r"|item_reference"
 )
+# With one of these, a record of an unknown kind is some other program's message.
+_SPEECH = {"content", "text", "message"}
 _MESSAGE_KEYS = {
     **dict.fromkeys(("labels", "principal", "extra"), _OWN),
     **dict.fromkeys(("tool_calls", "tool_call_id", "function_call", "reasoning_content"), _CHAT),
@@ -83,8 +86,12 @@ def recognise(body: dict[str, Any], items: Items) -> str:
 
 def _needs_no_role(item: dict[str, Any], format: str) -> bool:
     """Responses gains kinds of item often, so among its own an unknown one is kept."""
-    is_item = item.get("type", "message") != "message" or item.keys() == {"id"}
-    return format == "openai_responses" and is_item
+    is_unknown = item.get("type", "message") != "message" and _SPEECH.isdisjoint(item)
+    return format == "openai_responses" and (_is_item(item) or is_unknown or item.keys() == {"id"})
+
+
+def _is_item(item: dict[str, Any]) -> bool:
+    return bool(_RESPONSES_ITEM.fullmatch(str(item.get("type")))) and "text" not in item
 
 
 def _body_clues(body: dict[str, Any]) -> Iterator[tuple[str, Clue]]:
@@ -131,7 +138,7 @@ def _clues(item: Any) -> Iterator[Clue]:
     if not isinstance(item, dict):
         return
     if "role" not in item:
-        if _RESPONSES_ITEM.fullmatch(str(item.get("type"))):
+        if _is_item(item):
             yield _RESPONSES
         return
     if item.get("type") == "message":

@@ -42,8 +42,7 @@ class Page:
             "cached": request.cached,
             "same": same,
             "runs": self._runs(request.view[same:], origins[same:]),
-            "names": sorted(request.lacking_names),
-            "lines": sorted(request.lacking_lines),
+            "lacking": self._last_seen(request),
             "taskLost": not request.has_task,
             "repaired": request.was_repaired,
         }
@@ -63,6 +62,19 @@ class Page:
 
     def _number(self, message: Measured) -> int:
         return self._numbers.setdefault(message, len(self._numbers))
+
+    def _last_seen(self, request: Request) -> list[tuple[str, int]]:
+        """Each name and line that the request lacks, with the last message that had it."""
+        lacking = {*request.lacking_names, *request.lacking_lines}
+        found: list[tuple[str, int]] = []
+        for at in reversed(range(request.call.start)):
+            if not lacking:
+                break
+            message = self._recording.history[at]
+            here = (lacking & message.names) | (lacking & message.lines)
+            found += [(text, at) for text in sorted(here)]
+            lacking -= here
+        return found
 
     def _trace(self, track: _Track, request: Request) -> list[int]:
         """Follow each message from the last view: that is surer than from the whole history."""

@@ -14,7 +14,7 @@ const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 // plotly.js reads a few HTML tags in its labels.
 const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
-const lacks = (request) => [...(request.names ?? []), ...(request.lines ?? [])];
+const lacks = (request) => request.lacking ?? [];
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -213,13 +213,9 @@ function runOfRows(run) {
   ];
 }
 
-function lackingItem(text, end) {
-  // A call's arguments are shown as JSON, so a line may be there only in its escaped form.
-  const forms = [text, JSON.stringify(text).slice(1, -1)];
-  let origin = end - 1;
-  while (origin >= 0 && !forms.some((form) => recorded(origin).text.includes(form))) origin--;
-  const source = origin < 0 ? "" : ` last seen in #${origin + 1}`;
-  return element("li", "", element("code", "", text), element("span", "quiet", source));
+function lackingItem([text, origin]) {
+  const source = element("span", "quiet", ` last seen in #${origin + 1}`);
+  return element("li", "", element("code", "", text), source);
 }
 
 function showRequest() {
@@ -243,7 +239,7 @@ function showRequest() {
     request.repaired ? "It parts a tool call from its result, and needed repair." : "",
   ].join(" ").trim();
   byId("view").replaceChildren(element("div", "", runs.flatMap(runOfRows)));
-  const lacking = lacks(request).map((text) => lackingItem(text, start));
+  const lacking = lacks(request).map(lackingItem);
   byId("lacking").replaceChildren(...(lacking.length ? lacking : [element("li", "quiet", "Nothing")]));
   const response = chosen.page.history.slice(start, end).map((number) => message(number).text);
   byId("response").replaceChildren(element("pre", "", response.join("\n")));

@@ -25,6 +25,7 @@ def claims(record: Json) -> bool:
 def translate(items: Items) -> Items:
     messages: Items = []
     calls: list[Json] = []
+    message: Json
     for place, turn in records(items):
         with inside(place):
             speaker, value = need(turn, "from", str), need(turn, "value", str)

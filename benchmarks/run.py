@@ -33,17 +33,20 @@ def cells(row: Row) -> list[str]:
     return [*ours, f"{row.peer_name}: {amount(row.peer, row.unit)}", ratio, target]
 
 
-def measure(name: str) -> list[Row]:
-    return importlib.import_module(f"bench_{name}").measure()
+def measure(name: str) -> str:
+    """A benchmark's `measure()` gives rows. An optional `describe()` gives more Markdown."""
+    module = importlib.import_module(f"bench_{name}")
+    lines = ["| Work | haymow | Beside | Ratio | Target |", "| --- | --- | --- | --- | --- |"]
+    lines += [f"| {' | '.join(cells(row))} |" for row in module.measure()]
+    if hasattr(module, "describe"):
+        lines += ["", module.describe()]
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":
     files = sorted(Path(__file__).parent.glob("bench_*.py"))
     for name in sys.argv[1:] or [file.stem.removeprefix("bench_") for file in files]:
-        print(f"### {name.capitalize()}\n\n| Work | haymow | Beside | Ratio | Target |")
-        print("| --- | --- | --- | --- | --- |", flush=True)
+        print(f"### {name.capitalize()}\n", flush=True)
         # A process each, so that none inherits another's heap.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            for row in pool.submit(measure, name).result():
-                print(f"| {' | '.join(cells(row))} |")
-        print(flush=True)
+            print(pool.submit(measure, name).result(), end="\n\n", flush=True)

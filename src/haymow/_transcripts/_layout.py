@@ -117,7 +117,7 @@ def _provider_messages(body: dict[str, Any], place: str) -> list[Any] | None:
     if isinstance(choices, list) and all(isinstance(choice, dict) for choice in choices):
         refuse_unsupported(body, [])
         return [respell(choice).get("message") for choice in choices[:1]]
-    if body.get("object") == "response":
+    if body.get("object") in ("response", "response.compaction"):
         return listed("output")
     if "messages" in body:
         return listed("messages")

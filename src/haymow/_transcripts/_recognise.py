@@ -95,7 +95,7 @@ def _is_item(item: dict[str, Any]) -> bool:
 
 
 def _body_clues(body: dict[str, Any]) -> Iterator[tuple[str, Clue]]:
-    if body.get("object") == "response":
+    if body.get("object") in ("response", "response.compaction"):
         yield '"output"', _RESPONSES
     if isinstance(body.get("system"), list) and body["system"]:
         yield '"system"', _ANTHROPIC

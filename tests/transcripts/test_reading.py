@@ -283,9 +283,11 @@ def test_anything_else_is_refused_with_what_was_found_and_what_is_taken(file, fo
         ([{"from": "alice", "value": "Hi"}], None, "f, message 1: \"from\" is 'alice'"),
         (lines(logs.CODEX), "openai_responses", "its format is codex, .* Leave out --from"),
         ([{"role": "tool", "content": ["x"]}, {"type": "reasoning"}], None, "Neither can read"),
+        (lines([*logs.CLAUDE_CODE, claude("x", "f", "Hi", type="usr")]), None, "line 10: .*'usr'"),
+        (lines([*logs.CODEX, logs.CODEX[1] | {"type": "item"}]), None, "line 11: it has an item"),
         (gzip.compress(b"[]"), None, "f: it is compressed"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_file_that_is_ambiguous_or_damaged_is_refused_with_its_place(file, format, error):
     with pytest.raises(MessageError, match=error):

@@ -108,3 +108,5 @@ def _naming(name: str) -> Iterator[None]:
     except MessageError as error:
         joint = ", " if re.match(r"(line|item|message) \d", str(error)) else ": "
         raise MessageError(f"{name}{joint}{error}") from None
+    except MemoryError:
+        raise MessageError(f"{name}: there is too little memory to read it. Split it up.") from None

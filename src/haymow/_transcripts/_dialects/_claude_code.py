@@ -86,6 +86,11 @@ def _message(record: Json, *, is_first: bool) -> Json | None:
             is_notice = message.get("model") == "<synthetic>" or record.get("isApiErrorMessage")
             if not is_notice and (is_first or not record.get("isCompactSummary")):
                 return {"role": role, "content": message["content"], "id": message.get("id")}
+        case {"message": {"role": _}}:
+            kind = str(record.get("type"))[:40]
+            raise MessageError(
+                f'it has a message, but its type is {kind!r}, not "user" or "assistant".'
+            )
     return None
 
 

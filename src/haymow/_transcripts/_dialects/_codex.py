@@ -42,6 +42,8 @@ def translate(items: Items) -> Items:
             case {"type": "response_item"}:
                 with inside(place):
                     found.append((place, _item(need(record, "payload", dict))))
+            case {"payload": {"type": "message" | "function_call" | "function_call_output"}}:
+                raise MessageError(f'{place}: it has an item, but its type is not "response_item".')
             case {"type": _} if not is_wrapped:
                 found.append((place, _item(record)))
     if not found:

@@ -15,7 +15,6 @@ from pathlib import Path
 import haymow
 import policy_peers
 from harness import Row, race, timed
-from haymow._builtins import BUILT_INS
 from haymow._comparison import (
     choose_prices,
     choose_tokenizer,
@@ -80,7 +79,7 @@ def describe() -> str:
     path = os.environ.get("CONVERSATIONS")
     budget = int(os.environ.get("BUDGET") or (32_000 if path else 4000))
     policies = []
-    for name in sorted({"window", "compact"} & {*BUILT_INS}, reverse=True):
+    for name in "window", "compact":
         component = haymow.load(name, env={"MAX_TOKENS": str(budget)})
         policies.append((f"haymow's `{name}`", component_policy(name, component)))
     for name, peer in PEERS.items():

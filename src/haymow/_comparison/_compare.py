@@ -4,12 +4,13 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from haymow._comparison._prices import Prices, choose_prices
 from haymow._comparison._recording import Recording
-from haymow._comparison._replay import Policy, component_policy, keep_everything, replay
+from haymow._comparison._replay import Policy, Request, component_policy, keep_everything, replay
 from haymow._comparison._report import HtmlReport
 from haymow._comparison._results import Comparison, Totals
 from haymow._comparison._tokenizers import Tokenizer, choose_tokenizer
@@ -87,7 +88,11 @@ def run_comparison(
     progress: Progress = lambda _name, _done: None,
 ) -> Comparison:
     """`skipped` may grow while `transcripts` is read."""
-    everyone = [(_BASELINE, keep_everything), *policies]
+    everyone: list[tuple[str, Callable[[Recording], Iterator[Request]]]]
+    everyone = [
+        (_BASELINE, keep_everything),
+        *((name, partial(replay, it)) for name, it in policies),
+    ]
     totals = [Totals() for _ in everyone]
     baseline, conversations = totals[0], 0
     with ExitStack() as stack:
@@ -98,8 +103,8 @@ def run_comparison(
             if not recording.calls:
                 continue
             page = report.start(recording) if report else None
-            for index, ((_, policy), total) in enumerate(zip(everyone, totals, strict=True)):
-                for done, request in enumerate(replay(policy, recording), 1):
+            for index, ((_, requests), total) in enumerate(zip(everyone, totals, strict=True)):
+                for done, request in enumerate(requests(recording), 1):
                     total.add(request)
                     if page:
                         page.add(index, request)

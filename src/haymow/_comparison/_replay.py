@@ -28,8 +28,15 @@ class Request(NamedTuple):
     was_repaired: bool
 
 
-def keep_everything(recording: Recording) -> Iterator[Sequence[Message]]:
-    return (recording.transcript.messages[: call.start] for call in recording.calls)
+def keep_everything(recording: Recording) -> Iterator[Request]:
+    """Each request only extends the last, so `replay` would take quadratic time for nothing."""
+    tokens, has_task, sent = 0, False, 0
+    for call in recording.calls:
+        cached, new = tokens, recording.history[sent : call.start]
+        tokens += sum(message.tokens for message in new)
+        has_task = has_task or any(message.has_task for message in new)
+        sent = call.start
+        yield Request(call, recording.history[:sent], tokens, cached, [], [], has_task, False)
 
 
 def component_policy(name: str, component: Component) -> Policy:

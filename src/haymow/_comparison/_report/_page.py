@@ -107,6 +107,9 @@ class Page:
 
 
 def _same_opening(track: _Track, view: list[Measured], origins: list[int]) -> int:
+    kept = len(track.view)
+    if view[:kept] == track.view and origins[:kept] == track.origins:
+        return kept
     same = 0
     for before, now, was_at, is_at in zip(track.view, view, track.origins, origins, strict=False):
         if before is not now or was_at != is_at:

@@ -1,7 +1,7 @@
 """What `haymow compare` takes, and the built-in policies beside the frameworks' own.
 
 CONVERSATIONS names a transcript file or a folder, BUDGET the tokens that every policy may use, and
-TOKENIZER one of tiktoken's. Without them it is the example, at 4,000 estimated tokens.
+TOKENIZER one of tiktoken's. Without them it is the example, at 8,000 estimated tokens.
 """
 
 import logging
@@ -77,7 +77,7 @@ def measure() -> list[Row]:
 
 def describe() -> str:
     path = os.environ.get("CONVERSATIONS")
-    budget = int(os.environ.get("BUDGET") or (32_000 if path else 4000))
+    budget = int(os.environ.get("BUDGET") or (32_000 if path else 8000))
     policies = []
     for name in "window", "compact":
         component = haymow.load(name, env={"MAX_TOKENS": str(budget)})

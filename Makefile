@@ -21,7 +21,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The peer in bench_compare.py pins an older pydantic-ai than haymow takes, and runs on either.
 bench: .venv/.dev
+	@$(INSTALL) --no-deps pydantic-ai-harness==0.81.0
 	@$(BIN)/python benchmarks/run.py $(ONLY)
 
 fuzz: .venv/.dev

@@ -26,7 +26,7 @@ PINNED = Path(__file__).with_name("public_api.txt")
 INTERNAL = {"haymow.authoring", "haymow.cli", "haymow.errors", "haymow.host", "haymow.messages"}
 # Users are handed these, and never construct them.
 HANDED_OUT = {"Component", "Context", "Thread", "Instance", "Turn", "Step", "FunctionTool"}
-HANDED_OUT |= {"ThreadInfo", "Report", "Result", "Check"}
+HANDED_OUT |= {"ThreadInfo", "Report", "Result", "Check", "Comparison", "Measures"}
 
 
 def public_modules():

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from haymow._comparison import Comparison, Measures, compare
     from haymow._loading import load
     from haymow.errors import (
         ClosedError,
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 else:
     _PACKAGES = ("adapters", "conformance", "formats", "threads", "turns", "workspaces")
     # Where the names of `__all__` come from, lowest layer first.
-    _LAYERS = ("errors", "messages", "host", "_loading", "threads")
+    _LAYERS = ("errors", "messages", "host", "_loading", "threads", "_comparison")
 
     def __getattr__(name):
         # Nothing is imported until it is used. So a program waits only for what it needs, and the
@@ -62,6 +63,7 @@ __all__ = [
     "Blob",
     "CallbackStore",
     "ClosedError",
+    "Comparison",
     "Component",
     "ConflictError",
     "Context",
@@ -72,6 +74,7 @@ __all__ = [
     "Limits",
     "Link",
     "LoadError",
+    "Measures",
     "Message",
     "MessageError",
     "MessageNotFoundError",
@@ -95,5 +98,6 @@ __all__ = [
     "Tools",
     "TrapError",
     "UnexpectedMessageTypeError",
+    "compare",
     "load",
 ]

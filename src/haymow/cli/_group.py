@@ -19,6 +19,7 @@ from haymow.errors import (
 # Each module is imported only when its command is wanted, so that `run` starts quickly.
 _COMMANDS = {
     "run": "_run:run",
+    "compare": "_compare:compare",
     "inspect": "_inspect:inspect",
     "new": "_authoring:new",
     "build": "_authoring:build",

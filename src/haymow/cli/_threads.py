@@ -12,7 +12,13 @@ from haymow._transcripts import Transcript
 from haymow.cli._conversation import print_conversation
 from haymow.cli._exit import FAILED, MISUSED, fail
 from haymow.cli._options import Settings, component_options
-from haymow.cli._transcripts import from_option, read_transcript, to_option, write_transcript
+from haymow.cli._transcripts import (
+    conversation_option,
+    from_option,
+    read_transcript,
+    to_option,
+    write_transcript,
+)
 from haymow.errors import ContextError, ThreadNotFoundError
 from haymow.host import Component, Limits
 from haymow.messages import Message
@@ -186,6 +192,7 @@ def export(
 @click.argument("file", required=False)
 @_store_options
 @from_option
+@conversation_option
 @click.option("--append", is_flag=True, help="If the thread exists, add to its history.")
 @click.option("--replace", is_flag=True, help="If the thread exists, swap its history.")
 @click.option(
@@ -202,6 +209,7 @@ def import_command(
     store: str,
     scope: str,
     from_format: str | None,
+    conversation: int | None,
     append: bool,
     replace: bool,
     component: str,
@@ -210,7 +218,8 @@ def import_command(
     """Store the transcript in FILE, or else stdin, as the thread ID: all of it, or none."""
     if append and replace:
         raise click.UsageError("Choose --append or --replace, not both.")
-    transcript, name = read_transcript(file, from_format), describe_thread(scope, id)
+    transcript = read_transcript(file, from_format, conversation)
+    name = describe_thread(scope, id)
     with _opened(store, component=settings.load(component), create=True) as opened:
         with _naming_refusals(transcript):
             is_new = import_thread(opened, id, scope, transcript.messages)

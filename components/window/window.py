@@ -5,7 +5,7 @@ import math
 from haymow_guest import Context, ErrorCode, Message, Steps, reject, setting
 
 
-class Window(Context):
+class Window(Context, checkpoints=True):
     def __init__(self) -> None:
         self.max_tokens = setting(
             "MAX_TOKENS", int, default=8000, minimum=1, help="The most tokens in the view."

@@ -46,7 +46,9 @@ class Bindings:
         self._lighter: dict[type, Any] = {}
         self._message = self._converter(modules[0].Message)
         has_final = wire.has_final(version)
-        self._bare_text = self._lighter[modules[0].MessageContent_Text] if has_final else None
+        self._bare_text: Any = self._lighter[modules[0].MessageContent_Text] if has_final else None
+        self._new_message = self._lighter[modules[0].Message]
+        self._role = self._converter(modules[0].Role).from_wit
         for module in modules:
             for name, value in list(vars(module).items()):
                 if isinstance(value, type) and value in self._lighter:
@@ -63,6 +65,16 @@ class Bindings:
 
     def lower(self, message: Fields) -> Any:
         return self._message.from_wit(wire.lower(message, self._version))
+
+    def to_tuples(self, value: Any) -> Any:
+        """A message's value in a form that can be pickled."""
+        return self.bare_text(value) or [self._message.to_wit(value)]
+
+    def from_tuples(self, saved: Any) -> Any:
+        if type(saved) is list:
+            return self._message.from_wit(saved[0])
+        role, text, final = saved
+        return self._new_message(self._role(role), [self._bare_text(text)], final)
 
     def _converter(self, hint: Any) -> _Converter:
         origin, arguments = typing.get_origin(hint), typing.get_args(hint)
@@ -116,5 +128,5 @@ class Bindings:
 
     def _enum(self, kind: Any) -> _Converter:
         cases = [Case(member.name.lower().replace("_", "-"), member.value) for member in kind]
-        self._lighter[kind] = cases.__getitem__
+        self._lighter.setdefault(kind, cases.__getitem__)
         return _Converter(lambda case: case.name, {case.name: case for case in cases}.__getitem__)

@@ -33,8 +33,21 @@ def reject(reason: str, *, code: ErrorCode | str = ErrorCode.PUSH_ERROR) -> NoRe
     raise Rejected(reason, code)
 
 
+_OFFERS_CHECKPOINTS = "_haymow_checkpoints"
+
+
 class Context(ABC):
-    """A memory policy. One instance serves one conversation, and `__init__` takes no arguments."""
+    """A memory policy. One instance serves one conversation, and `__init__` takes no arguments.
+
+    `class Policy(Context, checkpoints=True)` lets a thread reopen from a pickle of the object. It
+    promises that the object holds all the state, and that only `push` changes it. A subclass has
+    to make the promise again.
+    """
+
+    def __init_subclass__(cls, *, checkpoints: bool = False, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if checkpoints:
+            setattr(cls, _OFFERS_CHECKPOINTS, True)
 
     @abstractmethod
     def push(self, message: Message) -> None:
@@ -43,6 +56,10 @@ class Context(ABC):
     @abstractmethod
     def messages(self) -> list[Message]:
         """Return what the model should see now."""
+
+
+def offers_checkpoints(policy: type[Context]) -> bool:
+    return _OFFERS_CHECKPOINTS in vars(policy)
 
 
 class _Everything(Context):

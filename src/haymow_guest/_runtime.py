@@ -91,27 +91,30 @@ class ExportedContext(_Resource):
     policy: ClassVar[Callable[[], Context]]
     failure: ClassVar[type[Exception]]  # componentize-py's `Err`: anything else raised is a trap
     forwarding: ClassVar[Message | None] = None  # asks the host to read the inner context itself
+    on_new: ClassVar[Callable[["ExportedContext"], None] | None] = None
 
     def __init__(self) -> None:
         if secret := os.environ.pop(FORWARDING_VARIABLE, None):
             ExportedContext.forwarding = Message.user(secret)
-        self._policy = construct(ExportedContext.policy)
+        if ExportedContext.on_new:
+            ExportedContext.on_new(self)
+        self.policy_object = construct(ExportedContext.policy)
 
     def push(self, value: Any) -> None:
         message = _new_message(Message)  # `wrap`, without the cost of a call
         _set_value(message, value)
         try:
-            return self._policy.push(message)
+            return self.policy_object.push(message)
         except Rejected as rejection:
             error = ExportedError(rejection)
         raise self.failure(error)
 
     def messages(self) -> list[Any]:
         try:
-            if self.forwarding and (inner := passed_on(self._policy, ImportedContext)):
+            if self.forwarding and (inner := passed_on(self.policy_object, ImportedContext)):
                 inner.push(self.forwarding)
                 return []
-            view = view_of(self._policy)
+            view = view_of(self.policy_object)
         except Rejected as rejection:
             error = ExportedError(rejection)
         else:
@@ -133,9 +136,11 @@ class ImportedContext(Context):
     """A filter's `inner`."""
 
     resource: ClassVar[Callable[[], Any]]
+    latest: ClassVar["weakref.ref[ImportedContext] | None"] = None
 
     def __init__(self) -> None:
         self._context = ImportedContext.resource()
+        ImportedContext.latest = weakref.ref(self)
 
     def push(self, message: Message) -> None:
         self._call(self._context.push, *values_of([message]))

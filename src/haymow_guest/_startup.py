@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
 from haymow_guest._bindings import Bindings
-from haymow_guest._context import Filter
+from haymow_guest._context import Filter, offers_checkpoints
 from haymow_guest._hosting import PolicyError, check_policy, find_policy
 from haymow_guest._json_depth import limit_json_depth
 from haymow_guest._message import Message
@@ -40,7 +40,7 @@ _LOADED_LATE = (
 )
 
 
-def start(entry: str, version: str, *, is_filter: bool) -> None:
+def start(entry: str, version: str, *, is_filter: bool, has_checkpoints: bool) -> None:
     """`entry` is `module` or `module:Class`."""
     building = environment.set(None)
     try:
@@ -50,8 +50,9 @@ def start(entry: str, version: str, *, is_filter: bool) -> None:
         _report(file=error.file, line=error.line, cause=str(error))
     except BaseException as error:
         _report_exception(error)
-    if issubclass(policy, Filter) != is_filter:
-        _report(other_world=True)
+    world = [issubclass(policy, Filter), offers_checkpoints(policy)]
+    if world != [is_filter, has_checkpoints]:
+        _report(other_world=world)
     for name in _LOADED_LATE:
         importlib.import_module(name)
     _import_what_functions_import()
@@ -60,15 +61,23 @@ def start(entry: str, version: str, *, is_filter: bool) -> None:
 
     types = ["types"] if version == "0.0.60" else ["hayride_ai_types", "hayride_mcp_types"]
     generated = [importlib.import_module(f"wit_world.imports.{name}") for name in types]
-    Message._codec = Bindings(version, generated)
+    Message._codec = bindings = Bindings(version, generated)
     ExportedContext.policy = policy
     ExportedContext.failure = importlib.import_module("componentize_py_types").Err
     if is_filter:
         ImportedContext.resource = importlib.import_module("wit_world.imports.context").Context
         Filter._open_inner = ImportedContext
+    if has_checkpoints:
+        from haymow_guest._checkpoints import ExportedState, ModuleState
+
+        ExportedState.prepare(ModuleState(filter(_is_authors, sys.modules.values())), bindings)
     # A collection would write to every object of the snapshot, which all instances share.
     gc.collect()
     gc.freeze()
+
+
+def _is_authors(module: object) -> bool:
+    return (getattr(module, "__dict__", {}).get("__file__") or "").startswith((OWN, DEPENDENCIES))
 
 
 def _report(**facts: Any) -> NoReturn:

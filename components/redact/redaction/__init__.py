@@ -13,7 +13,7 @@ from redaction.placeholders import Placeholders
 from redaction.scanner import FINDERS, Scanner
 
 
-class Redact(Filter):
+class Redact(Filter, checkpoints=True):
     def __init__(self) -> None:
         self.scanner = ConfiguredScanner()
         self.placeholders = Placeholders()

@@ -1,13 +1,13 @@
 """What can be learned about a component without compiling it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from _haymow_wire import VERSIONS
 from haymow._terminal import printable
 from haymow._wasm._binary import HEADER_SIZE, MalformedError, sections
 from haymow._wasm._sections import CoreSection, Section, Sort, entries, entry_count
-from haymow._wasm.wit import INTERFACE
+from haymow._wasm.wit import CHECKPOINT_INTERFACE, INTERFACE
 from haymow.errors import LoadError
 
 _MAGIC = b"\0asm"
@@ -26,6 +26,14 @@ class Survey:
     memories: int
     tables: int
     throws: bool  # Whether it defines a tag, which every exception needs.
+
+    @property
+    def has_checkpoints(self) -> bool:
+        return CHECKPOINT_INTERFACE in self.exports
+
+    def without_checkpoints(self) -> "Survey":
+        others = tuple(name for name in self.exports if name != CHECKPOINT_INTERFACE)
+        return replace(self, exports=others)
 
     def version(self) -> str:
         """The interface version that it exports."""

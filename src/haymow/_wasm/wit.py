@@ -10,6 +10,7 @@ from _haymow_wire import has_final
 from haymow.errors import ErrorCode
 
 INTERFACE = "hayride:ai/context"
+CHECKPOINT_INTERFACE = "haymow:checkpoint/state@0.1.0"
 
 CONSTRUCTOR = "[constructor]context"
 PUSH = "[method]context.push"

@@ -8,16 +8,17 @@ import sys
 import tempfile
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from _haymow_wire.build import DEPENDENCIES, FORWARDING_SECTION, OWN, REPORT
 from haymow._wasm import encode_name, encode_section
+from haymow._wasm.wit import CHECKPOINT_INTERFACE
 from haymow.authoring import _patches
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._source import PythonSource, find_settings, first_mistake, sdk_files
 from haymow.authoring._trees import write_tree
-from haymow.authoring._wit import wit_files
+from haymow.authoring._wit import checkpoint_wit_files, wit_files
 from haymow.errors import LoadError
 
 # componentize-py wants the resources in a module named after the interface, and a class of that
@@ -27,10 +28,20 @@ _GLUE = {
     f"{_RESOURCES}.py": "from haymow_guest._runtime import ExportedContext as Context\n"
     "from haymow_guest._runtime import ExportedError as Error\n",
     "_haymow_app.py": "from haymow_guest._startup import start\n"
-    "start({entry!r}, {version!r}, is_filter={is_filter})\n"
-    "class HaymowContext: pass\n",
+    "start({entry!r}, {version!r}, is_filter={is_filter}, has_checkpoints={has_checkpoints})\n"
+    "class HaymowContext: pass\n"
+    "if {has_checkpoints}:\n"
+    "    from haymow_guest._checkpoints import ExportedState as HaymowState\n",
 }
+_WITH_CHECKPOINTS = """package hayride:contexts@0.0.1;
+world with-checkpoints {{ include {world}; export {interface}; }}
+"""
 _RUN = "import sys, componentize_py; sys.exit(componentize_py.script())"
+
+
+class _World(NamedTuple):
+    is_filter: bool
+    has_checkpoints: bool
 
 
 class PythonBuild:
@@ -44,9 +55,12 @@ class PythonBuild:
         self._source = source = PythonSource(manifest)
         self._dependencies = dependency_files(manifest)
         entry = source.files[source.entry_file]
-        self._looks_like_filter = bool(re.search(rb"class .*\(.*\bFilter\b", entry))
+        self._likely_world = _World(
+            is_filter=bool(re.search(rb"class .*\(.*\bFilter\b", entry)),
+            has_checkpoints=any(b"checkpoints=True" in text for text in source.files.values()),
+        )
         trees = {
-            "wit": wit_files(manifest.interface),
+            "wit": wit_files(manifest.interface) | checkpoint_wit_files(),
             "sdk": sdk_files(),
             "own": source.files,
             "dependencies": self._dependencies,
@@ -68,26 +82,32 @@ class PythonBuild:
             stage = Path(name)
             write_tree(stage, self.inputs)
             # The world must be chosen before the policy is imported. A wrong guess costs a retry.
-            report = self._componentize(stage, is_filter=self._looks_like_filter)
+            report = self._componentize(stage, self._likely_world)
             if report and report.get("other_world"):
-                report = self._componentize(stage, is_filter=not self._looks_like_filter)
+                report = self._componentize(stage, _World(*report["other_world"]))
             if report:
                 raise LoadError(self._explain(report))
             binary = _patches.patch((stage / "out.wasm").read_bytes())
         return binary + encode_section(0, encode_name(FORWARDING_SECTION))
 
-    def _componentize(self, stage: Path, *, is_filter: bool) -> dict[str, Any] | None:
+    def _componentize(self, stage: Path, world: _World) -> dict[str, Any] | None:
         entry, version = self._manifest.entry, self._manifest.interface
         for name, text in _GLUE.items():
-            text = text.format(entry=entry, version=version, is_filter=is_filter)
+            text = text.format(entry=entry, version=version, **world._asdict())
             (stage / "sdk" / name).write_text(text, "utf-8")
+        world_name, options = "filter" if world.is_filter else "in-memory", []
+        if world.has_checkpoints:
+            text = _WITH_CHECKPOINTS.format(world=world_name, interface=CHECKPOINT_INTERFACE)
+            (stage / "wit" / "with-checkpoints.wit").write_text(text, "utf-8")
+            world_name = "with-checkpoints"
+            options = ["--export-interface-name", f"{CHECKPOINT_INTERFACE}=haymow_state"]
         (stage / "dependencies").mkdir(exist_ok=True)
         # Unless it finds an environment here, it bundles from the builder's own site-packages.
         (stage / "env" / "lib" / "site-packages").mkdir(parents=True, exist_ok=True)
         done = subprocess.run(
             [
                 *(sys.executable, "-P", "-c", _RUN, "--quiet"),
-                *("--wit-path", "wit", "--world", "filter" if is_filter else "in-memory"),
+                *("--wit-path", "wit", "--world", world_name, *options),
                 *("--export-interface-name", f"hayride:ai/context@{version}={_RESOURCES}"),
                 *("componentize", "_haymow_app", "--output", "out.wasm"),
                 *("-p", "sdk", "-p", "own", "-p", "dependencies"),

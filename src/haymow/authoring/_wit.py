@@ -11,11 +11,20 @@ OLDEST, NEWEST = VERSIONS[0], VERSIONS[-1]
 
 def wit_files(version: str) -> dict[str, bytes]:
     """The versions between the two that are written out differ from the newest only in `final`."""
-    here = Path(__file__).parent
-    # A wheel has its own copy. A checkout has the original.
-    root = here / "wit" if (here / "wit").is_dir() else here.parents[2] / "wit"
-    files = read_tree(root / (OLDEST if version == OLDEST else NEWEST), "*.wit")
+    files = read_tree(_root() / (OLDEST if version == OLDEST else NEWEST), "*.wit")
     for name, text in files.items():
         text = text.replace(NEWEST.encode(), version.encode())
         files[name] = text if has_final(version) else re.sub(rb" *final: bool,\r?\n", b"", text)
     return files
+
+
+def checkpoint_wit_files() -> dict[str, bytes]:
+    """The optional package, under the names that it has beside `wit_files`."""
+    files = read_tree(_root() / "checkpoint", "*.wit")
+    return {f"deps/checkpoint/{name}": text for name, text in files.items()}
+
+
+def _root() -> Path:
+    here = Path(__file__).parent
+    # A wheel has its own copy. A checkout has the original.
+    return here / "wit" if (here / "wit").is_dir() else here.parents[2] / "wit"

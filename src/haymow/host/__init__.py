@@ -8,7 +8,7 @@ from haymow.host._buffers import strings_in
 from haymow.host._component import Component, stage_of
 from haymow.host._context import Context, live_context_of
 from haymow.host._grants import Grants, Limits, Mount, Mounts, grant
-from haymow.host._runtime import InProcessProgram, Instance, LiveContext, Stage
+from haymow.host._runtime import InProcessProgram, Instance, LiveContext, NoCheckpointError, Stage
 
 if TYPE_CHECKING:
     from haymow.host._cache import cache_entries, cache_folder, why_untrusted
@@ -45,6 +45,7 @@ __all__ = [
     "MissingImportError",
     "Mount",
     "Mounts",
+    "NoCheckpointError",
     "Program",
     "Stage",
     "TypeMismatchError",

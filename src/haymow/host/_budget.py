@@ -27,6 +27,7 @@ class MemoryBudget:
     result: int  # What the host may allocate for one view.
     batch: int  # The bytes after which a batch of pushes is sent.
     message: int  # The largest packed message.
+    checkpoint: int  # The largest saved state.
 
     @classmethod
     def of(cls, limits: Limits, memories: int, tables: int) -> "MemoryBudget":
@@ -51,6 +52,7 @@ class MemoryBudget:
             result=host_budget(limits),
             batch=batch,
             message=min(limits.message_size, room - 2 * batch),
+            checkpoint=room - 2 * batch,
         )
 
 

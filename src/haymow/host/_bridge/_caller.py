@@ -12,6 +12,7 @@ answered with a list of runs: either `(start, count)`, which repeats messages of
 
 from haymow._wasm.wit import CODE, CONSTRUCTOR, DATA, MESSAGES, PUSH, Record
 from haymow.host._bridge._arena import ALLOCATE, ARENA_IMPORTS, SCRATCH, arena
+from haymow.host._bridge._checkpoints import Pieces, checkpoint_calls
 from haymow.host._bridge._types import SIGNATURES, comparisons, flattened, import_types
 
 NEW = 0xFFFF_FFFF
@@ -27,7 +28,8 @@ CLOCK = """(instance
 _STRING, _RESULT, _TIME, _HEADER = 0, 16, 32, 48  # In scratch.
 
 
-def bridge(message: Record) -> str:
+def bridge(message: Record, *, has_checkpoints: bool = False) -> str:
+    state = checkpoint_calls(_RESULT, SCRATCH) if has_checkpoints else Pieces()
     functions = "\n".join(f'(export "{name}" (func {type_}))' for name, type_ in SIGNATURES.items())
     slots = flattened(message)
     return f"""(component
@@ -47,7 +49,7 @@ def bridge(message: Record) -> str:
 (core func $code (canon lower (func $guest "{CODE}")))
 (core func $data (canon lower (func $guest "{DATA}") (memory $memory) (realloc $realloc)))
 (core func $drop-error (canon resource.drop $error))
-(core func $drop (canon resource.drop $context))
+(core func $drop (canon resource.drop $context)){state.lowered}
 
 (core module $bridge
   {ARENA_IMPORTS}
@@ -58,7 +60,7 @@ def bridge(message: Record) -> str:
   (import "calls" "code" (func $code (param i32) (result i32)))
   (import "calls" "data" (func $data (param i32 i32)))
   (import "calls" "drop-error" (func $drop-error (param i32)))
-  (import "calls" "drop" (func $drop (param i32)))
+  (import "calls" "drop" (func $drop (param i32))){state.core_imports}
   (global $page (mut i32) (i32.const 0))   ;; the most bytes that one reply holds
   (global $last (mut i32) (i32.const 0))   ;; where the last view is kept
   (global $base (mut i32) (i32.const 0))
@@ -97,7 +99,7 @@ def bridge(message: Record) -> str:
     (global.set $top (global.get $base))
     (i32.const {_STRING}))
   {_pushing(message, slots)}
-  {comparisons(message)}
+  {comparisons(message)}{state.core_functions}
   {_reading(message)})
 
 (core instance $bridge (instantiate $bridge
@@ -105,7 +107,7 @@ def bridge(message: Record) -> str:
   (with "calls" (instance
     (export "now" (func $now)) (export "new" (func $new)) (export "push" (func $push))
     (export "messages" (func $messages)) (export "code" (func $code)) (export "data" (func $data))
-    (export "drop-error" (func $drop-error)) (export "drop" (func $drop))))))
+    (export "drop-error" (func $drop-error)) (export "drop" (func $drop)){state.core_arguments}))))
 (func (export "set-up") (param "page" u32) (param "last" u32) (param "base" u32) (param "limit" u32)
   (canon lift (core func $bridge "set-up")))
 (func (export "new") (result u32) (canon lift (core func $bridge "new")))
@@ -118,7 +120,7 @@ def bridge(message: Record) -> str:
 (func (export "read") (param "handle" u32) (param "known" u32) (result string)
   (canon lift (core func $bridge "read") (memory $memory)))
 (func (export "page") (param "at" u32) (param "size" u32) (result string)
-  (canon lift (core func $bridge "page") (memory $memory))))"""
+  (canon lift (core func $bridge "page") (memory $memory))){state.exports})"""
 
 
 def _pushing(message: Record, slots: list[tuple[int, bool]]) -> str:

@@ -16,7 +16,7 @@ from haymow._wasm import (
     entry_count,
     sections,
 )
-from haymow._wasm.wit import INTERFACE, message_type
+from haymow._wasm.wit import CHECKPOINT_INTERFACE, INTERFACE, message_type
 from haymow.host._bridge._caller import CLOCK, bridge
 from haymow.host._bridge._proxy import PROXY_IMPORT, PROXY_IMPORT_TYPE, proxy
 from haymow.host._bridge._types import export_types
@@ -120,12 +120,15 @@ def wrapping(
     before, parent.encoded = bytes(parent.encoded), bytearray()
     _, instance = parent.instantiate(parent.number(Sort.COMPONENT), arguments)
     alias = bytes([Sort.INSTANCE, 0]) + encode_number(instance)
-    context = parent.add(
-        Section.ALIAS, Sort.INSTANCE, alias + encode_name(f"{INTERFACE}@{version}")
-    )
+
+    def exported(name: str) -> _Item:
+        return parent.add(Section.ALIAS, Sort.INSTANCE, alias + encode_name(name))
+
+    given = {"types": types, "clock": clock, "guest": exported(f"{INTERFACE}@{version}")}
+    if found.has_checkpoints:
+        given["state"] = exported(CHECKPOINT_INTERFACE)
     caller = parent.nest(
-        bridge(message_type(version)),
-        {"types": types, "clock": clock, "guest": context},
+        bridge(message_type(version), has_checkpoints=found.has_checkpoints), given
     )
     export = b"\x00" + encode_name(BRIDGE_EXPORT) + _encode_item(caller) + b"\x00"
     parent.add(Section.EXPORT, Sort.INSTANCE, export)

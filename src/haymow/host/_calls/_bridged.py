@@ -23,6 +23,7 @@ from haymow.host._calls._protocol import Convert, RefusedError, error_text, expo
 from haymow.host._sandbox import NEVER, Sandbox
 
 _HEADER = struct.Struct("<4I")
+_SAVED = struct.Struct("<B3xII4x")
 _RUN = struct.Struct("<II")
 
 
@@ -135,6 +136,24 @@ class BridgedCalls:
         store.set_epoch_deadline(NEVER)  # This is the host's time: no guest code runs.
         for at in range(start + len(data), end, self._budget.page):
             data += unhexlify(page(store, at, end - at))
+
+    def save(self, limit: int) -> bytes | str:
+        """The guest's state, or its reason for giving none."""
+        reply = unhexlify(self._call("save", "save", limit))
+        is_error, start, size = _SAVED.unpack_from(reply)
+        data = bytearray(reply[_SAVED.size :])
+        if is_error:
+            return error_text(bytes(data))
+        if size > limit:
+            return f"its state takes {size:,} bytes, and the limit was {limit:,}"
+        if len(data) < size:
+            self._sandbox.run("save", self._fetch, data, start, start + size)
+        return bytes(data)
+
+    def restore(self, saved: bytes) -> bool:
+        store = self._sandbox.store
+        call = StringCall(store, exported(store, self._instance, BRIDGE_EXPORT, "restore"))
+        return bool(self._sandbox.run("restore", call, hexlify(saved)))
 
     def drop(self, handle: Any) -> None:
         self._call("its destructor", "drop", handle)

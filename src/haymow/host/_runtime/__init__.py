@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from haymow.host._runtime._live_context import LiveContext
 from haymow.host._runtime._policy import InProcessProgram
-from haymow.host._runtime._protocol import Instance
+from haymow.host._runtime._protocol import Instance, NoCheckpointError
 from haymow.host._runtime._stage import Stage
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ __all__ = [
     "Instance",
     "LiveContext",
     "MissingImportError",
+    "NoCheckpointError",
     "Program",
     "Stage",
     "TypeMismatchError",

@@ -13,7 +13,15 @@ from _haymow_wire.values import clean_text
 from haymow._terminal import printable
 from haymow.errors import ClosedError, ContextError, MessageError, TrapError
 from haymow.host._runtime._policy import InProcessProgram
-from haymow.host._runtime._protocol import Convert, LastView, Start, refusal, start_inner, translate
+from haymow.host._runtime._protocol import (
+    Convert,
+    LastView,
+    NoCheckpointError,
+    Start,
+    refusal,
+    start_inner,
+    translate,
+)
 from haymow_guest import Context, InProcess, Rejected
 
 _T = TypeVar("_T")
@@ -124,6 +132,13 @@ class InProcessInstance:
     def read(self, handle: int) -> list[Any]:
         raws = self._run("messages", lambda: self._guest.read(self._contexts[handle]))
         return self._last.following(raws)
+
+    def save(self, limit: int = 0) -> NoReturn:
+        # Loading a pickle here would let whoever can write to the store run code in this process.
+        raise NoCheckpointError(f"{self.name} runs without the sandbox")
+
+    def restore(self, saved: bytes) -> NoReturn:
+        self.save()
 
     def drop(self, handle: int) -> None:
         self._run("its destructor", partial(self._contexts.__delitem__, handle))

@@ -1,9 +1,11 @@
 """A running component: any number of contexts in one sandbox, spoken to in WIT values."""
 
+import struct
 from collections.abc import Sequence
 from typing import Any
 
 from _haymow_wire import WitValue
+from haymow._terminal import printable
 from haymow._wasm.wit import message_type
 from haymow.errors import (
     ContextError,
@@ -15,9 +17,13 @@ from haymow.host._buffers import BadBufferError, OverBudgetError, pack, pack_who
 from haymow.host._calls import BridgedCalls, Calls, Convert, DirectCalls, RefusedError
 from haymow.host._grants import Grants
 from haymow.host._runtime._program import Program
-from haymow.host._runtime._protocol import LastView, refusal
+from haymow.host._runtime._protocol import LastView, NoCheckpointError, refusal
 from haymow.host._runtime._stacking import InnerContexts
 from haymow.host._sandbox import Sandbox
+
+# A stack's state is the outermost stage's size and bytes, then the state of the stack behind it.
+_SIZE = struct.Struct("<I")
+_REASON_SHOWN = 1000
 
 
 class ComponentInstance:
@@ -40,6 +46,8 @@ class ComponentInstance:
         self._budget = budget = MemoryBudget.of(grants.limits, program.memories, program.tables)
         self._sandbox = sandbox = Sandbox(program.engine, name, grants, inner)
         self._inner = inner
+        self._has_checkpoints = program.has_checkpoints
+        self._constructed = self._dropped = 0
         self._forwarded = LastView(convert)
         instance = sandbox.run("instantiation", program.instantiate, budget, spent=spent)
         self._calls: Calls = (
@@ -57,6 +65,7 @@ class ComponentInstance:
         return self._sandbox.output.tail()
 
     def new(self) -> Any:
+        self._constructed += 1
         return self._open_calls().new()
 
     def push(self, handle: Any, raws: Sequence[WitValue], read_as: Sequence[Any] = ()) -> None:
@@ -80,7 +89,34 @@ class ComponentInstance:
         forwarded = self._inner.take_forwarded() if self._inner else None
         return view if forwarded is None else self._forwarded.following(forwarded)
 
+    def save(self, limit: int = 1 << 32) -> bytes:
+        own = self._checkpoint_calls().save(min(limit, self._budget.checkpoint))
+        if isinstance(own, str):
+            raise NoCheckpointError(f"{self.name} gave none: {printable(own[:_REASON_SHOWN])}")
+        behind = self._inner.save(limit - len(own)) if self._inner else b""
+        return b"".join((_SIZE.pack(len(own)), own, behind))
+
+    def restore(self, saved: bytes) -> None:
+        calls = self._checkpoint_calls()
+        end = _SIZE.size + int.from_bytes(saved[: _SIZE.size], "little")
+        own, behind = saved[_SIZE.size : end], saved[end:]
+        if end > len(saved) or len(own) > self._budget.checkpoint or (behind and not self._inner):
+            raise NoCheckpointError(f"it was not made by {self.name}")
+        if not calls.restore(own):
+            raise NoCheckpointError(f"{self.name} refused it")
+        if self._inner:
+            self._inner.restore(behind)
+
+    def _checkpoint_calls(self) -> BridgedCalls:
+        calls = self._open_calls()
+        if not (self._has_checkpoints and isinstance(calls, BridgedCalls)):
+            raise NoCheckpointError(f"{self.name} does not offer checkpoints")
+        if (self._constructed, self._dropped) != (1, 0):
+            raise NoCheckpointError(f"{self.name} has not had exactly one context")
+        return calls
+
     def drop(self, handle: Any) -> None:
+        self._dropped += 1
         self._open_calls().drop(handle)
 
     def finish(self) -> None:

@@ -44,6 +44,14 @@ class LiveContext:
     def messages(self) -> list[Message]:
         return self._call(self._instance.read)
 
+    def save(self, limit: int) -> bytes:
+        """The stack's state, which only a guest can make sense of. Raises `NoCheckpointError`."""
+        return self._call(lambda _handle: self._instance.save(limit))
+
+    def restore(self, saved: bytes) -> None:
+        """For a new context. After `NoCheckpointError`, discard it."""
+        self._call(lambda _handle: self._instance.restore(saved))
+
     def _call(self, method: Callable[..., T], *arguments: object) -> T:
         with self._lock:
             if self._in_call:

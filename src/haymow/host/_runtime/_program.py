@@ -12,8 +12,8 @@ from typing import Any
 from wasmtime import Store, WasmtimeError, component as wasm
 
 from haymow._terminal import printable
-from haymow._wasm import Binary, MalformedError, survey
-from haymow._wasm.wit import INTERFACE
+from haymow._wasm import Binary, MalformedError, Survey, survey
+from haymow._wasm.wit import CHECKPOINT_INTERFACE, INTERFACE
 from haymow.errors import LoadError
 from haymow.host._bridge import PROXY_IMPORT
 from haymow.host._budget import MemoryBudget
@@ -76,11 +76,18 @@ class Program:
         guest = Binary(name, binary, sha256)
         bridged, obstacle = None, ""
         if bridge:
-            try:
-                bridged = compile_bridged(self.engine, guest, found)
-            except (WasmtimeError, MalformedError) as error:
-                obstacle = cause_of(error)
+            bridged, obstacle = self._compile_wrapped(guest, found)
+        if obstacle and found.has_checkpoints:  # A fault in that export must cost no more than it.
+            found, why_not = found.without_checkpoints(), obstacle
+            bridged, obstacle = self._compile_wrapped(guest, found)
+            if bridged:
+                _logger.warning(
+                    "%s exports %s with other types than it has (%s), so its threads are replayed"
+                    " in full. Build it against that package's WIT.",
+                    *(name, CHECKPOINT_INTERFACE, why_not),
+                )
         self.is_bridged = bridged is not None
+        self.has_checkpoints = self.is_bridged and found.has_checkpoints
         self._compiled = bridged or self._compile_unwrapped(guest, obstacle)
         served = {PROXY_IMPORT: _INNER_FUNCTIONS} if self.inner_version else {}
         with _programs.lock:  # wasmtime-py keeps host functions in a table that has no lock.
@@ -96,6 +103,12 @@ class Program:
                 name,
                 obstacle,
             )
+
+    def _compile_wrapped(self, guest: Binary, found: Survey) -> tuple[Compiled | None, str]:
+        try:
+            return compile_bridged(self.engine, guest, found), ""
+        except (WasmtimeError, MalformedError) as error:
+            return None, cause_of(error)
 
     def _compile_unwrapped(self, guest: Binary, obstacle: str) -> Compiled:
         name = guest.name

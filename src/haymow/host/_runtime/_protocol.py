@@ -18,6 +18,10 @@ _ERRORS: dict[str, type[ContextError]] = {
 _DATA_SHOWN = 1000
 
 
+class NoCheckpointError(Exception):
+    """An instance gave no checkpoint, or did not take one. The text says why."""
+
+
 class Instance(Protocol):
     """Any number of contexts of one component, spoken to in WIT values.
 
@@ -46,6 +50,12 @@ class Instance(Protocol):
         """
 
     def read(self, handle: Any) -> list[Any]: ...
+
+    def save(self, limit: int = ...) -> bytes:
+        """The state of its only context and those behind it, in about `limit` bytes at most."""
+
+    def restore(self, saved: bytes) -> None:
+        """Give its only context, which is new, a saved state. After a failure, close it."""
 
     def drop(self, handle: Any) -> None:
         """Run a context's destructor."""

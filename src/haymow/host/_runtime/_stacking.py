@@ -32,6 +32,7 @@ class InnerContexts:
         self._forwarding = to_wit(Message.user(secret), version) if secret else None
         self._forwarded: list[WitValue] | None = None
         self._numbers = count(1)
+        self._has_constructed = False
         self._contexts: dict[int, Any] = {}
         self._errors: dict[int, tuple[str, str]] = {}
 
@@ -49,7 +50,7 @@ class InnerContexts:
         self._instance.finish()
 
     def new(self) -> int:
-        number = next(self._numbers)
+        number, self._has_constructed = next(self._numbers), True
         self._contexts[number] = self._instance.new()
         return number
 
@@ -88,6 +89,14 @@ class InnerContexts:
 
     def drop(self, context: int) -> None:
         self._instance.drop(self._contexts.pop(context))
+
+    def save(self, limit: int) -> bytes:
+        """Nothing, if the filter has not constructed a context yet."""
+        return self._instance.save(limit) if self._has_constructed else b""
+
+    def restore(self, saved: bytes) -> None:
+        if saved or self._has_constructed:
+            self._instance.restore(saved)
 
     def _hold(self, code: str, data: str) -> int:
         if len(self._errors) >= _MOST_ERRORS:

@@ -82,6 +82,16 @@ class Stage:
         """Whether this stage, or one behind it, may change the host's files."""
         return any(mount.writable for stage in self.stack for mount in stage.grants.mounts.values())
 
+    @cached_property
+    def has_checkpoints(self) -> bool:
+        """Whether every stage offers them. A mounted file may change what a replay would give."""
+        return all(
+            not isinstance(stage.program, InProcessProgram)
+            and stage.program.has_checkpoints
+            and not stage.grants.mounts
+            for stage in self.stack
+        )
+
     def open(self) -> LiveContext:
         """Start a new, empty context."""
         return LiveContext(self.instantiate(partial(to_messages, version=self.program.version)))

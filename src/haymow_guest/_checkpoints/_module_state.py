@@ -1,0 +1,147 @@
+"""Finds state that a policy keeps outside its object, which a pickle of that would lose."""
+
+import collections
+import functools
+import gc
+import operator
+import sys
+import threading
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from haymow_guest._message import Message
+from haymow_guest._parts import PART_TYPES, Tool
+
+_VALUES = (type(None), bool, int, float, complex, str, bytes)
+# Their objects never change, or only in ways that no view depends on.
+_CONSTANT_CLASSES = (
+    *(Message, Tool, *PART_TYPES.values(), range, types.GenericAlias, types.UnionType),
+    *(type(threading.Lock()), type(threading.RLock())),
+)
+_CONSTANT_MODULES = frozenset(
+    "__future__ _struct annotationlib datetime decimal fractions ipaddress logging"  # noqa: SIM905
+    " operator pathlib re typing uuid".split()
+)
+# The classes written in C whose whole state is the objects that they refer to.
+_TRANSPARENT = {
+    *(object, *_VALUES, tuple, list, set, frozenset, dict, slice),
+    *(property, staticmethod, classmethod, functools.partial),
+    *(collections.deque, collections.defaultdict, collections.OrderedDict),
+    *(types.BuiltinFunctionType, types.MethodType, types.CellType),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MethodWrapperType),
+    *(types.MemberDescriptorType, types.GetSetDescriptorType),
+    *(types.MappingProxyType, types.SimpleNamespace),
+    type(collections.namedtuple("Sample", "field").field),  # type: ignore[attr-defined]
+}
+_CACHED_FUNCTION = type(functools.cache(len))
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+class OutsideStateError(Exception):
+    pass
+
+
+class ModuleState:
+    """All that some modules' variables, classes and closures hold when this is made.
+
+    `objects` has each of those objects, but for plain values.
+    """
+
+    def __init__(self, modules: Iterable[types.ModuleType]) -> None:
+        self._modules = {module.__name__: module for module in modules}
+        self._watched: list[tuple[str, object, list[Any]]] = []
+        self._unreadable: str | None = None
+        self._random: object = None
+        found: dict[int, object] = {}
+        waiting: collections.deque[tuple[str, object]] = collections.deque(self._modules.items())
+        while waiting:
+            name, item = waiting.popleft()
+            if type(item) in _VALUES or id(item) in found or self._is_foreign(item):
+                continue
+            found[id(item)] = item
+            if _is_constant(item):
+                continue
+            if isinstance(item, types.ModuleType | type):
+                waiting += [(f"{name}.{key}", value) for key, value in _variables(item).items()]
+            elif _is_readable(item):
+                waiting += [(name, value) for value in _contents(item)]
+            else:
+                self._unreadable = f"{name} holds a {type(item).__name__}"
+                continue
+            self._watched.append((name, item, _contents(item)))
+        self.objects = list(found.values())
+
+    def note_random(self) -> None:
+        """Each instance seeds `random` anew, so its state is known only once one runs."""
+        self._random = _random_state()
+
+    def check(self) -> None:
+        """Raise `OutsideStateError` unless all is sure to be as it was."""
+        problem = self._unreadable
+        if self._random != _random_state():
+            problem = "the generator of the random module has been used"
+        for name, item, before in self._watched:
+            now = _contents(item)
+            if len(now) != len(before) or not all(map(operator.is_, now, before)):
+                problem = f"{name}{_changed_variable(item, before)} has changed"
+                break
+        if problem:
+            raise OutsideStateError(f"{problem}. Keep all state in the policy's object")
+
+    def _is_foreign(self, item: object) -> bool:
+        if isinstance(item, types.ModuleType):
+            return item.__name__ not in self._modules
+        return isinstance(item, type) and item.__module__ not in self._modules
+
+
+def _is_constant(item: object) -> bool:
+    kind = type(item)
+    return issubclass(kind, _CONSTANT_CLASSES) or (
+        kind.__module__.partition(".")[0] in _CONSTANT_MODULES
+    )
+
+
+def _is_readable(item: object) -> bool:
+    """An iterator, a connection or a `bytearray` can change with no sign of it."""
+    return isinstance(item, types.FunctionType | _CACHED_FUNCTION) or not any(
+        kind.__flags__ & _IMMUTABLE_TYPE
+        or isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
+        for kind in type(item).__mro__
+        if kind not in _TRANSPARENT
+    )
+
+
+def _variables(holder: object) -> dict[str, Any]:
+    """Without those in which Python keeps caches of its own, such as `__slotnames__`."""
+    return {
+        name: value
+        for name, value in vars(holder).items()
+        if isinstance(value, types.FunctionType)
+        or not (name == "_abc_impl" or (name.startswith("_") and name.endswith("_")))
+    }
+
+
+def _contents(item: Any) -> list[Any]:
+    if isinstance(item, types.ModuleType | type):
+        return [part for pair in _variables(item).items() for part in pair]
+    if isinstance(item, types.FunctionType):
+        parts = (item.__defaults__, item.__kwdefaults__, item.__closure__)
+        return [*parts, *vars(item).values()]
+    if isinstance(item, _CACHED_FUNCTION):
+        return [item.__wrapped__]
+    # First the `__dict__`, since asking for one can change what the collector sees.
+    contents = [getattr(item, "__dict__", None), *gc.get_referents(item)]
+    return [*contents, *item] if isinstance(item, dict) else contents
+
+
+def _changed_variable(holder: object, before: list[Any]) -> str:
+    if not isinstance(holder, types.ModuleType | type):
+        return ""
+    was = dict(zip(before[::2], before[1::2], strict=True))
+    changed = (key for key, value in _variables(holder).items() if was.get(key, was) is not value)
+    return next((f".{key}" for key in changed), "")
+
+
+def _random_state() -> object:
+    return sys.modules["random"].getstate() if "random" in sys.modules else None

@@ -2,6 +2,9 @@
 
 import hashlib
 import logging
+import struct
+import sys
+import zlib
 from typing import NamedTuple
 
 from haymow.errors import StoreError
@@ -14,6 +17,8 @@ _log = logging.getLogger("haymow.threads")
 # No turn should wait long for the sake of a cache.
 _WAIT_SECONDS = 1.0
 
+_HEAD, _LAYOUT = struct.Struct("<BQ"), 1
+
 
 class Restored(NamedTuple):
     """`data` is the state after the first `length` messages of the journal that `page` shows."""
@@ -23,29 +28,60 @@ class Restored(NamedTuple):
     page: Page
 
 
+class Contents(NamedTuple):
+    """What a checkpoint's `data` holds: the size of the rows that it covers, and the state."""
+
+    journal_bytes: int
+    state: bytes
+
+    def encode(self) -> bytes:
+        return _HEAD.pack(_LAYOUT, self.journal_bytes) + zlib.compress(self.state, 1)
+
+    @classmethod
+    def decode(cls, data: bytes, limit: int) -> "Contents | None":
+        """None if it has another layout, or its state is not whole within `limit` bytes."""
+        inflater = zlib.decompressobj()
+        try:
+            layout, journal_bytes = _HEAD.unpack_from(data)
+            state = inflater.decompress(data[_HEAD.size :], limit)
+        except (struct.error, zlib.error):
+            return None
+        return cls(journal_bytes, state) if layout == _LAYOUT and inflater.eof else None
+
+
+def keeps_checkpoints(journal: Journal) -> bool:
+    return isinstance(journal.store, CheckpointStore)
+
+
 def read_checkpoint(journal: Journal, stack: str, upto: int | None = None) -> Restored | None:
     """The stack's latest sound checkpoint within the first `upto` messages."""
     store = journal.store
     if not isinstance(store, CheckpointStore):
         return None
-    while found := store.read_checkpoint(*journal.key, stack, upto):
-        page, checkpoint = journal.page(found[0], None), found[1]
-        if checkpoint.checksum == _checksum(
-            journal, page, stack, checkpoint.length, checkpoint.data
-        ):
-            return Restored(checkpoint.data, checkpoint.length, page)
-        _log.warning("Ignoring a damaged checkpoint of %s.", journal)
-        upto = checkpoint.length - 1
+    try:
+        with waiting_at_most(_WAIT_SECONDS):
+            while found := store.read_checkpoint(*journal.key, stack, upto):
+                page, it = journal.page(found[0], None), found[1]
+                if it.checksum == _checksum(journal, page, stack, it.length, it.data):
+                    return Restored(it.data, it.length, page)
+                _log.warning("Ignoring a damaged checkpoint of %s.", journal)
+                upto = it.length - 1
+    except StoreError as error:
+        # If more than the checkpoints is at fault, reading the messages says so.
+        _log.info("The checkpoints of %s were not read. %s", journal, error)
     return None
 
 
-def write_checkpoint(journal: Journal, stack: str, seen: Page, length: int, data: bytes) -> bool:
+def write_checkpoint(
+    journal: Journal, stack: str, seen: Page, length: int, data: bytes, room: int = sys.maxsize
+) -> bool:
     """Offer the state after the first `length` messages of the journal as `seen` showed it.
 
     Return whether it was kept. It never is if one of those messages may have been removed since.
+    `room` is the bytes that all of the thread's checkpoints may take.
     """
     store = journal.store
-    if not isinstance(store, CheckpointStore):
+    if not isinstance(store, CheckpointStore) or len(data) > room:
         return False
     checksum = _checksum(journal, seen, stack, length, data)
     checkpoint = Checkpoint(stack=stack, length=length, checksum=checksum, data=data)
@@ -54,7 +90,7 @@ def write_checkpoint(journal: Journal, stack: str, seen: Page, length: int, data
             page = journal.read()
             if not 0 < length <= page.unchanged_since(seen):
                 return False
-            return store.write_checkpoint(*journal.key, checkpoint, page.revision)
+            return store.write_checkpoint(*journal.key, checkpoint, page.revision, room)
     except StoreError as error:
         _log.info("A checkpoint of %s was not stored. %s", journal, error)
         return False

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from haymow._terminal import size_text
 from haymow.errors import ContextError, HaymowError, LimitError, MessageError, TrapError
-from haymow.host import Component, live_context_of
+from haymow.host import Component, NoCheckpointError, live_context_of, stage_of
 from haymow.messages import Message
+from haymow.threads._checkpoints import Contents, read_checkpoint
 from haymow.threads._journal import EncodedMessages, Journal, Page
 
 _log = logging.getLogger("haymow.threads")
@@ -38,6 +39,9 @@ class Follower:
         self.seen: Page | None = None
         self.given_bytes = 0
         self.largest_row = 0
+        self.restored = 0  # How many of them came by a checkpoint.
+        self.restore_seconds = 0.0
+        self.unsaved_seconds = 0.0  # What pushing took, of those that no checkpoint covers.
 
     def can_take(self, page: Page) -> bool:
         """Whether the page's rows come right after those that it has."""
@@ -49,8 +53,16 @@ class Follower:
         if page.rows:
             # The first read can reuse the objects of one batch, and most views keep the newest.
             is_history = is_replay and page.end == page.length
+            began = time.perf_counter()
             self.context.extend(journal.decode(page), is_history=is_history)
+            self.unsaved_seconds += time.perf_counter() - began
         self.advance(page, page.rows)
+
+    def push(self, batch: EncodedMessages, *, is_history: bool = False) -> None:
+        """Push messages that are not stored yet."""
+        began = time.perf_counter()
+        self.context.extend(batch.messages, is_history=is_history)
+        self.unsaved_seconds += time.perf_counter() - began
 
     def advance(self, page: Page, rows: Sequence[str]) -> None:
         """Note that it has been given these rows too, and that `page` shows the journal."""
@@ -83,7 +95,7 @@ def open_with(component: Component, batch: EncodedMessages) -> Follower:
     """A new instance that has accepted messages which are not stored yet."""
     follower = Follower(component)
     try:
-        follower.context.extend(batch.messages, is_history=True)
+        follower.push(batch, is_history=True)
     except BaseException:
         follower.context.discard()
         raise
@@ -115,6 +127,31 @@ def next_page(
     return page.until(end), True
 
 
+def _restore(component: Component, journal: Journal, upto: int | None) -> Follower | None:
+    """A new instance with the state of the latest checkpoint, if there is one that it takes."""
+    stage = stage_of(component)
+    if not stage.has_checkpoints or not (found := read_checkpoint(journal, stage.identity, upto)):
+        return None
+    follower = Follower(component)
+    began = time.perf_counter()
+    try:
+        contents = Contents.decode(found.data, sum(it.grants.limits.memory for it in stage.stack))
+        if contents is None:
+            raise NoCheckpointError("another version of haymow made it")
+        follower.context.restore(contents.state)
+    except BaseException as error:
+        follower.context.discard()
+        if not isinstance(error, NoCheckpointError | TrapError):
+            raise
+        _log.warning("Ignoring a checkpoint of %s: %s", journal, error)
+        return None
+    follower.given = follower.restored = found.length
+    follower.given_bytes, follower.seen = contents.journal_bytes, found.page
+    follower.largest_row = len(contents.state)
+    follower.restore_seconds = time.perf_counter() - began
+    return follower
+
+
 def replay(
     component: Component,
     journal: Journal,
@@ -122,6 +159,7 @@ def replay(
     *,
     upto: int | None = None,
     hold_back: int = 0,
+    use_checkpoint: bool = True,
 ) -> Follower:
     """A new instance that has been given the journal. `reason` is for the log."""
     began, rewrites = time.monotonic(), 0
@@ -129,7 +167,8 @@ def replay(
     # in one at a time. That may even succeed, if only the batch as a whole ran out of memory.
     suspect: int | None = None
     while True:
-        follower, is_done = Follower(component), False
+        follower = _restore(component, journal, upto) if use_checkpoint else None
+        follower, is_done = follower or Follower(component), False
         try:
             while not is_done:
                 whole = rewrites >= _PAGED_TRIES
@@ -138,8 +177,13 @@ def replay(
                 )
                 if not follower.can_take(page):
                     rewrites += 1
+                    use_checkpoint &= rewrites < _PAGED_TRIES
                     break
-                if (crashed_at := _take_or_blame(follower, journal, page, suspect)) is not None:
+                if follower.restored:
+                    # Only a replay from the start can tell that a fault is the message's.
+                    if not (use_checkpoint := _takes(follower, journal, page)):
+                        break
+                elif (crashed_at := _take_or_blame(follower, journal, page, suspect)) is not None:
                     suspect = crashed_at
                     break
                 is_done = is_last
@@ -150,6 +194,14 @@ def replay(
             if follower.given:
                 _log_replay(journal, follower, reason, time.monotonic() - began)
             return follower
+
+
+def _takes(follower: Follower, journal: Journal, page: Page) -> bool:
+    try:
+        follower.take(journal, page, is_replay=True)
+    except (ContextError, TrapError, MessageError):
+        return False
+    return True
 
 
 def _take_or_blame(
@@ -189,9 +241,11 @@ def _blame(error: E, follower: Follower, journal: Journal, page: Page, position:
 
 
 def _log_replay(journal: Journal, follower: Follower, reason: str, seconds: float) -> None:
-    facts = {"reason": reason, "messages": follower.given, "seconds": seconds}
+    pushed, restored = follower.given - follower.restored, follower.restored
+    facts = {"reason": reason, "messages": pushed, "restored": restored, "seconds": seconds}
     _log.info(
-        "Replayed %d messages of %s into %s in %.3f s (%s).",
-        *(follower.given, journal, follower.name, seconds, reason),
+        "Replayed %d messages of %s into %s in %.3f s (%s)%s.",
+        *(pushed, journal, follower.name, seconds, reason),
+        f", after a checkpoint of {restored}" if restored else "",
         extra={"replay": {"scope": journal.scope, "id": journal.id, **facts}},
     )

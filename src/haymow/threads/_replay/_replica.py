@@ -1,6 +1,7 @@
 """A component's instance, kept in step with a journal."""
 
 import logging
+import time
 from contextlib import suppress
 
 from haymow.errors import ConflictError, ContextError, LimitError, MessageError, TrapError
@@ -8,6 +9,7 @@ from haymow.host import Component, stage_of
 from haymow.messages import Message
 from haymow.threads._format import Header
 from haymow.threads._journal import EncodedMessages, Journal, Page
+from haymow.threads._replay._checkpointing import Checkpointer
 from haymow.threads._replay._rebuilding import E, Follower, next_page, open_with, replay, reworded
 from haymow.threads._replay._sizes import Growth
 from haymow.threads._stores import Change
@@ -47,6 +49,8 @@ class Replica:
         self._lost_because = "not open"
         self._was_read = False
         self._lock_first_for = 0
+        self._checkpointer = Checkpointer(stage_of(component))
+        self._trusts_checkpoints = True
 
     @property
     def size(self) -> int:
@@ -60,19 +64,36 @@ class Replica:
             self._lost_because = reason
             follower.context.discard()
 
+    def save_for_next(self) -> None:
+        """The instance is about to go, so take a checkpoint if that would speed the next one."""
+        if self._follower is not None:
+            self._checkpointer.save_if_due(self._follower, self._growth.view_size, is_last=True)
+
     def messages(self, journal: Journal) -> list[Message]:
+        began = time.perf_counter()
         follower = self._catch_up(journal)
         try:
             view = self._read(follower, journal)
         except TrapError as error:
-            if not self._may_have_leaked(error):
+            is_timeout = isinstance(error, LimitError) and error.limit == "timeout"
+            if follower.restored and not self._was_read and not is_timeout:
+                self._trusts_checkpoints = False
+            elif not self._may_have_leaked(error):
                 raise
             self._retire(journal, error)
             view = self._read(self._catch_up(journal), journal)
         self._was_read = True
+        self._end_call(journal, began)
         if self._growth.is_swollen:
+            self.save_for_next()
             self.discard("swollen")
         return view
+
+    def _end_call(self, journal: Journal, began: float) -> None:
+        """The store is not locked here, and the instance holds just what is stored."""
+        self._checkpointer.note_call(journal, time.perf_counter() - began)
+        if self._follower is not None:
+            self._checkpointer.save_if_due(self._follower, self._growth.view_size)
 
     def _read(self, follower: Follower, journal: Journal) -> list[Message]:
         view = follower.read(journal)
@@ -80,9 +101,16 @@ class Replica:
         return view
 
     def append(self, journal: Journal, batch: EncodedMessages, if_revision: int | None) -> int:
-        """Push, and store what was accepted.
+        """Push, and store what was accepted."""
+        began = time.perf_counter()
+        revision = self._race_to_append(journal, batch, if_revision)
+        self._end_call(journal, began)
+        return revision
 
-        Normally the component runs first and the store is locked after, so that it holds up no
+    def _race_to_append(
+        self, journal: Journal, batch: EncodedMessages, if_revision: int | None
+    ) -> int:
+        """Normally the component runs first and the store is locked after, so that it holds up no
         other writer. But a push cannot be undone: if another writer got in between, the journal
         must be replayed, which is slow enough to lose the next race too. So once a rival has been
         seen, the store is locked first for a while.
@@ -119,7 +147,7 @@ class Replica:
             journal.expect(page, if_revision)
             pushed_at, self._follower = page, None
             try:
-                follower.context.extend(batch.messages)
+                follower.push(batch)
             except MessageError:
                 self._follower = follower  # None of it reached the component.
                 raise
@@ -161,6 +189,7 @@ class Replica:
         return revision
 
     def replace(self, journal: Journal, batch: EncodedMessages, if_revision: int | None) -> int:
+        began = time.perf_counter()
         journal.expect(journal.read(), if_revision)
         header: Header | None = None
 
@@ -182,7 +211,9 @@ class Replica:
         assert header is not None
         self.discard()
         self._growth = Growth(max(map(len, batch.rows), default=0))
+        self._checkpointer.note_instance(follower)
         self._adopt(follower, revision, header, batch)
+        self._end_call(journal, began)
         return revision
 
     def _adopt(
@@ -198,7 +229,14 @@ class Replica:
             page, is_last = next_page(journal, follower.given, hold_back=hold_back)
             if self._follow(journal, page) and is_last:
                 return follower
-        follower = replay(self._component, journal, self._lost_because, hold_back=hold_back)
+        follower = replay(
+            self._component,
+            journal,
+            self._lost_because,
+            hold_back=hold_back,
+            use_checkpoint=self._trusts_checkpoints,
+        )
+        self._checkpointer.note_instance(follower)
         self._follower, self._growth = follower, Growth(follower.largest_row)
         self._was_read = False
         return follower

@@ -18,6 +18,9 @@ from haymow.threads._replay._replica import Replica
 from haymow.threads._replay._sizes import most_stages
 from haymow.threads._stores import queueing
 
+# For how long a `close`, or a sweep of idle instances, goes on taking last checkpoints.
+_SAVING_SECONDS = 1.0
+
 
 class Key(NamedTuple):
     scope: str
@@ -56,7 +59,7 @@ class Replicas:
         self._lock = threading.Lock()
         self._slots: OrderedDict[Key, _Slot] = OrderedDict()  # The least recently used first.
         self._size = self._stages = 0
-        self._aging = Periodic("haymow-eviction", self._evict, min(self._max_idle / 4, 60))
+        self._aging = Periodic("haymow-eviction", self._evict_saving, min(self._max_idle / 4, 60))
 
     def check_open(self) -> None:
         if self._closed:
@@ -120,9 +123,13 @@ class Replicas:
         """Free the idle instances now, and each of the others when its call ends."""
         self._max_open, self._closed = 0, True
         self._aging.stop()
-        self._evict()
+        self._evict_saving()
 
-    def _evict(self) -> None:
+    def _evict_saving(self) -> None:
+        """For when no turn is waiting."""
+        self._evict(save_until=time.monotonic() + _SAVING_SECONDS)
+
+    def _evict(self, save_until: float = -math.inf) -> None:
         while True:
             with self._lock:
                 key = next((key for key, slot in self._slots.items() if not slot.users), None)
@@ -130,7 +137,11 @@ class Replicas:
                     return
                 replica = self._remove(key)
             with no_fork:
-                replica.discard()
+                try:
+                    if time.monotonic() < save_until:
+                        replica.save_for_next()
+                finally:
+                    replica.discard()
 
     def _must_go(self, key: Key) -> bool:
         # The last one used stays whatever its size, or a large thread would replay on every call.

@@ -53,6 +53,11 @@ class Growth:
             self._view, self._given_since_view = _view_size(view), 0
             self._peak = max(self._peak, self._view)
 
+    @property
+    def view_size(self) -> int:
+        """About what the last view took, or 0."""
+        return self._view or 0
+
     def instance_size(self, stages: int) -> int:
         # What has not been read yet may all be in the next view.
         return stages * (_STAGE + _COPIES * max(self._peak, self._given_since_view))

@@ -91,6 +91,9 @@ class CheckpointStore(Protocol):
         """The stack's longest checkpoint within `upto` rows, and the thread at the same moment."""
 
     def write_checkpoint(
-        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, /
+        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, room: int, /
     ) -> bool:
-        """Keep it if the thread is at this revision, which stays. Return whether it was kept."""
+        """Keep it if the thread is at this revision, which stays. Return whether it was kept.
+
+        Drop the thread's oldest others until the data of all fits in `room` bytes.
+        """

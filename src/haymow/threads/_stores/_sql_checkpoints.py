@@ -1,5 +1,8 @@
 """A `CheckpointStore` in the table `haymow_checkpoints`, which `_schema` ties to the messages."""
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
 from haymow.threads._stores._optional import Checkpoint
 from haymow.threads._stores._protocol import Snapshot
 from haymow.threads._stores._sql import LARGEST, Session, SqlStore
@@ -35,7 +38,7 @@ class SqlCheckpoints(SqlStore):
         return None
 
     def write_checkpoint(
-        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, /
+        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, room: int, /
     ) -> bool:
         stack, position = checkpoint.stack, checkpoint.length - 1
 
@@ -44,13 +47,11 @@ class SqlCheckpoints(SqlStore):
             if head is None or head.revision != if_revision or not 0 <= position < head.length:
                 return False
             others = db.query(
-                "SELECT position, stack FROM haymow_checkpoints "
+                "SELECT position, stack, length(data) FROM haymow_checkpoints "
                 "WHERE thread = ? AND NOT (position = ? AND stack = ?) ORDER BY position DESC",
                 *(head.serial, position, stack),
             )
-            surplus = [other for other in others if other[1] == stack][_KEPT_FOR_A_STACK - 1 :]
-            surplus += [other for other in others if other not in surplus][_KEPT_FOR_A_THREAD - 1 :]
-            for other in [(position, stack), *surplus]:
+            for other in [(position, stack), *_surplus(others, stack, room - len(checkpoint.data))]:
                 db.execute(
                     "DELETE FROM haymow_checkpoints "
                     "WHERE thread = ? AND position = ? AND stack = ?",
@@ -63,3 +64,19 @@ class SqlCheckpoints(SqlStore):
             return True
 
         return self._is_migrated() and self._writing(work)
+
+
+def _surplus(others: Iterable[Sequence[Any]], stack: str, room: int) -> list[tuple[int, str]]:
+    """Which go, of the others, newest first. Another stack's only one counts before a spare."""
+    kept, surplus = [stack], []
+    for position, owner, size in sorted(others, key=lambda other: other[1] == stack):
+        if (
+            size <= room
+            and kept.count(owner) < _KEPT_FOR_A_STACK
+            and len(kept) < _KEPT_FOR_A_THREAD
+        ):
+            kept.append(owner)
+            room -= size
+        else:
+            surplus.append((position, owner))
+    return surplus

@@ -27,7 +27,7 @@ def queueing() -> Iterator[None]:
 
 @contextmanager
 def waiting_at_most(seconds: float) -> Iterator[None]:
-    token = _longest.set(seconds)
+    token = _longest.set(min(_longest.get(), seconds))
     try:
         yield
     finally:

@@ -1,0 +1,322 @@
+import itertools
+import logging
+import math
+import random
+import zlib
+from contextlib import closing
+
+import pytest
+
+import haymow
+from haymow import ContextError, Limits, Message, Threads
+from haymow.formats import anthropic, openai_chat, openai_responses
+from haymow.host import NoCheckpointError, stage_of
+from haymow.threads import open_store
+from haymow.threads._checkpoints import Contents, write_checkpoint
+from haymow.threads._replay import _checkpointing
+from haymow.threads._replay._schedule import Schedule
+from support import agents, guests
+from support.built import built
+from support.checkpoints import lengths, once_restored, saver
+from support.instances import eventually, said
+from support.stores import DictStore, run_sql
+
+TEXTS = [f"bale {number} " * 20 for number in range(6)]
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """A checkpoint after every call that pushed anything, whatever it costs."""
+    monkeypatch.setattr(Schedule, "is_due", lambda _, seconds, *__, **___: seconds > 0)
+    monkeypatch.setattr(_checkpointing, "room_beside", lambda _: 1 << 30)
+
+
+@pytest.fixture
+def replays(caplog):
+    """For each replay so far, the messages that were restored and those that were pushed."""
+    caplog.set_level(logging.INFO, "haymow.threads")
+    return lambda: [
+        (record.replay["restored"], record.replay["messages"])
+        for record in caplog.records
+        if hasattr(record, "replay")
+    ]
+
+
+def fill(location, component, texts=TEXTS):
+    with Threads(location, component=component) as threads:
+        thread = threads.open("a", create=True)
+        for message in said(*texts):
+            thread.push(message)
+        return thread.messages()
+
+
+def reopen(location, component, **options):
+    with Threads(location, component=component) as threads:
+        return threads.open("a").messages(**options)
+
+
+def replayed(component, messages):
+    with component.context() as context:
+        context.extend(messages)
+        return context.messages()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(
+    ("stack", "format"),
+    [
+        (["window"], openai_responses),
+        (["compact"], anthropic),
+        (["redact", "window"], anthropic),
+        (["redact", "compact"], openai_chat),
+        (["redact", "redact", "compact"], openai_responses),
+    ],
+    ids=lambda it: ",".join(it) if isinstance(it, list) else it.__name__.rpartition(".")[2],
+)
+def test_a_restored_view_equals_a_replayed_one(path, replays, stack, format):
+    component = haymow.load(stack, env={"MAX_TOKENS": "1500"})
+    chance = random.Random(str(stack))
+    agent = getattr(agents, format.__name__.rpartition(".")[2])(seed=len(stack))
+    # With no instance kept, each call restores what the one before it saved.
+    with Threads(path, component=component, max_open=0) as threads:
+        thread, oracle = threads.create(), component.context()
+        for items, _ in itertools.islice(agent, 30):
+            messages = format.decode(items)
+            if chance.random() < 0.2:
+                messages += said(f"Write to farmer{chance.randrange(5)}@example.com.")
+            thread.extend(messages)
+            oracle.extend(messages)
+            if chance.random() < 0.1:
+                thread.push(Message.user("Tell forgotten@example.com."))
+                thread.pop()
+            assert thread.messages() == oracle.messages()
+        history = thread.history()
+        assert len(thread.messages()) < len(history)
+        assert thread.messages(at=len(history) - 1) == replayed(component, history[:-1])
+    assert sum(restored > 0 for restored, _ in replays()) > 55
+
+
+@pytest.mark.usefixtures("eager")
+def test_any_mix_of_writes_by_two_workers_leaves_the_view_that_the_history_gives(location, replays):
+    chance, component = random.Random(3), haymow.load(saver())
+    with (
+        Threads(location, component=component) as staying,
+        Threads(location, component=component, max_open=0) as restoring,
+    ):
+        for step in range(120):
+            threads = chance.choice([staying, restoring])
+            thread = threads.open("a", create=True)
+            action = chance.choice([*["push"] * 9, *["pop"] * 4, "clear", "replace", "delete"])
+            if action == "push":
+                thread.push(Message.user(f"{step} " * 40))
+            elif action == "replace":
+                thread.replace(said(*TEXTS))
+            else:
+                threads.delete("a") if action == "delete" else getattr(thread, action)()
+            thread = chance.choice([staying, restoring]).open("a", create=True)
+            history = thread.history()
+            assert thread.messages() == history
+            assert all(length <= len(history) for length in lengths(location))
+    assert sum(restored > 0 for restored, _ in replays()) > 40
+
+
+@pytest.mark.usefixtures("eager")
+def test_only_what_came_after_the_checkpoint_is_pushed_again(location, replays):
+    fill(location, saver(), TEXTS[:4])
+    fill(location, guests.keeper(), TEXTS[4:])
+    assert reopen(location, saver(), at=3) == said(*TEXTS[:3])
+    assert reopen(location, saver(), at=2) == said(*TEXTS[:2])
+    assert reopen(location, saver()) == said(*TEXTS)
+    assert replays()[-3:] == [(3, 0), (0, 2), (4, 2)]
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_state_of_many_pages_comes_back_whole(path, replays):
+    texts = [random.Random(seed).randbytes(200_000).hex() for seed in range(3)]
+    assert fill(path, saver(), texts) == reopen(path, saver())
+    assert replays() == [(3, 0)]
+
+
+@pytest.mark.usefixtures("eager")
+def test_other_settings_do_not_take_it(path, replays):
+    fill(path, haymow.load(saver(), env={"A": "1"}))
+    reopen(path, haymow.load(saver(), env={"A": "2"}))
+    assert replays() == [(0, 6)]
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"restore": "(return (i32.const 0))"},
+        {"restore": guests.TRAP},
+        {"restore": guests.LOOP},
+        {"push": once_restored(guests.TRAP)},
+        {"push": once_restored(guests.REFUSE)},
+        {"messages": once_restored(guests.TRAP)},
+    ],
+    ids=str,
+)
+def test_a_component_that_fails_on_its_checkpoint_is_given_the_whole_journal(path, replays, fault):
+    component = haymow.load(saver(**fault), limits=Limits(timeout=1))
+    fill(path, component, TEXTS[:5])
+    fill(path, guests.keeper(), TEXTS[5:])
+    assert lengths(path) == [4, 5]
+    assert reopen(path, component) == said(*TEXTS)
+    assert replays()[-1] == (0, 6)
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_refusal_after_a_checkpoint_names_the_stored_message(path):
+    component = saver(push=guests.when("!", guests.REFUSE))
+    fill(path, component)
+    fill(path, guests.keeper(), ["!"])
+    with pytest.raises(ContextError, match="stored message 6 "):
+        reopen(path, component)
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"\x02" + Contents(1, b"\0\0\0\0").encode()[1:],
+        Contents(1, b"\0\0\0\0").encode()[:-1],
+        Contents(1, b"").encode(),
+        Contents(1, b"\xff\xff\xff\xff").encode(),
+        Contents(1, b"\0\0\0\0and a stage too many").encode(),
+        Contents(1, b"").encode()[:9] + zlib.compress(bytes(40 << 20), 1),
+    ],
+    ids=["empty", "newer", "cut", "no stage", "too short", "too long", "past the memory limit"],
+)
+def test_one_with_a_sound_checksum_and_unsound_contents_is_ignored(path, replays, data):
+    component = haymow.load(saver(), limits=Limits(memory=32 << 20))
+    with Threads(path, component=guests.keeper()) as threads:
+        journal = threads.open("a", create=True)._stored
+        threads.open("a").extend(said(*TEXTS))
+        assert write_checkpoint(journal, stage_of(component).identity, journal.read(), 6, data)
+    assert reopen(path, component) == said(*TEXTS)
+    assert replays() == [(0, 6)]
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_thread_works_on_when_the_table_is_dropped_under_it(location):
+    with Threads(location, component=saver(), max_open=0) as threads:
+        thread = threads.create()
+        thread.extend(said(*TEXTS))
+        run_sql(location, "DROP TABLE haymow_checkpoints")
+        thread.extend(said(*TEXTS))
+        assert thread.messages() == said(*TEXTS) * 2
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_crash_in_save_fails_no_call_and_costs_one_replay(path, replays, caplog):
+    assert fill(path, saver(save=guests.TRAP)) == said(*TEXTS)
+    assert (replays(), lengths(path)) == ([(0, 1)], [])
+    assert "No more checkpoints" in caplog.text
+
+
+@pytest.mark.usefixtures("eager")
+def test_an_export_with_other_types_costs_only_the_checkpoints(path, caplog):
+    component = haymow.load(saver(limit_type="s32"))
+    assert "with other types" in caplog.text
+    assert stage_of(component).program.is_bridged
+    assert (fill(path, component), lengths(path)) == (said(*TEXTS), [])
+
+
+@pytest.mark.usefixtures("eager")
+def test_some_stacks_take_none(path, tmp_path):
+    (tmp_path / "files").mkdir()
+    for component in (
+        haymow.load([guests.passing_on(), saver()]),
+        haymow.load(saver(), mounts={"/files": tmp_path / "files"}),
+        haymow.load("window", sandbox=False),
+    ):
+        assert fill(path, component)[-6:] == said(*TEXTS)
+        assert lengths(path) == []
+    assert fill(DictStore(), saver()) == said(*TEXTS)
+
+
+def test_an_instance_with_two_contexts_is_not_asked():
+    with closing(stage_of(haymow.load(saver())).instantiate()) as instance:
+        instance.new()
+        assert instance.save()
+        instance.new()
+        with pytest.raises(NoCheckpointError, match="exactly one context"):
+            instance.save()
+
+
+@pytest.mark.usefixtures("eager")
+def test_closing_after_the_store_was_closed_raises_nothing(path, monkeypatch):
+    store = open_store(path)
+    with Threads(store, component=saver()) as threads:
+        monkeypatch.setattr(Schedule, "is_due", lambda *_, is_last: is_last)
+        threads.create().extend(said(*TEXTS))
+        store.close()
+    assert lengths(path) == []
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize("max_idle", [0.05, math.inf])
+def test_an_instance_leaves_one_when_it_idles_out_or_is_closed(path, monkeypatch, max_idle):
+    monkeypatch.setattr(Schedule, "is_due", lambda *_, is_last: is_last)
+    with Threads(path, component=saver(), max_idle=max_idle) as threads:
+        threads.create().extend(said(*TEXTS))
+        if max_idle < math.inf:
+            eventually(lambda: lengths(path))
+    assert lengths(path) == [6]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(
+    ("place", "reason"),
+    [
+        ("object", None),
+        ("global", "policy.count has changed"),
+        ("generator", "cannot pickle 'generator'"),
+        ("random", "random module"),
+    ],
+)
+def test_a_policy_is_restored_only_if_its_pickle_is_all_of_it(path, replays, caplog, place, reason):
+    component = haymow.load(built("tests/support/components/tally"), env={"PLACE": place})
+    fill(path, component)
+    assert fill(path, component) == replayed(component, said(*TEXTS) * 2)
+    assert replays() == [(0, 6) if reason else (6, 0)]
+    assert (reason or "after a checkpoint of 6") in caplog.text
+
+
+@pytest.mark.slow
+def test_a_long_thread_gets_one_unasked_within_a_tenth_of_its_size(path, replays):
+    texts = [random.Random(seed).randbytes(100).hex() for seed in range(3000)]
+    with Threads(path, component="window") as threads:
+        threads.open("a", create=True).extend(said(*texts))
+    assert reopen(path, "window")[-1].text == texts[-1]
+    assert replays() == [(3000, 0)]
+    [(size,)] = run_sql(str(path), "SELECT sum(length(data)) FROM haymow_checkpoints", fetch=True)
+    assert size < sum(map(len, texts)) / 10
+
+
+def test_the_reference_component_does_not_export_them():
+    assert not stage_of(haymow.load("in-memory")).has_checkpoints
+
+
+@pytest.mark.parametrize(("turn", "save"), [(0.001, 0.002), (0.001, 0.1), (0.05, 0.01)])
+def test_they_add_less_than_a_tenth_to_the_time_of_turns(turn, save):
+    schedule, unsaved, saves = Schedule(), 0.0, 0
+    for _ in range(10_000):
+        schedule.note_call(turn)
+        unsaved += turn / 4
+        if schedule.is_due(unsaved, room=1000, view_bytes=10, is_last=False):
+            schedule.note_try(save, room=1000, was_kept=True)
+            unsaved, saves = 0, saves + 1
+    assert 0.05 < saves * save / (10_000 * turn) < 0.1
+
+
+def test_one_that_cannot_fit_is_not_tried_until_the_journal_has_grown():
+    schedule = Schedule()
+    assert not schedule.is_due(1, room=1000, view_bytes=9000, is_last=True)
+    assert schedule.is_due(1, room=1000, view_bytes=0, is_last=True)
+    schedule.note_try(0.01, room=1000, was_kept=False)
+    assert [schedule.is_due(1, room, 0, is_last=True) for room in (1100, 1300)] == [False, True]

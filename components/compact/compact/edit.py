@@ -12,6 +12,7 @@ from haymow_guest import Reasoning, Role, Step, Steps, ToolResult
 STEPS_AFTER_EVICTION = 0.4  # of `Plan.steps`, so that the next edits need not evict
 HALF_AGE = 8  # A piece that was last used so many messages ago is worth half.
 SIZE_PENALTY = 0.25  # So is one that is 16 times as large.
+JUST_USED = 3  # in messages. An agent often reads one more file before it edits the last.
 
 
 class Edit:
@@ -35,10 +36,7 @@ class Edit:
         self.usage.read(draft.pieces, steps.view)
         if steps.compaction:
             self.evict_before(min(steps.compaction.messages))
-        free = self.fit_what_stays()
-        held = draft.tokens_at(draft.fixed | self.requests | self.unread)
-        favoured = sum(size for piece, size in self.bulk().items() if self.is_kept(piece))
-        plan = make_plan(self.settings, free=free, held=held, favoured=favoured, recent=recent)
+        plan = self.plan(recent)
 
         is_enough = self.clear_only(plan)
         if not is_enough:
@@ -49,6 +47,23 @@ class Edit:
         if not is_enough or draft.evicted or steps.tokens + self.note.tokens > most:
             room = min(plan.note, most - steps.tokens)
             self.note.write(steps, self.usage.names, draft.names_shown(), room, plan.usual_note)
+
+    def plan(self, recent: int) -> Plan:
+        free, draft = self.fit_what_stays(), self.draft
+        bulk = self.bulk()
+        open_files = [
+            size
+            for piece, size in bulk.items()
+            if piece.call and piece.files and self.newest - piece.last_used <= JUST_USED
+        ]
+        return make_plan(
+            self.settings,
+            free=free,
+            held=draft.tokens_at(draft.fixed | self.requests | self.unread),
+            favoured=sum(size for piece, size in bulk.items() if self.is_kept(piece)),
+            open_file=max(open_files, default=0),
+            recent=recent,
+        )
 
     def unread_steps(self, since: int) -> set[Step]:
         """The model has yet to read the newest message, and the results of its latest calls."""

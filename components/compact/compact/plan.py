@@ -7,7 +7,7 @@ from compact.settings import Settings
 # All that an edit keeps is billed again. So it keeps less when a few large messages fill the budget
 # and edits come often: each pair is for that case, and for one of `SLOW` messages or more.
 SLOW = 80
-TARGET = (0.33, 0.52)
+TARGET = (0.3, 0.47)
 NOTE = (0.06, 0.18)
 LEAST_WORTH = (0.3, 0.1)
 
@@ -31,8 +31,10 @@ class Plan(NamedTuple):
     least_worth: float  # A piece that is worth less is cleared even if there is room for it.
 
 
-def make_plan(settings: Settings, *, free: int, held: int, favoured: int, recent: int) -> Plan:
-    """`recent` is the number of messages since the last edit."""
+def make_plan(
+    settings: Settings, *, free: int, held: int, favoured: int, open_file: int, recent: int
+) -> Plan:
+    """`open_file` is the size of a file just used. `recent` counts messages since the last edit."""
 
     def by_pace(pair: tuple[float, float]) -> float:
         return pair[0] + (pair[1] - pair[0]) * min(recent / SLOW, 1)
@@ -44,7 +46,10 @@ def make_plan(settings: Settings, *, free: int, held: int, favoured: int, recent
     else:
         usual = most - free + max(free * by_pace(TARGET), usual_note + free * BESIDE_NOTE)
         stretched = held + free * BESIDE_UNREAD + (favoured and favoured + usual_note)
-        target = int(max(usual, min(stretched, most - free * (1 - CEILING))))
+        ceiling = most - free * (1 - CEILING)
+        if (with_file := held + usual_note + free * STEPS / 2 + open_file) <= ceiling:
+            stretched = max(stretched, with_file)
+        target = int(max(usual, min(stretched, ceiling)))
         note = min(usual_note, max(target - held, (most - held) // 3))
     note = max(note, 0)
     return Plan(

@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from haymow._comparison import Comparison, Measures, compare
     from haymow._loading import load
     from haymow.errors import (
+        BusyError,
         ClosedError,
         ConflictError,
         ContextError,
@@ -37,11 +39,19 @@ if TYPE_CHECKING:
         ToolResult,
         Tools,
     )
-    from haymow.threads import CallbackStore, Store, Thread, ThreadInfo, Threads
+    from haymow.threads import (
+        AsyncThread,
+        AsyncThreads,
+        CallbackStore,
+        Store,
+        Thread,
+        ThreadInfo,
+        Threads,
+    )
 else:
     _PACKAGES = ("adapters", "conformance", "formats", "threads", "turns", "workspaces")
     # Where the names of `__all__` come from, lowest layer first.
-    _LAYERS = ("errors", "messages", "host", "_loading", "threads")
+    _LAYERS = ("errors", "messages", "host", "_loading", "threads", "_comparison")
 
     def __getattr__(name):
         # Nothing is imported until it is used. So a program waits only for what it needs, and the
@@ -59,9 +69,13 @@ else:
 
 
 __all__ = [
+    "AsyncThread",
+    "AsyncThreads",
     "Blob",
+    "BusyError",
     "CallbackStore",
     "ClosedError",
+    "Comparison",
     "Component",
     "ConflictError",
     "Context",
@@ -72,6 +86,7 @@ __all__ = [
     "Limits",
     "Link",
     "LoadError",
+    "Measures",
     "Message",
     "MessageError",
     "MessageNotFoundError",
@@ -95,5 +110,6 @@ __all__ = [
     "Tools",
     "TrapError",
     "UnexpectedMessageTypeError",
+    "compare",
     "load",
 ]

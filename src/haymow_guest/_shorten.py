@@ -19,8 +19,8 @@ from haymow_guest._parts import (
     Tools,
     structured_json,
 )
+from haymow_guest._providers import compaction, items, kind
 from haymow_guest._rewrite import Rewriter
-from haymow_guest._steps._providers import compaction, items, kind
 from haymow_guest._tokens import estimate_tokens
 
 _T = TypeVar("_T", str, Message, ToolResult, ToolCall)

@@ -23,7 +23,6 @@ from haymow_guest import (
     estimate_tokens,
 )
 from support import agents
-from support.built import built
 from support.policies import Compact, started, to_guest, to_host
 
 SYSTEM, TASK = Message.system("Be brief."), Message.user("Find the wettest field.")
@@ -287,7 +286,7 @@ def test_its_state_does_not_grow_with_the_conversation():
 @pytest.mark.slow
 def test_the_component_gives_the_views_of_its_source():
     source = started(Compact, MAX_TOKENS=2500)
-    with haymow.load(built("components/compact"), env={"MAX_TOKENS": "2500"}).context() as context:
+    with haymow.load("haymow:compact", env={"MAX_TOKENS": "2500"}).context() as context:
         for items, _ in itertools.islice(agents.openai_chat(0), 80):
             messages = openai_chat.decode(items)
             context.extend(messages)

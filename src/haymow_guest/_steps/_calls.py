@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from haymow_guest._message import Message, Role
 from haymow_guest._parts import Opaque, ToolCall, ToolResult
-from haymow_guest._steps._providers import Item, items, kind
+from haymow_guest._providers import Item, items, kind
 
 # Where a provider's own item names the one that it answers.
 _ANSWERS = ("tool_use_id", "tool_call_id", "approval_request_id", "call_id")

@@ -5,9 +5,9 @@ from collections.abc import Container, Iterator
 from itertools import islice
 from operator import attrgetter
 
+import haymow_guest._providers as providers
 from haymow_guest._message import Message, Role
 from haymow_guest._parts import Opaque, Reasoning, Text, ToolResult, Tools
-from haymow_guest._steps import _providers as providers
 from haymow_guest._steps._calls import Call, Calls
 from haymow_guest._steps._repeats import Repeats
 from haymow_guest._steps._size import size_of

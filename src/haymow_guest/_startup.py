@@ -39,6 +39,9 @@ _LOADED_LATE = (
     "warnings",
 )
 
+_SMALLEST_BLOCK, _LARGEST_GAP = 32, 16 << 10
+_filling: list[object] = []
+
 
 def start(entry: str, version: str, *, is_filter: bool, has_checkpoints: bool) -> None:
     """`entry` is `module` or `module:Class`."""
@@ -74,6 +77,18 @@ def start(entry: str, version: str, *, is_filter: bool, has_checkpoints: bool) -
     # A collection would write to every object of the snapshot, which all instances share.
     gc.collect()
     gc.freeze()
+    _fill_gaps_in_heap()
+
+
+def _fill_gaps_in_heap() -> None:
+    """An instance copies each page of the snapshot that it writes to, and the allocator would put
+    its first objects in small gaps all over the heap. It takes the smallest gaps first.
+    """
+    run = last = 0
+    while run < _LARGEST_GAP:
+        _filling.append(filler := object())
+        step, last = id(filler) - last, id(filler)
+        run = run + step if 0 < step <= _SMALLEST_BLOCK else 0
 
 
 def _is_authors(module: object) -> bool:

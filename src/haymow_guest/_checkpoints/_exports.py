@@ -46,6 +46,7 @@ class ExportedState:
         file = _LimitedFile(limit)
         try:
             self.module_state.check()
+            file.write(self._preamble)
             pickler = _Pickler(file, pickle.HIGHEST_PROTOCOL)
             pickler.memo = self._memo
             with _no_collection():
@@ -56,7 +57,7 @@ class ExportedState:
         raise ExportedContext.failure(reason)
 
     def restore(self, saved: bytes) -> bool:
-        unpickler = _Unpickler(io.BytesIO(self._preamble + saved))
+        unpickler = _Unpickler(io.BytesIO(saved))
         try:
             unpickler.load()
             with _no_collection():

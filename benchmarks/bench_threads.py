@@ -84,6 +84,7 @@ def measure_turns(folder: Path, loop: asyncio.Runner) -> list[Row]:
 
 
 def measure_reopening(folder: Path, loop: asyncio.Runner) -> list[Row]:
+    """By a full replay. bench_checkpoints.py has the components that need none."""
     path, items = folder / "long.db", conversation(0, LENGTHS[-1])
     with haymow.Threads(path) as threads:
         thread = threads.open("a", create=True)
@@ -98,15 +99,13 @@ def measure_reopening(folder: Path, loop: asyncio.Runner) -> list[Row]:
 
     with closing(SQLiteSession("a", folder / "peer-long.db")) as session:
         loop.run(session.add_items(items))
-        in_memory, window, read = race(
+        in_memory, read = race(
             partial(reopen, haymow.load("in-memory")),
-            partial(reopen, haymow.load("window")),
             lambda: timed(lambda: loop.run(session.get_items())),
         )
     count, size = f"{len(items):,} messages", len(json.dumps(items, separators=(",", ":")))
     return [
         Row(f"reopening {count}, in-memory", in_memory, f"one read of {PEER}", read, at_most=6),
-        Row(f"reopening {count}, window", window, f"one read of {PEER}", read, at_most=6),
         Row(f"file of {count}", path.stat().st_size, "their JSON", size, unit="B", at_most=2),
     ]
 

@@ -1,7 +1,9 @@
+import gc
 import itertools
 import logging
 import math
 import random
+import weakref
 import zlib
 from contextlib import closing
 
@@ -308,15 +310,32 @@ def test_they_add_less_than_a_tenth_to_the_time_of_turns(turn, save):
     for _ in range(10_000):
         schedule.note_call(turn)
         unsaved += turn / 4
-        if schedule.is_due(unsaved, room=1000, view_bytes=10, is_last=False):
-            schedule.note_try(save, room=1000, was_kept=True)
+        if schedule.is_due(unsaved, room=10_000, view_bytes=10, is_last=False):
+            schedule.note_try(save, room=10_000, was_kept=True)
             unsaved, saves = 0, saves + 1
     assert 0.05 < saves * save / (10_000 * turn) < 0.1
 
 
 def test_one_that_cannot_fit_is_not_tried_until_the_journal_has_grown():
     schedule = Schedule()
-    assert not schedule.is_due(1, room=1000, view_bytes=9000, is_last=True)
-    assert schedule.is_due(1, room=1000, view_bytes=0, is_last=True)
-    schedule.note_try(0.01, room=1000, was_kept=False)
-    assert [schedule.is_due(1, room, 0, is_last=True) for room in (1100, 1300)] == [False, True]
+    assert not schedule.is_due(1, room=10_000, view_bytes=90_000, is_last=True)
+    assert schedule.is_due(1, room=10_000, view_bytes=0, is_last=True)
+    schedule.note_try(0.01, room=10_000, was_kept=False)
+    assert [schedule.is_due(1, room, 0, is_last=True) for room in (11_000, 13_000)] == [False, True]
+
+
+@pytest.mark.parametrize(("tail", "is_due"), [(0.005, False), (0.02, True)])
+def test_a_reopening_that_pushed_for_longer_than_it_restored_earns_one(tail, is_due):
+    schedule = Schedule()
+    schedule.note_restore(0.01, tail)
+    assert schedule.is_due(tail, room=10_000, view_bytes=0, is_last=False) is is_due
+
+
+def test_an_instance_does_not_keep_its_callers_thread_alive(path):
+    with Threads(path, component=saver()) as threads:
+        thread = threads.create()
+        thread.extend(said(*TEXTS))
+        gone = weakref.ref(thread)
+        del thread
+        gc.collect()
+        assert gone() is None

@@ -25,11 +25,15 @@ class Checkpointer:
 
     def note_call(self, journal: Journal, seconds: float) -> None:
         if self._is_on and self._journal is None:
-            self._journal, self._is_on = journal, keeps_checkpoints(journal)
+            # Not the caller's own, whose fence would keep an abandoned run's lock alive.
+            self._journal = Journal(journal.store, journal.scope, journal.id)
+            self._is_on = keeps_checkpoints(journal)
         self._schedule.note_call(seconds)
 
     def note_instance(self, follower: Follower) -> None:
-        self._schedule.note_instance(follower.restore_seconds if follower.restored else None)
+        self._schedule.note_instance()
+        if follower.restored:
+            self._schedule.note_restore(follower.restore_seconds, follower.unsaved_seconds)
 
     def save_if_due(self, follower: Follower, view_bytes: int, *, is_last: bool = False) -> None:
         if not self._is_on or self._journal is None or follower.context.closed:

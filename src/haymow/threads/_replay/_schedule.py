@@ -4,6 +4,7 @@
 _SHARE_OF_TIME = 1 / 13
 _SHARE_OF_BYTES = 1 / 11
 
+_LEAST_ROOM = 4096  # A database grows by whole pages.
 _FIRST_GUESS_SECONDS = 0.005
 _COMMIT_SECONDS = 0.001
 # A state holds about what its view does, and text compresses to no less than this share.
@@ -21,21 +22,25 @@ class Schedule:
     def __init__(self) -> None:
         self._cost = _FIRST_GUESS_SECONDS
         self._credit = 0.0
-        self._least_room = 0
+        self._least_room = _LEAST_ROOM
 
     def note_call(self, seconds: float) -> None:
         self._credit += seconds * _SHARE_OF_TIME
 
-    def note_instance(self, restore_seconds: float | None) -> None:
-        """A new one has begun. If it was restored, saving will take about as long as that."""
-        self._least_room = 0  # Its journal may be shorter.
-        if restore_seconds is not None:
-            self._cost = restore_seconds + _COMMIT_SECONDS
+    def note_instance(self) -> None:
+        self._least_room = _LEAST_ROOM  # Its journal may be shorter than the last one's.
+
+    def note_restore(self, seconds: float, tail_seconds: float) -> None:
+        """`tail_seconds` went on the messages after the checkpoint."""
+        self._cost = seconds + _COMMIT_SECONDS  # Saving takes about as long.
+        # A thread that is evicted between turns never earns enough, and would pay this every time.
+        if tail_seconds >= self._cost:
+            self._credit = max(self._credit, self._cost)
 
     def note_try(self, seconds: float, room: int, *, was_kept: bool) -> None:
         # What a long replay earned is not spent on a run of checkpoints.
         self._cost, self._credit = seconds, min(self._credit - seconds, 0)
-        self._least_room = 0 if was_kept else room + room // 4
+        self._least_room = _LEAST_ROOM if was_kept else room + room // 4
 
     def is_due(self, saves_seconds: float, room: int, view_bytes: int, *, is_last: bool) -> bool:
         """`saves_seconds` is what a reopening would spend on messages that no checkpoint covers.

@@ -21,7 +21,7 @@ class Tally(Context, **OPTIONS):
             random.seed(0)
 
     def push(self, message):
-        global count  # noqa: PLW0603
+        global count
         self.last = message
         if self.place == "global":
             self.count = count = count + 1

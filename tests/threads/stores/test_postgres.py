@@ -173,7 +173,7 @@ def test_the_url_sets_the_pools_size_and_idle_connections_are_given_back(url, ad
                 borrowed.enter_context(store._pool().connection(30))
             with pytest.raises(psycopg.OperationalError, match=r"all 3 connections.*pool_size"):
                 borrowed.enter_context(store._pool().connection(0))
-        eventually(lambda: connections() == 0)
+        eventually(lambda: connections() == 1)
         threads.create()
     eventually(lambda: connections() == 0)
 

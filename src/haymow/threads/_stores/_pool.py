@@ -63,9 +63,9 @@ class Pool:
             return psycopg.connect(**settings)
 
     def _trim(self) -> None:
-        """Close those that have been idle for too long."""
+        """Close those that have been idle for too long, but for one."""
         with suppress(IndexError), no_fork:  # A caller may take the last one at any moment.
-            while self._idle and time.monotonic() - self._idle[0][1] > self._idle_seconds:
+            while len(self._idle) > 1 and time.monotonic() - self._idle[0][1] > self._idle_seconds:
                 self._idle.popleft()[0].close()
 
     def _take_slot(self, timeout: float) -> bool:
@@ -95,5 +95,5 @@ class Pool:
         self._idle.append((connection, time.monotonic()))
         if self._closed:
             self.close()
-        else:
+        elif len(self._idle) > 1:
             self._trimming.start()

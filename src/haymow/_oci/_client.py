@@ -1,0 +1,188 @@
+"""One repository of a registry, through oras, with finite waits and sizes."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from haymow._extras import needs_extra
+from haymow._oci._credentials import HUB_NAMES, config_path, stored_login
+from haymow._oci._layout import MANIFEST, digest_of
+from haymow._oci._reference import Reference
+from haymow._terminal import printable
+from haymow.errors import LoadError
+
+with needs_extra("oci"):
+    import requests
+    from oras.auth.utils import get_basic_auth, parse_auth_header
+    from oras.container import Container
+    from oras.provider import Registry
+
+# The longest silence, not the longest transfer.
+PATIENCE = 60.0
+
+_CHUNK = 1 << 16
+_LONGEST_ERROR = 1 << 16
+# With these too, the name of a container image gets a better error than "not found".
+_MANIFESTS = (
+    MANIFEST,
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+)
+
+
+class Repository(Registry):  # type: ignore[misc]
+    """Every failure is a `LoadError`, within `connect`."""
+
+    def __init__(self, reference: Reference, *, insecure: bool) -> None:
+        super().__init__(insecure=insecure)
+        self._reference = reference
+        host, name = reference.host, reference.repository
+        if host in HUB_NAMES:
+            host, name = HUB_NAMES[-1], name if "/" in name else f"library/{name}"
+        self._container = Container(name, registry=host)
+        # oras would take a first word with a dot in it for the host.
+        self._container.registry = host
+        self._container.namespace, self._container.repository = None, name
+        self._authorization: dict[str, str] = {}
+        self._login: tuple[str, str] | None = None
+        self.session.request = partial(self.session.request, timeout=PATIENCE)
+        self.session.auth = lambda request: request  # Or ~/.netrc would replace the header.
+
+    def read_manifest(self, limit: int) -> tuple[bytes, str | None]:
+        """Its exact bytes, and the digest that the registry states. See `_read` for `limit`."""
+        response = self.do_request(self._manifest_url(), headers={"Accept": ", ".join(_MANIFESTS)})
+        return _read(self._checked(response), limit), response.headers.get("Docker-Content-Digest")
+
+    def read_blob(self, digest: str, limit: int) -> bytes:
+        return _read(self._checked(self.get_blob(self._container, digest, stream=True)), limit)
+
+    def write_manifest(self, manifest: bytes) -> None:
+        headers = {"Content-Type": MANIFEST}
+        self._checked(self.do_request(self._manifest_url(), "PUT", manifest, headers))
+
+    def write_blob(self, data: bytes) -> None:
+        with tempfile.TemporaryDirectory(prefix="haymow-push-") as folder:
+            (path := Path(folder, "blob")).write_bytes(data)
+            layer = {"digest": digest_of(data), "size": len(data)}
+            self.upload_blob(str(path), self._container, layer)
+
+    def do_request(
+        self,
+        url: str,
+        method: str = "GET",
+        data: bytes | None = None,
+        headers: dict[str, str] | None = None,
+        **_: Any,
+    ) -> requests.Response:
+        """Every request of oras comes here.
+
+        Its own version retries for two minutes, cannot answer a plain password challenge, and
+        keeps a token for pulling when it needs one for pushing.
+        """
+        # An upload may be sent on to a storage service, which must not see the login.
+        is_ours = _origin(url) == _origin(self._manifest_url())
+
+        def send() -> requests.Response:
+            sent = (headers or {}) | (self._authorization if is_ours else {})
+            response: requests.Response = self.session.request(
+                method, url, data=data, headers=sent, stream=True
+            )
+            return response
+
+        response = send()
+        if response.status_code == 401 and is_ours and self._authorize(response):
+            response.close()
+            response = send()
+        return response if method in ("GET", "HEAD") else self._checked(response)
+
+    def _manifest_url(self) -> str:
+        name = self._reference.digest or self._reference.tag
+        return f"{self.prefix}://{self._container.manifest_url(name)}"
+
+    def _authorize(self, refusal: requests.Response) -> bool:
+        self._login = self._login or stored_login(self._reference.host)
+        challenge = refusal.headers.get("WWW-Authenticate", "")
+        wanted = parse_auth_header(challenge)
+        if challenge.lower().startswith("bearer") and wanted.realm:
+            if self.prefix == "https" and wanted.realm.startswith("http:"):
+                raise LoadError(
+                    f"{self._reference.host} asks for a login at {printable(wanted.realm)}, which"
+                    " has no TLS, so none was sent. Tell the registry's owner."
+                )
+            if self._login:
+                self.auth.set_basic_auth(*self._login)
+            token = self.auth.request_token(wanted)
+            self._authorization = {"Authorization": f"Bearer {token}"} if token else {}
+        elif self._login:
+            self._authorization = {"Authorization": f"Basic {get_basic_auth(*self._login)}"}
+        return bool(self._authorization)
+
+    def _checked(self, response: requests.Response) -> requests.Response:
+        if response.status_code < 300:
+            return response
+        host, said = self._reference.host, f"{response.status_code} {response.reason}"
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            said += f": {json.loads(_read(response, _LONGEST_ERROR))['errors'][0]['message']}"
+        said = printable(said[:200])
+        if response.status_code == 404:
+            raise LoadError(f"{self._reference} was not found ({said}). Check its name.")
+        if response.status_code not in (401, 403):
+            raise LoadError(f"{host} failed on {self._reference} ({said}). Try again later.")
+        tried = "The stored login was refused" if self._login else f"{config_path()} has no login"
+        raise LoadError(
+            f"{host} denied access to {self._reference} ({said}). {tried}:"
+            f" check the name, or run `docker login {host}`."
+        )
+
+
+@contextmanager
+def connect(reference: Reference, *, insecure: bool) -> Iterator[Repository]:
+    repository, host = Repository(reference, insecure=insecure), reference.host
+    try:
+        with repository.session:
+            yield repository
+    except requests.exceptions.SSLError as error:
+        raise LoadError(
+            f"No TLS connection could be made to {host} ({_cause(error)}). For a registry without"
+            " TLS, pass --insecure. For a private authority, set REQUESTS_CA_BUNDLE."
+        ) from None
+    except requests.exceptions.ChunkedEncodingError:
+        raise LoadError(f"The download of {reference} was cut off. Try again.") from None
+    except (requests.ConnectionError, requests.Timeout) as error:
+        raise LoadError(
+            f"The connection to {host} failed ({_cause(error)}). Check the address, and try again."
+        ) from None
+    # oras raises the others for an answer that it does not expect.
+    except (requests.RequestException, ValueError, AttributeError) as error:
+        raise LoadError(
+            f"{host} does not answer as an OCI registry does ({_cause(error)}). Check the address."
+        ) from None
+
+
+def _read(response: requests.Response, limit: int) -> bytes:
+    """It stops soon after `limit` bytes, so a longer result means that there was too much."""
+    data = bytearray()
+    with response:
+        for chunk in response.iter_content(_CHUNK):
+            data += chunk
+            if len(data) > limit:
+                break
+    return bytes(data)
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost one. Those around it repeat the URL, which may hold a signature."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return printable(str(getattr(error, "strerror", None) or error)[:200])

@@ -15,6 +15,43 @@ export function reject(reason, code = "push-error") {
   throw new Rejected(reason, code);
 }
 
+// In a component, component.js replaces this once the policy's module has run.
+let getEnvironment = () => {
+  if (globalThis.process) return Object.entries(process.env);
+  throw new Error("A setting is read at build time, before it is set. Read it in the constructor.");
+};
+
+export function readSettingsFrom(source) {
+  getEnvironment = source;
+}
+
+const TRUTHS = new Map([
+  ...["1", "true", "yes", "on"].map((word) => [word, true]),
+  ...["0", "false", "no", "off"].map((word) => [word, false]),
+]);
+
+/**
+ * Read one setting, in the policy's constructor. It has the type of `fallback`, or else is a string.
+ * Without a `fallback` it is required. An empty value counts as unset.
+ */
+export function setting(name, fallback) {
+  const text = getEnvironment().find(([key]) => key === name)?.[1];
+  if (!text) {
+    if (fallback !== undefined) return fallback;
+    reject(`The setting ${name} is required. Pass it in env.`, "unknown");
+  }
+  const wrong = (wanted) =>
+    reject(`The setting ${name}=${JSON.stringify(text)} must be ${wanted}.`, "unknown");
+  switch (typeof fallback) {
+    case "boolean":
+      return TRUTHS.get(text.trim().toLowerCase()) ?? wrong("true or false");
+    case "number":
+      return text.trim() && Number.isFinite(Number(text)) ? Number(text) : wrong("a number");
+    default:
+      return text;
+  }
+}
+
 class ErrorResource {
   #rejected;
 

@@ -17,3 +17,9 @@ test("an empty message is refused and changes nothing", () => {
   assert.throws(() => policy.push({ role: "user", content: [] }), { code: "push-error" });
   assert.deepEqual(policy.messages(), []);
 });
+
+test("a bad setting is an error that names it", (context) => {
+  process.env.KEEP_BLOBS = "perhaps";
+  context.after(() => delete process.env.KEEP_BLOBS);
+  assert.throws(() => new Policy(), /KEEP_BLOBS="perhaps" must be true or false/);
+});

@@ -21,7 +21,7 @@ def test_a_new_javascript_projects_tests_pass_with_no_build(command):
     subprocess.run(["node", "--test"], cwd="mine", check=True)
 
 
-@pytest.mark.parametrize("language", ["python", "js"])
+@pytest.mark.parametrize("language", ["python", "js", "rust", "go"])
 @pytest.mark.parametrize(
     ("folder", "name"), [('a/My "Hay" Barn', "my-hay-barn"), ("干草", "policy")]
 )

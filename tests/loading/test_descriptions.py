@@ -10,7 +10,7 @@ import haymow
 from haymow._wasm import encode_name, encode_section
 from haymow._wasm.description import Claims, Setting, read_description
 from haymow.authoring import Project
-from haymow.authoring._javascript import JavaScriptBuild
+from haymow.authoring._toolchains import JavaScriptBuild
 from haymow.authoring._python import PythonBuild
 from support import guests
 

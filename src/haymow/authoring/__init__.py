@@ -13,11 +13,13 @@ from haymow.authoring._registry import (
     registered,
     registry_folder,
 )
-from haymow.authoring._scaffold import create_project
+from haymow.authoring._scaffold import LANGUAGES, create_project
 from haymow.authoring._source import PythonSource, find_settings, settings_in
+from haymow.authoring._toolchains import write_bindings
 from haymow.authoring._wit import NEWEST
 
 __all__ = [
+    "LANGUAGES",
     "NEWEST",
     "Project",
     "PythonSource",
@@ -32,4 +34,5 @@ __all__ = [
     "registered",
     "registry_folder",
     "settings_in",
+    "write_bindings",
 ]

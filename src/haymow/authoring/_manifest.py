@@ -1,4 +1,4 @@
-"""A project's settings: `[tool.haymow]` in pyproject.toml, or `"haymow"` in package.json."""
+"""A project's settings, from pyproject.toml, package.json, Cargo.toml or Go's haymow.toml."""
 
 import json
 import re
@@ -15,18 +15,20 @@ from haymow.errors import LoadError
 _NAME = re.compile(r"\w[\w.-]*")
 _ENTRY = re.compile(r"\w+(\.\w+)*(:\w+)?")
 
+_WORLDS = ("in-memory", "filter")
+
 
 @dataclass(frozen=True)
 class Manifest:
     path: Path
-    language: Literal["python", "js"]
+    language: Literal["python", "js", "rust", "go"]
     name: str
     interface: str
     profile: str | None
     version: str | None
     claims: Claims
     settings: dict[str, dict[str, Any]] | None  # The fields of each that it declares.
-    entry: str
+    entry: str = ""
     dependencies: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     world: str = "in-memory"
@@ -48,25 +50,60 @@ class Manifest:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    python, js = folder / "pyproject.toml", folder / "package.json"
     if not folder.is_dir():
         raise LoadError(f"{folder} is not a folder. Start a project with `haymow new`.")
-    if js.is_file() and "haymow" in (document := _parse(js)):
-        settings = _Table(js, "haymow", document["haymow"])
-        settings.allow("interface", "profile", "entry", "world", "claims", "settings")
-        return Manifest(
-            js,
-            "js",
-            **_shared(settings, _Table(js, "package", document)),
-            entry=settings.text("entry", "policy.js"),
-            world=settings.choice("world", ("in-memory", "filter")) or "in-memory",
-        )
+    return _javascript(folder) or _rust(folder) or _go(folder) or _python(folder)
+
+
+def _javascript(folder: Path) -> Manifest | None:
+    path = folder / "package.json"
+    if not path.is_file() or "haymow" not in (document := _parse(path)):
+        return None
+    settings = _Table(path, "haymow", document["haymow"])
+    settings.allow("interface", "profile", "entry", "world", "claims", "settings")
+    return Manifest(
+        path,
+        "js",
+        **_shared(settings, _Table(path, "package", document)),
+        entry=settings.text("entry", "policy.js"),
+        world=settings.choice("world", _WORLDS) or "in-memory",
+    )
+
+
+def _rust(folder: Path) -> Manifest | None:
+    path = folder / "Cargo.toml"
+    if not path.is_file():
+        return None
+    package = _Table(path, "package", _parse(path).get("package", {}))
+    if "haymow" not in package.table("metadata").values:
+        return None
+    settings = package.table("metadata").table("haymow")
+    settings.allow("interface", "profile", "claims", "settings")
+    if isinstance(package.values.get("version"), dict):  # It is the workspace's.
+        del package.values["version"]
+    return Manifest(path, "rust", **_shared(settings, package))
+
+
+def _go(folder: Path) -> Manifest | None:
+    """go.mod has no room for a tool's settings, so they have a file of their own."""
+    path = folder / "haymow.toml"
+    if not (path.is_file() and (folder / "go.mod").is_file()):
+        return None
+    settings = _Table(path, "haymow", _parse(path))
+    settings.allow("name", "version", "interface", "profile", "world", "claims", "settings")
+    world = settings.choice("world", _WORLDS) or "in-memory"
+    return Manifest(path, "go", **_shared(settings, settings), world=world)
+
+
+def _python(folder: Path) -> Manifest:
+    python = folder / "pyproject.toml"
     document = _parse(python) if python.is_file() else {}
     tools = _Table(python, "tool", document.get("tool", {}))
     if "haymow" not in tools.values and not (folder / "policy.py").is_file():
         raise LoadError(
             f"{folder} is not a component's project: it has no policy.py, and no pyproject.toml "
-            "with [tool.haymow]. Start one with `haymow new`."
+            'with [tool.haymow], package.json with "haymow", Cargo.toml with '
+            "[package.metadata.haymow], or go.mod with a haymow.toml. Start one with `haymow new`."
         )
     settings = _Table(python, "tool.haymow", tools.values.get("haymow", {}))
     settings.allow("interface", "profile", "entry", "include", "claims", "settings")
@@ -85,7 +122,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def name_for(folder: Path) -> str:
-    """A name that both pip and npm accept."""
+    """A name that pip, npm and Go all accept."""
     return "-".join(re.findall("[a-z0-9]+", folder.resolve().name.lower())) or "policy"
 
 

@@ -10,13 +10,20 @@ from haymow._atomic import write_atomically
 from haymow._wasm import encode_name, encode_section
 from haymow._wasm.description import encode_description
 from haymow.authoring._describing import describe
-from haymow.authoring._javascript import JavaScriptBuild
 from haymow.authoring._manifest import Manifest, read_manifest
 from haymow.authoring._python import PythonBuild
+from haymow.authoring._toolchains import GoBuild, JavaScriptBuild, RustBuild
 from haymow.errors import LoadError
 
-# A change to one of these changes what a build gives, so they are part of the fingerprint.
-_BUILDERS = ("_javascript.py", "_patches.py", "_module.py", "_python.py")
+_Build = PythonBuild | JavaScriptBuild | RustBuild | GoBuild
+
+# A change to a builder's files changes what a build gives, so they are part of the fingerprint.
+_BUILDERS: dict[str, tuple[type[_Build], tuple[str, ...]]] = {
+    "python": (PythonBuild, ("_patches.py", "_module.py", "_python.py")),
+    "js": (JavaScriptBuild, ("_toolchains/_javascript.py",)),
+    "rust": (RustBuild, ("_toolchains/_rust.py",)),
+    "go": (GoBuild, ("_toolchains/_go.py",)),
+}
 
 
 class Project:
@@ -24,14 +31,19 @@ class Project:
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
+        builder, files = _BUILDERS[manifest.language]
         try:
-            self._build = (JavaScriptBuild if manifest.language == "js" else PythonBuild)(manifest)
+            self._build = builder(manifest)
         except OSError as error:
             raise LoadError(f"{error.filename} cannot be read: {error.strerror}.") from None
         self._sections = encode_description(describe(manifest, self._build.settings()))
+        self._builders = {name: (Path(__file__).parent / name).read_bytes() for name in files}
+        self._take_fingerprint()
+
+    def _take_fingerprint(self) -> None:
+        manifest = self.manifest
         digest = hashlib.sha256(repr((manifest.entry, manifest.world, self._sections)).encode())
-        builders = {name: Path(__file__).with_name(name).read_bytes() for name in _BUILDERS}
-        for name, data in (*sorted(self._build.inputs.items()), *builders.items()):
+        for name, data in (*sorted(self._build.inputs.items()), *self._builders.items()):
             digest.update(f"{name!a} {len(data)}\n".encode() + data)
         self.fingerprint = digest.hexdigest()
         # A custom section that ends the component: no other file has to be kept in step with it.
@@ -51,7 +63,9 @@ class Project:
             return False
 
     def compile(self) -> bytes:
-        return self._build.compile() + self._sections + self._stamp
+        binary = self._build.compile()
+        self._take_fingerprint()  # A lock file that the compiler wrote is an input too.
+        return binary + self._sections + self._stamp
 
     def build(self, output: Path) -> None:
         """A failure leaves the last good build in place."""

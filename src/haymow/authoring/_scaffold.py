@@ -2,22 +2,46 @@
 
 from pathlib import Path
 
+from _haymow_wire import has_final
 from haymow.authoring._manifest import name_for
 from haymow.authoring._trees import read_tree
-from haymow.authoring._wit import wit_files
+from haymow.authoring._wit import OLDEST, wit_files
 from haymow.errors import LoadError
+
+# Each with the file that holds a new project's policy.
+LANGUAGES = {"python": "policy.py", "js": "policy.js", "rust": "src/lib.rs", "go": "policy.go"}
+
+_ONLY_WITH_FINAL = b"{{if final}}"
 
 
 def project_files(language: str, name: str, interface: str) -> dict[str, bytes]:
-    files = {}
-    # The suffix keeps linters, pytest and git from taking a template for the real thing.
-    for path, text in read_tree(Path(__file__).with_name("templates") / language, "*.in").items():
-        text = text.replace(b"{{name}}", name.encode())
-        path = path.removesuffix(".in").replace("gitignore", ".gitignore")
-        files[path] = text.replace(b"{{interface}}", interface.encode())
-    if language == "js":
-        files |= {f"wit/{path}": text for path, text in wit_files(interface).items()}
+    if language == "rust" and name[0].isdigit():
+        name = f"policy-{name}"  # Cargo refuses it otherwise.
+    files = {
+        path.replace("gitignore", ".gitignore"): _fill(text, name, interface)
+        for path, text in _templates(language, interface).items()
+    }
+    if language != "python":
+        files = {f"wit/{path}": text for path, text in wit_files(interface).items()} | files
     return files
+
+
+def _templates(language: str, interface: str) -> dict[str, bytes]:
+    """NAME.0.0.60.in takes the place of NAME.in at that version, whose types are its own."""
+    # The suffix keeps linters, pytest and git from taking a template for the real thing.
+    tree = read_tree(Path(__file__).with_name("templates") / language, "*.in")
+    return {
+        path.removesuffix(".in"): tree.get(f"{path.removesuffix('in')}{interface}.in", text)
+        for path, text in tree.items()
+        if not path.endswith(f".{OLDEST}.in")
+    }
+
+
+def _fill(text: bytes, name: str, interface: str) -> bytes:
+    lines = text.splitlines(keepends=True)
+    text = b"".join(line for line in lines if has_final(interface) or _ONLY_WITH_FINAL not in line)
+    text = text.replace(_ONLY_WITH_FINAL, b"").replace(b"{{name}}", name.encode())
+    return text.replace(b"{{interface}}", interface.encode())
 
 
 def create_project(folder: Path, language: str, interface: str) -> None:

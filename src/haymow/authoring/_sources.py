@@ -19,6 +19,11 @@ def own_sources(root: Path, *suffixes: str) -> dict[str, bytes]:
     }
 
 
+def source_paths(root: Path) -> Iterator[Path]:
+    """Every file but hidden ones, environments and build output."""
+    return _walk(root, frozenset({"dist", "target"}), frozenset())
+
+
 def _walk(folder: Path, skipped: frozenset[str], above: frozenset[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:  # a link that leads back up
         return

@@ -12,7 +12,14 @@ import click
 from _haymow_wire import VERSIONS
 from haymow._builtins import BUILT_INS
 from haymow._terminal import printable
-from haymow.authoring import NEWEST, Project, create_project, read_manifest
+from haymow.authoring import (
+    LANGUAGES,
+    NEWEST,
+    Project,
+    create_project,
+    read_manifest,
+    write_bindings,
+)
 from haymow.cli._exit import FAILED, MISUSED, fail
 from haymow.errors import LoadError
 
@@ -23,7 +30,7 @@ def _say(text: str) -> None:
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--lang", type=click.Choice(["python", "js"]), default="python", show_default=True)
+@click.option("--lang", type=click.Choice(list(LANGUAGES)), default="python", show_default=True)
 @click.option(
     "--wit",
     type=click.Choice(VERSIONS),
@@ -34,8 +41,12 @@ def _say(text: str) -> None:
 def new(folder: Path, lang: str, wit: str) -> None:
     """Start a component's project, with a policy and its tests."""
     create_project(folder, lang, wit)
-    policy = folder / ("policy.js" if lang == "js" else "policy.py")
-    _say(f"Created {folder}. Edit {policy}, then:")
+    if lang == "go":
+        try:
+            write_bindings(read_manifest(folder))
+        except LoadError as error:
+            _say(f"{error}\nThen `haymow build` writes the bindings, which `go test` needs too.")
+    _say(f"Created {folder}. Edit {folder / LANGUAGES[lang]}, then:")
     name = shlex.quote(f"./{folder}" if str(folder) in BUILT_INS else str(folder))
     if lang == "js":
         _say(f"  npm install --prefix {name}")

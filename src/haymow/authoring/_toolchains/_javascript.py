@@ -9,6 +9,7 @@ from pathlib import Path
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._sources import own_sources
+from haymow.authoring._toolchains._inputs import check_interface
 from haymow.errors import LoadError
 
 # Not `jco componentize`, which runs an older copy of its own.
@@ -27,12 +28,7 @@ class JavaScriptBuild:
                 f"{manifest.folder} has no {manifest.entry}. Add it, or name the policy's file "
                 'with "entry" under "haymow" in package.json.'
             )
-        interface = f"hayride:ai/context@{manifest.interface}"
-        if not any(interface.encode() in self.inputs[n] for n in self.inputs if n.endswith(".wit")):
-            raise LoadError(
-                f"{manifest.path} asks for {interface}, which {manifest.folder / 'wit'} lacks. "
-                f"Copy wit/ from the output of `haymow new --lang js --wit {manifest.interface}`."
-            )
+        check_interface(manifest, self.inputs)
 
     def settings(self) -> FoundSettings:
         """None are looked for in JavaScript, so the manifest has to declare them."""

@@ -10,8 +10,8 @@ import haymow
 from haymow._wasm import encode_name, encode_section
 from haymow._wasm.description import Claims, Setting, read_description
 from haymow.authoring import Project
-from haymow.authoring._toolchains import JavaScriptBuild
 from haymow.authoring._python import PythonBuild
+from haymow.authoring._toolchains import JavaScriptBuild
 from support import guests
 
 KEEPER = guests.keeper()

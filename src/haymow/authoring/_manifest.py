@@ -72,7 +72,8 @@ def _javascript(folder: Path) -> Manifest | None:
 
 def _rust(folder: Path) -> Manifest | None:
     path = folder / "Cargo.toml"
-    if not path.is_file():
+    # A Python project may have one for other ends, and need not keep it valid.
+    if not path.is_file() or b"haymow" not in path.read_bytes():
         return None
     package = _Table(path, "package", _parse(path).get("package", {}))
     if "haymow" not in package.table("metadata").values:

@@ -38,15 +38,15 @@ def measure_calls(binary: bytes) -> list[Row]:
     component, rows = haymow.load(binary), []
     for name, work, target in (
         ("one `push`", one_push, 10),
-        ("`extend` with 1,000", extend, None),
-        ("first read of 1,000", first_read, None),
-        ("reading them again after a push", read_again, None),
+        ("`extend` with 1,000", extend, 1),
+        ("first read of 1,000", first_read, 1),
+        ("reading them again after a push", read_again, 1),
     ):
         ours, theirs = race(
             lambda work=work: work(component.context(), message),
             lambda work=work: work(peer.PlainContext(binary), peer.record),
         )
-        rows.append(Row(name, ours, peer.NAME, theirs, at_least=target or 1))
+        rows.append(Row(name, ours, peer.NAME, theirs, at_least=target))
     return rows
 
 

@@ -207,7 +207,7 @@ def test_a_javascript_build_says_what_to_do(command, tmp_path):
     edit(tmp_path / "mine/policy.js", "messages() {", "messages( {")
     done = command("build", "mine")
     assert done.exit_code == 1
-    assert "policy.js:14: SyntaxError" in done.stderr
+    assert "policy.js:20: SyntaxError" in done.stderr
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")

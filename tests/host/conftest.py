@@ -51,7 +51,8 @@ def python():
 
     def run(script, *arguments, **options):
         opening = f"import sys; sys.path.insert(0, {str(TESTS)!r})\n"
-        opening += "import haymow\nfrom support import guests\nfrom support.timing import *\n"
+        opening += "import haymow.host._engine\n"  # Before `guests`, or on macOS it could not fork.
+        opening += "from support import guests\nfrom support.timing import *\n"
         command = [sys.executable, "-c", opening + textwrap.dedent(script), *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 

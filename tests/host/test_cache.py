@@ -1,9 +1,12 @@
 import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import pytest
+from click.testing import CliRunner
 
+from haymow.cli._group import cli
 from haymow.host import _cache
 from haymow.host._runtime._program import Program
 from support import guests
@@ -50,6 +53,28 @@ def test_a_damaged_entry_costs_one_compile(folder, compiles, damage):
     (entry,) = folder.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
     assert [compiles(), compiles()] == [True, False]
+
+
+def test_an_entry_overwritten_with_another_is_not_run_in_its_place(folder, compiles):
+    compiles()
+    (entry,) = folder.iterdir()
+    compiles(guests.moody())
+    (other,) = set(folder.iterdir()) - {entry}
+    entry.write_bytes(other.read_bytes())
+    assert [compiles(), compiles()] == [True, False]
+
+
+def test_the_key_has_wasmtimes_whole_version():
+    assert _cache._wasmtime_version() == version("wasmtime")
+
+
+def test_clearing_goes_on_past_an_entry_that_cannot_be_deleted(folder, compiles):
+    compiles()
+    stuck = folder / f"{'0' * 64}.cwasm"
+    stuck.mkdir()
+    done = CliRunner().invoke(cli, ["cache", "clear"], catch_exceptions=False)
+    assert f"Kept {stuck.name}" in done.stderr
+    assert list(folder.iterdir()) == [stuck]
 
 
 @posix

@@ -29,8 +29,8 @@ def clear() -> None:
     for path, status in cache_entries().items():
         try:
             path.unlink(missing_ok=True)
-        except PermissionError:  # As on Windows, while a process has it mapped.
-            click.echo(f"Kept {path.name}: it is in use, or not yours to delete.", err=True)
+        except OSError as error:
+            click.echo(f"Kept {path.name}: {error.strerror}.", err=True)
         else:
             freed += status.st_size
     click.echo(f"Freed {size_text(freed)}.", err=True)

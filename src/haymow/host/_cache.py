@@ -1,4 +1,6 @@
-"""Native code on disk. An entry is wasmtime's serialized component or module, then its CRC-32.
+"""Native code on disk. An entry is wasmtime's serialized component or module, then a CRC-32.
+
+The CRC covers the entry's name too, so that a file copied over another's name counts as damaged.
 
 Loading an entry runs it as native code, so the folder is used only if no one else can write to it.
 Whatever else goes wrong here costs a compile and nothing more.
@@ -20,11 +22,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO, TypeVar
 
+from haymow.host._engine import SETTINGS  # Before wasmtime: it says why.
+
+# isort: split
+import wasmtime
 from wasmtime import Engine, Module, WasmtimeError
 from wasmtime.component import Component
 
 from haymow._atomic import DRAFT_SUFFIX, write_atomically
-from haymow.host._engine import SETTINGS
 
 _logger = logging.getLogger("haymow")
 
@@ -55,7 +60,13 @@ def _machine() -> bytes:
     with suppress(OSError), open("/proc/cpuinfo", errors="replace") as info:
         features = next((line for line in info if line.startswith(("flags", "Features"))), "")
     processor = os.uname().machine if hasattr(os, "uname") else ""
-    return repr((version("wasmtime"), SETTINGS, sys.platform, processor, features)).encode()
+    return repr((_wasmtime_version(), SETTINGS, sys.platform, processor, features)).encode()
+
+
+def _wasmtime_version() -> str:
+    """From a folder's name where it can be: `version` adds a twentieth to a warm start."""
+    found = list(Path(wasmtime.__file__).parent.parent.glob("wasmtime-*.dist-info"))
+    return found[0].stem.partition("-")[2] if len(found) == 1 else version("wasmtime")
 
 
 def why_untrusted(path: Path) -> str | None:
@@ -140,7 +151,7 @@ def _unnamed_file() -> IO[bytes]:
 def _checked_pieces(path: Path) -> Iterator[bytes]:
     """The entry's code. If that is damaged, a ValueError follows the last piece."""
     with path.open("rb") as file:
-        left, checksum = os.fstat(file.fileno()).st_size - 4, 0
+        left, checksum = os.fstat(file.fileno()).st_size - 4, zlib.crc32(path.name.encode())
         while left > 0 and (piece := file.read(min(left, _PIECE))):
             left, checksum = left - len(piece), zlib.crc32(piece, checksum)
             yield piece
@@ -155,8 +166,9 @@ def store(key: str, code: Component | Module) -> None:
             missing.mkdir(mode=0o700, exist_ok=True)
         if reason := why_untrusted(place):
             raise PermissionError(reason)
-        data = code.serialize()
-        write_atomically(_path(key), data, zlib.crc32(data).to_bytes(4, "little"), mode=0o600)
+        path, data = _path(key), code.serialize()
+        checksum = zlib.crc32(data, zlib.crc32(path.name.encode()))
+        write_atomically(path, data, checksum.to_bytes(4, "little"), mode=0o600)
         _trim()
     except OSError as error:
         _warn_once(place, str(error.strerror or error))

@@ -1,9 +1,15 @@
 """The wasmtime engine that this process compiles with."""
 
 import os
+import sys
 import threading
 
-from wasmtime import Config, Engine
+# On macOS wasmtime aborts in a forked child if Mach ports are on, and in any process whose engines
+# disagree about them. A program that has imported wasmtime itself may make an engine with the
+# default, which is on. To tell, this module must be the first of haymow's to import wasmtime.
+_USE_MACH_PORTS = "wasmtime" in sys.modules
+
+from wasmtime import Config, Engine  # noqa: E402
 
 # Part of the compile cache's key.
 SETTINGS = {
@@ -12,7 +18,6 @@ SETTINGS = {
     # allocates in its heap, so `survey` can tell which components need a share of memory for it.
     "gc_support": True,
     "wasm_gc": False,
-    "macos_use_mach_ports": False,  # With them, wasmtime aborts in a forked child.
 }
 
 
@@ -35,6 +40,7 @@ class _Engines:
                 config = Config()
                 for name, value in SETTINGS.items():
                     setattr(config, name, value)
+                config.macos_use_mach_ports = _USE_MACH_PORTS
                 config.parallel_compilation = not self._is_forked
                 self._current = Engine(config)
                 self.all.append(self._current)

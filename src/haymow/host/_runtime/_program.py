@@ -9,6 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from haymow.host._engine import engines  # Before wasmtime: it says why.
+
+# isort: split
 from wasmtime import Store, WasmtimeError, component as wasm
 
 from haymow._terminal import printable
@@ -17,7 +20,6 @@ from haymow._wasm.wit import INTERFACE
 from haymow.errors import LoadError
 from haymow.host._bridge import PROXY_IMPORT
 from haymow.host._budget import MemoryBudget
-from haymow.host._engine import engines
 from haymow.host._runtime._compiling import Compiled, compile_bridged, compile_plain
 from haymow.host._runtime._typecheck import mismatch
 from haymow.host._sandbox import Functions, cause_of, wasi_linker

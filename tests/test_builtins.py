@@ -1,14 +1,18 @@
 """The built-ins' files in a checkout. authoring/test_package.py has those of a wheel."""
 
 import hashlib
+import inspect
 import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import _haymow_wire
 import haymow
+import haymow_guest
 from haymow import _builtins
 from haymow.authoring import Project
 from support import guests
@@ -43,6 +47,31 @@ def test_only_built_ins_whose_sources_changed_are_removed(builds):
     assert _builtins.remove_stale() == ["window"]
     changed = [name for name in digests if _builtins.read_built_in(name).sha256 != digests[name]]
     assert changed == ["window"]
+
+
+def test_the_next_process_builds_a_built_in_again_after_an_edit_and_only_then(builds, monkeypatch):
+    def digest():
+        _builtins._sources_state.cache_clear()
+        return _builtins.read_built_in("window").sha256
+
+    first, more = digest(), _builtins.built_in_folder("window") / "more.py"
+    more.write_text("")
+    second = digest()
+    os.utime(more, (1, 1))
+    assert first != second == digest()
+    more.unlink()
+    third = digest()
+    assert builds == ["window"] * 3
+    monkeypatch.setattr(_builtins, "_project", None)  # With no change, no source is even read.
+    assert digest() == third
+
+
+def test_an_edit_to_anything_that_a_build_reads_is_noticed():
+    root = Path(_builtins.__file__).parents[2]
+    watched = [root / folder for folder in _builtins._SHARED_SOURCES]
+    for file in (haymow_guest.__file__, _haymow_wire.__file__, inspect.getfile(Project)):
+        assert Path(file).parent in watched
+    assert all(list(_builtins._files_in(str(folder))) for folder in watched)
 
 
 def test_builds_that_race_agree_on_one_binary_and_its_digest(builds, monkeypatch):

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import subprocess
 import sys
 import textwrap
@@ -109,6 +110,38 @@ def test_imports_work_as_in_any_program(tmp_path, imports, value):
     project(tmp_path, value, imports, loose__in__part="N = 5", **modules)
     (tmp_path / "pack/n").write_text("5")
     assert said(haymow.load(tmp_path, sandbox=False)) == "5"
+
+
+@pytest.mark.parametrize(
+    ("imports", "value"),
+    [
+        ("import importlib.resources", "(importlib.resources.files('pack') / 'n').read_text()"),
+        ("from importlib import resources", "(resources.files('pack') / 'n').read_text()"),
+        ("from importlib.resources import files", "(files('pack') / 'n').read_text()"),
+        ("from pack import HERE", "(HERE / 'n').read_text()"),
+        ("import pkgutil", "pkgutil.get_data('pack', 'n').decode()"),
+        ("import pkgutil", "pkgutil.get_data(package='pack', resource='n').decode()"),
+        ("from importlib.util import find_spec", "find_spec('pack') and find_spec('json') and 5"),
+    ],
+)
+def test_a_package_is_found_by_its_name_as_in_a_build(tmp_path, imports, value):
+    here = "from importlib.resources import files; HERE = files()"
+    project(tmp_path, value, imports, pack__in____init__=here)
+    (tmp_path / "pack/n").write_text("5")
+    assert said(haymow.load(tmp_path, sandbox=False)) == "5"
+
+
+def test_contexts_leave_no_loggers_behind(tmp_path):
+    folder = project(tmp_path, "1", "import logging; logging.getLogger(__name__)")
+    before = set(logging.Logger.manager.loggerDict)
+    haymow.load(folder, sandbox=False).context().close()
+    assert set(logging.Logger.manager.loggerDict) <= before
+
+
+def test_run_keeps_whatever_a_policy_writes_out_of_its_data(command, tmp_path):
+    project(tmp_path / "p", "pprint.pp('noise') or 7", "import pprint")
+    done = command("run", "p", "--no-sandbox")
+    assert (json.loads(done.stdout)[0]["content"][0]["text"], done.stderr) == ("7", "'noise'\n")
 
 
 def test_an_edit_takes_effect_at_the_next_load_and_changes_the_identity(tmp_path):

@@ -6,16 +6,32 @@ To keep both, each copy is imported as a package with a name of its own.
 
 import builtins
 import importlib
+import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from itertools import count
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from haymow.authoring import PythonSource
 from haymow_guest import Context, check_policy, find_policy
+
+# The standard library's functions whose first argument names a module, which they import.
+_TAKE_A_MODULE = {
+    "importlib.resources": (
+        "files",
+        "path",
+        "open_binary",
+        "open_text",
+        "read_binary",
+        "read_text",
+    ),
+    "importlib.util": ("find_spec",),
+    "pkgutil": ("get_data",),
+}
 
 _numbers = count(1)
 _copies: dict[str, "ProjectCopy"] = {}
@@ -49,8 +65,8 @@ class ProjectCopy:
         self._environ: dict[str, str] = {}
         self._builtins = vars(builtins) | {"__import__": self._import, "print": _print}
         self._stand_ins = {
-            "os": _stand_in(os, environ=self._environ, getenv=self._getenv),
-            "importlib": _stand_in(importlib, import_module=self._import_module),
+            "os": self._stand_in(os, environ=self._environ, getenv=self._getenv),
+            "importlib": self._stand_in(importlib, import_module=self._import_module),
         }
 
     def load(self) -> type[Context]:
@@ -69,6 +85,8 @@ class ProjectCopy:
         _copies.pop(self._package, None)
         for name in self._loaded:
             sys.modules.pop(name, None)
+            # `getLogger(__name__)` would leave a logger behind for each instance.
+            logging.Logger.manager.loggerDict.pop(name, None)
 
     def spec_for(self, name: str) -> ModuleSpec:
         within = name.partition(".")[2]
@@ -98,6 +116,10 @@ class ProjectCopy:
 
         return SourceFileLoader(name, sys.modules[name].__file__ or "").get_resource_reader(name)
 
+    def get_data(self, path: str) -> bytes:
+        """For `pkgutil.get_data`."""
+        return Path(path).read_bytes()
+
     def _is_own(self, name: str) -> bool:
         return name.partition(".")[0] in self._code.own_names
 
@@ -111,16 +133,43 @@ class ProjectCopy:
     ) -> ModuleType:
         if level or not self._is_own(name):
             module = __import__(name, globals, locals, fromlist, level)
-            return self._stand_ins.get(module.__name__, module)
+            return self._as_seen(module)
         module = __import__(f"{self._package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{self._package}.{name.partition('.')[0]}"]
 
     def _import_module(self, name: str, package: str | None = None) -> ModuleType:
-        name, package = (
-            f"{self._package}.{it}" if self._is_own(it) else it for it in (name, package or "")
-        )
-        module = importlib.import_module(name, package)
-        return self._stand_ins.get(module.__name__, module)
+        module = importlib.import_module(self._renamed(name), self._renamed(package))
+        return self._as_seen(module)
+
+    def _renamed(self, name: Any) -> Any:
+        return f"{self._package}.{name}" if isinstance(name, str) and self._is_own(name) else name
+
+    def _as_seen(self, module: ModuleType) -> ModuleType:
+        """What the project gets in place of a module."""
+        name = module.__name__
+        if name in _TAKE_A_MODULE and name not in self._stand_ins:
+            functions = {it: self._renaming(getattr(module, it)) for it in _TAKE_A_MODULE[name]}
+            self._stand_ins[name] = self._stand_in(module, **functions)
+        return self._stand_ins.get(name, module)
+
+    def _renaming(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if not arguments and not keywords:  # `files()` means its caller's module.
+                arguments = (sys._getframe(1).f_globals["__name__"],)  # noqa: SLF001
+            for key in keywords.keys() & {"anchor", "name", "package"}:
+                keywords[key] = self._renamed(keywords[key])
+            return function(*map(self._renamed, arguments[:1]), *arguments[1:], **keywords)
+
+        return call
+
+    def _stand_in(self, module: ModuleType, **replaced: Any) -> ModuleType:
+        def attribute(name: str) -> Any:
+            value = getattr(module, name)
+            return self._as_seen(value) if isinstance(value, ModuleType) else value
+
+        stand_in = ModuleType(module.__name__)
+        vars(stand_in).update(replaced, __getattr__=attribute)
+        return stand_in
 
     def _getenv(self, key: str, default: Any = None) -> Any:
         return self._environ.get(key, default)
@@ -131,12 +180,6 @@ class _Finder:
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         copy = _copies.get(name.partition(".")[0])
         return copy.spec_for(name) if copy else None
-
-
-def _stand_in(module: ModuleType, **replaced: Any) -> ModuleType:
-    stand_in = ModuleType(module.__name__)
-    vars(stand_in).update(replaced, __getattr__=lambda name: getattr(module, name))
-    return stand_in
 
 
 def _print(*values: object, file: Any = None, **options: Any) -> None:

@@ -1,6 +1,7 @@
 """`haymow run`: push a transcript into a component, and print its view."""
 
 import sys
+from contextlib import redirect_stdout
 
 import click
 
@@ -44,14 +45,15 @@ def run(
     echo '{"role": "user", "content": "Hi"}' | haymow run in-memory
     haymow run window chat.json --to anthropic
     """
-    loaded = settings.load(component)
-    transcript = read_transcript(file, from_format, conversation)
-    with loaded.context() as context:
-        try:
-            context.extend(transcript.messages)
-        except ContextError as error:
-            fail(f"{transcript.where(error.accepted)}: {error}", FAILED)
-        view = context.messages()
+    with redirect_stdout(sys.stderr):  # With no sandbox, a policy could write into the data.
+        loaded = settings.load(component)
+        transcript = read_transcript(file, from_format, conversation)
+        with loaded.context() as context:
+            try:
+                context.extend(transcript.messages)
+            except ContextError as error:
+                fail(f"{transcript.where(error.accepted)}: {error}", FAILED)
+            view = context.messages()
     to_format = to_format or ("text" if sys.stdout.isatty() else "haymow")
     if to_format == "text":
         print_conversation(view, pushed=transcript.messages)

@@ -83,6 +83,25 @@ def test_a_loaded_stage_keeps_its_own_settings_and_is_not_changed():
     assert settings_of(last) == [{"A": "own"}]
 
 
+def test_a_value_that_a_loaded_stage_overrides_gets_a_warning_unless_another_reads_it(caplog):
+    last = haymow.load(described(KEEPER, "A"), env={"A": "own"})
+    haymow.load([FILTER, last], env={"A": "own"})
+    haymow.load([described(FILTER, "A"), last], env={"A": "other"})
+    assert not caplog.messages
+    haymow.load([FILTER, last], env={"A": "other"})
+    (warning,) = caplog.messages
+    assert "was loaded with another A" in warning
+
+
+def test_limits_and_mounts_that_no_stage_would_get_are_refused(tmp_path):
+    loaded = haymow.load(KEEPER, limits=Limits(timeout=5))
+    assert haymow.load(loaded, limits=Limits(timeout=5)).limits.timeout == 5
+    with pytest.raises(LoadError, match="Give limits where it is loaded"):
+        haymow.load(loaded, limits=Limits(timeout=1))
+    with pytest.raises(LoadError, match="Give mounts where it is loaded"):
+        haymow.load([loaded], mounts={"/data": tmp_path})
+
+
 @pytest.mark.parametrize("source", [KEEPER, [KEEPER], described(KEEPER, "B", complete=False)])
 def test_a_single_component_gets_every_setting_with_no_warning(source, caplog):
     assert settings_of(haymow.load(source, env={"A": "1"})) == [{"A": "1"}]

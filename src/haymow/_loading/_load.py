@@ -55,9 +55,18 @@ def load(
     """
     grants = grant(env, mounts, limits)
     found = resolve(source, sha256, grants, sandbox=sandbox)
+    if len(found) == 1 and isinstance(loaded := found[0].code, Stage):
+        _refuse_other_grants(loaded, mounts=grants.mounts, limits=limits)
     if inner is not None and not isinstance(inner, Component):
         inner = load(inner, limits=limits, sandbox=sandbox)
     return Component(assemble(found, grants, stage_of(inner) if inner else None))
+
+
+def _refuse_other_grants(loaded: Stage, **given: object) -> None:
+    """With no source to apply them to, a tighter limit would be dropped in silence."""
+    for argument, value in given.items():
+        if value and value != getattr(loaded.grants, argument):
+            raise LoadError(f"{loaded.name} is loaded already. Give {argument} where it is loaded.")
 
 
 def resolve(

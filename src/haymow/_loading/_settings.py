@@ -20,9 +20,13 @@ def declared_by(description: Description | None, env: dict[str, str]) -> dict[st
 def warn_of_unread(env: dict[str, str], outermost: Stage, count: int) -> None:
     """`env` was for the first `count` stages. Any others are there by `inner=`."""
     given, behind = outermost.stack[:count], outermost.stack[count:]
-    for name in env:
-        if not any(_may_read(stage, name) for stage in given):
+    for name, value in env.items():
+        readers = [stage for stage in given if _may_read(stage, name)]
+        if not readers:
             _logger.warning("%s", printable(" ".join(_explain(name, given, behind))))
+        elif all(stage.grants.env[name] != value for stage in readers):
+            kept = f"{readers[0].name} was loaded with another {name}, and keeps that."
+            _logger.warning("%s Change it where it is loaded.", printable(kept))
 
 
 def _may_read(stage: Stage, name: str) -> bool:

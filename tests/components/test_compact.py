@@ -23,7 +23,6 @@ from haymow_guest import (
     estimate_tokens,
 )
 from support import agents
-from support.built import built
 from support.policies import Compact, started, to_guest, to_host
 
 SYSTEM, TASK = Message.system("Be brief."), Message.user("Find the wettest field.")
@@ -200,6 +199,11 @@ def test_a_users_oversized_messages_keep_their_start_and_end():
     assert re.search(r"(?s)Read one.*ref: m2\].*Is one dry.*Read two.*Is two dry", words(now))
 
 
+def test_oversized_arguments_are_shortened_and_stay_json():
+    [call] = view([TASK, step(0, arguments={"path": "a.txt", "text": PROSE * 9000})[0]])[1].calls
+    assert (call.args["path"], "ref: m2]" in call.args["text"]) == ("a.txt", True)
+
+
 def test_what_could_never_fit_is_refused_by_name_and_the_conversation_goes_on():
     policy = started(Compact, [Message.system(PROSE * 40), TASK], MAX_TOKENS=1000)
     with pytest.raises(Rejected, match=r"MAX_TOKENS is 1,000: \d+ for system .*, \d+ for pinned"):
@@ -282,7 +286,7 @@ def test_its_state_does_not_grow_with_the_conversation():
 @pytest.mark.slow
 def test_the_component_gives_the_views_of_its_source():
     source = started(Compact, MAX_TOKENS=2500)
-    with haymow.load(built("components/compact"), env={"MAX_TOKENS": "2500"}).context() as context:
+    with haymow.load("haymow:compact", env={"MAX_TOKENS": "2500"}).context() as context:
         for items, _ in itertools.islice(agents.openai_chat(0), 80):
             messages = openai_chat.decode(items)
             context.extend(messages)

@@ -26,6 +26,8 @@ _COMMANDS = {
     "test": "_test:test",
     "register": "_registry:register",
     "list": "_registry:list_registered",
+    "push": "_oci:push",
+    "pull": "_oci:pull",
     "threads": "_threads:threads",
     "cache": "_cache:cache",
 }

@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from langchain_core import messages as lc
 from langchain_core.load import dumpd
+from pydantic.alias_generators import to_camel, to_pascal
 
 from haymow import Blob, MessageError, Reasoning
 from haymow._transcripts import _json_values, _size, read_path, read_stream
+from haymow.formats import openai_chat
 from support import logs
 from support.corpus import PNG, assistant, text, user
 from support.logs import ANSWER, CHAT, QUESTION, claude, codex, codex_says, lines, said
@@ -91,6 +93,65 @@ def test_every_shape_gives_the_same_conversation(shape, save):
         ("tool", ("call_1", "14%")),
         ("assistant", ANSWER),
     ]
+
+
+def respelled(value, spell):
+    """Every key but those of a call's arguments."""
+    if isinstance(value, list):
+        return [respelled(item, spell) for item in value]
+    if not isinstance(value, dict) or "field" in value:
+        return value
+    return {spell(key): respelled(item, spell) for key, item in value.items()}
+
+
+@pytest.mark.parametrize("spell", [str.upper, to_camel, to_pascal])
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"messages": CHAT},
+        {"system": [text("Be brief.")], "messages": [assistant(logs.tool_use("a"))]},
+        [assistant([{"type": "thinking", "thinking": "Hm", "signature": "s"}])],
+        [user([{"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}])],
+        [user("Hi", labels=["private"], principal="ada")],
+        logs.OLLAMA,
+        lc.messages_to_dict(LANGCHAIN),
+        [claude("a", None, "A"), claude("b", "a", "Taken back"), claude("c", "a", "B")],
+    ],
+    ids=range(8),
+)
+def test_keys_in_another_case_lose_nothing(file, spell):
+    assert read(respelled(file, spell)) == read(file)
+
+
+def test_the_case_of_a_users_own_fields_is_kept():
+    fields = {"from": "Alice", "data": {"Name": "X", "Role": "Admin"}}
+    block = {"type": "new", "callId": "1"}
+    (message,) = read({"model": "m", "messages": [user([block], **fields)]})
+    assert openai_chat.encode([message]) == [user([block], **fields)]
+
+
+@pytest.mark.parametrize(
+    "exchange",
+    [
+        {"messages": [user("A")], "choices": [{"message": assistant("a")}]},
+        {"messages": [user("A"), assistant("a")], "choices": [{"label": "B", "text": "Rye"}]},
+        {"object": "response", "input": [user("A")], "output": [assistant("a")]},
+    ],
+    ids=["Chat", "a quiz", "Responses"],
+)
+def test_a_record_with_a_request_and_its_reply_gives_both(exchange):
+    assert texts(exchange) == ["A", "a"]
+
+
+def test_a_run_with_no_messages_does_not_stop_a_file_of_many():
+    runs = [{"task_id": 0, "traj": []}, {"task_id": 1, "traj": CHAT}, {"task_id": 2, "traj": []}]
+    assert [len(it.messages) for it in read_all(runs)] == [0, len(CHAT), 0]
+
+
+def test_langchains_reasoning_from_bedrock_is_reasoning():
+    block = {"type": "reasoning_content", "reasoning_content": {"text": "Hm"}}
+    (thought, _) = read(dumpd([lc.AIMessage([block, text("Dry")])]))[0].content
+    assert (type(thought), thought.text) == (Reasoning, "Hm")
 
 
 def test_the_case_of_a_calls_arguments_is_the_users():
@@ -248,6 +309,9 @@ REFUSED = [
     ({"modelId": "m", "messages": [user([{"text": "Hi"}])]}, "Bedrock"),
     ({"system": [{"text": "Be brief."}], "messages": [user([{"text": "Hi"}])]}, "Bedrock"),
     ([assistant([{"toolUse": {"name": "f"}}])], "Bedrock"),
+    ([user([{"guardContent": {}}])], "Bedrock"),
+    ({"Contents": [{"Role": "user", "Parts": [{"Text": "Hi"}]}]}, "Gemini's format"),
+    ([{"role": "user", "message": {"content": "Hi"}}], 'with "message" and no "content"'),
     ([assistant([{"type": "tool-call", "toolName": "f"}])], "Vercel"),
     ([{"kind": "request", "parts": []}], "pydantic-ai"),
     ([{"mapping": {}, "current_node": "a"}], "ChatGPT"),
@@ -364,6 +428,15 @@ def test_the_limit_is_on_one_conversation_and_not_on_a_file_of_many(monkeypatch,
     for large in (join(CHAT * 200), join([{"messages": CHAT * 200}])):
         with pytest.raises(MessageError, match="f: it is larger than 4 KiB"):
             read_all(large)
+
+
+def test_little_more_than_the_limit_is_read_before_a_refusal(monkeypatch):
+    monkeypatch.setattr(_size, "LIMIT", 4096)
+    monkeypatch.setattr(_json_values, "_CHUNK", 256)
+    file = io.BytesIO(json.dumps({"messages": CHAT * 200}).encode())
+    with pytest.raises(MessageError, match="larger than 4 KiB"):
+        next(read_stream(file, "f"))
+    assert file.tell() <= 4096 + 256
 
 
 def test_a_folder_is_read_in_order_and_what_is_skipped_is_told(tmp_path):

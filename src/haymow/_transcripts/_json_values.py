@@ -106,10 +106,10 @@ class JsonReader:
         self._at = index
 
     def _read_more(self) -> None:
-        check_size(self.bytes_read)
+        room = check_size(self.bytes_read)
         self._text, self._at = self._text[self._at :], 0
         # Doubling keeps the repeated attempts at one large value linear.
-        self._append(self.file.read(max(_CHUNK, len(self._text))))
+        self._append(self.file.read(max(_CHUNK, min(len(self._text), room))))
 
     def _append(self, data: bytes) -> None:
         self.bytes_read += len(data)

@@ -100,6 +100,8 @@ def _held(value: Any, place: str, depth: int = 0) -> list[Conversation] | None:
         return _from_list(inner, place, value, depth)
     if keys:
         return _held(respell(inner), place, depth + 1)
+    if "type" not in value and any(value.get(key) == [] for key in _KEYS):
+        return [Conversation(place, value, [])]  # As tau-bench records a run that crashed.
     is_request = "type" not in value and value.keys().isdisjoint(_ANSWERS)
     if is_request and isinstance(value.get("input"), str):
         return _from_list([{"role": "user", "content": value["input"]}], place, value, depth)
@@ -116,9 +118,11 @@ def _provider_messages(body: dict[str, Any], place: str) -> list[Any] | None:
     choices = body.get("choices")
     if isinstance(choices, list) and all(isinstance(choice, dict) for choice in choices):
         refuse_unsupported(body, [])
-        return [respell(choice).get("message") for choice in choices[:1]]
+        reply = [respell(choice).get("message") for choice in choices[:1]]
+        # A logged exchange has both. Beside a data set's messages, choices may be a quiz's.
+        return [*listed("messages"), *filter(None, reply)] if body.get("messages") else reply
     if body.get("object") in ("response", "response.compaction"):
-        return listed("output")
+        return (body["input"] if _is_messages(body.get("input")) else []) + listed("output")
     if "messages" in body:
         return listed("messages")
     if "done" in body and "message" in body:  # Ollama's response.

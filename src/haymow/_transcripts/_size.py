@@ -14,11 +14,13 @@ _IN_MEMORY = 32 << 20
 _CHUNK = 1 << 20
 
 
-def check_size(size: int) -> None:
+def check_size(size: int) -> int:
+    """Return how many more bytes would fit."""
     if size > LIMIT:
         raise MessageError(
             f"it is larger than {size_text(LIMIT)}, the limit for one conversation. Split it up."
         )
+    return LIMIT - size
 
 
 @contextmanager

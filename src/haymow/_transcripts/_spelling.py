@@ -1,34 +1,71 @@
-"""Putting the formats' own words in lower case, as other languages' serialisers do not."""
+"""Spelling the formats' own words as they do, which other languages' serialisers do not."""
 
 from typing import Any
 
-_NESTED = {"content", "tool_calls", "function", "message", "payload", "data", "kwargs"}
-_KEYS = _NESTED | {
-    *("messages", "history", "traj", "conversation", "conversations", "system", "input"),
+
+def _folded(key: str) -> str:
+    return key.lower().replace("_", "")
+
+
+def _spellings(*keys: str) -> dict[str, str]:
+    return {_folded(key): key for key in keys}
+
+
+_PARTS = {"content", "system", "tool_calls", "function", "function_call", "image_url", "source"}
+# Around a message, these are a log's or a dump's. Within one, they are the user's.
+_WRAPPERS = {"message", "payload", "data", "kwargs", "attachment"}
+_KEYS = _spellings(
+    *_PARTS,
+    *_WRAPPERS,
+    *("messages", "history", "traj", "conversation", "conversations", "chat_history", "input"),
     *("instructions", "choices", "model", "role", "type", "from", "value", "text", "name", "id"),
-    *("arguments", "output", "call_id", "tool_call_id", "tool_use_id"),
-}
+    *("arguments", "args", "output", "call_id", "tool_call_id", "tool_use_id", "is_error"),
+    *("thinking", "signature", "summary", "url", "media_type", "additional_kwargs"),
+    *("uuid", "parentUuid", "logicalParentUuid", "sessionId", "isSidechain", "isMeta"),
+    *("isCompactSummary", "isApiErrorMessage", "contents", "candidates", "parts"),
+)
+_MESSAGE_KEYS = {key: word for key, word in _KEYS.items() if word not in {*_WRAPPERS, "from"}}
+_MESSAGE_KEYS |= _spellings(
+    *("labels", "principal", "final", "reasoning_content", "refusal", "images", "tool_name"),
+    "tool_call_ids",
+)
 _TYPES = {
     *("user", "assistant", "human", "ai", "system", "tool", "message", "function", "reasoning"),
     *("text", "input_text", "output_text", "thinking", "image", "image_url", "tool_use"),
     *("tool_call", "tool_result", "function_call", "function_call_output", "response_item"),
+    *("session_meta", "custom_tool_call", "custom_tool_call_output", "base64", "url"),
 }
 
 
-def respell(value: Any, depth: int = 4) -> Any:
-    """Leave what is the user's, such as a call's arguments, and any word that no format has."""
+def respell(value: Any, depth: int = 5) -> Any:
+    """`ToolCalls`, `toolCalls` and `TOOL_CALLS` are all `tool_calls`.
+
+    What is the user's is left, such as a call's arguments, and any word that no format has.
+    """
     if not isinstance(value, dict) or not depth:
         return value
-    spelled = {}
+    is_message = "role" in value or "role" in map(str.lower, value)
+    words = _MESSAGE_KEYS if is_message else _KEYS
+    spelled: dict[str, Any] = {}
     for key, item in value.items():
-        if key not in _KEYS and key.lower() in _KEYS and key.lower() not in value:
-            key = key.lower()
+        if (word := words.get(_folded(key), key)) not in value and word not in spelled:
+            key = word
         if isinstance(item, str):
-            if key in ("role", "from") or (key == "type" and item.strip().lower() in _TYPES):
+            is_speaker = key == "role" or (key == "from" and not is_message)
+            if is_speaker or (key == "type" and item.strip().lower() in _TYPES):
                 item = item.strip().lower()
-        elif key in _NESTED and isinstance(item, list):
-            item = [respell(element, depth - 1) for element in item]
-        elif key in _NESTED:
+        elif key in _PARTS and isinstance(item, list):
+            item = [_part(element, depth - 1) for element in item]
+        elif key in _PARTS:
+            item = _part(item, depth - 1)
+        elif key in _WRAPPERS and not is_message:
             item = respell(item, depth - 1)
         spelled[key] = item
     return spelled
+
+
+def _part(value: Any, depth: int) -> Any:
+    """A block of another type may be passed on unread, so it keeps its own spelling."""
+    kind = value.get("type") if isinstance(value, dict) else None
+    is_other = isinstance(kind, str) and kind.strip().lower() not in _TYPES
+    return value if is_other else respell(value, depth)

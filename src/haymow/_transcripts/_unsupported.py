@@ -27,7 +27,12 @@ _RECORDS = {
     ("parts", "id"): _VERCEL,
     ("parts",): _GEMINI,
 }
-_BEDROCK_BLOCKS = {"toolUse", "toolResult", "reasoningContent", "cachePoint", "image", "document"}
+_BEDROCK_BLOCKS = {
+    *("toolUse", "toolResult", "reasoningContent", "cachePoint", "image", "document", "video"),
+    *("guardContent", "citationsContent"),
+}
+# Where Cursor, Cohere, LlamaIndex and others put what a message says.
+_INSTEAD_OF_CONTENT = ("message", "text", "blocks", "value")
 _BEDROCK_SETTINGS = {"inferenceConfig", "toolConfig", "additionalModelRequestFields"}
 _BODY_KEYS = _BEDROCK_SETTINGS | {"system", "choices", "done", "message"}
 _KEYS_SHOWN = 6
@@ -57,6 +62,9 @@ def refuse_unrecognised(place: str, value: Any) -> NoReturn:
 def _names(record: dict[str, Any]) -> Iterator[str]:
     if "content" not in record:
         yield from (what for keys, what in _RECORDS.items() if record.keys() >= {*keys})
+        for key in _INSTEAD_OF_CONTENT:
+            if "role" in record and record.get(key) and not record.get("tool_calls"):
+                yield f'a message with "{key}" and no "content"'
     if record.get("type") == "gemini":
         yield _GEMINI_CLI
     if not _BEDROCK_SETTINGS.isdisjoint(record) or _has_untyped_blocks(record, "system"):

@@ -98,6 +98,8 @@ def _thought(block: Any) -> str | None:
             return text
         case {"type": "reasoning", "reasoning": str(text)}:
             return text
+        case {"type": "reasoning_content", "reasoning_content": {"text": str(text)}}:  # Bedrock's.
+            return text
         case {"type": "reasoning", "summary": list(parts)}:
             return "\n\n".join(str(p.get("text", "")) for p in parts if isinstance(p, dict))
         case {"type": "reasoning" | "redacted_thinking"}:

@@ -111,6 +111,7 @@ def test_what_a_folder_holds_besides_is_skipped_aloud():
         (["logs", "--cache-write", "nan"], "must be more than 0"),
         (["logs", "--html", "gone/r.html"], "no folder 'gone'"),
         (["--json", "logs/many.jsonl", "logs/codex.jsonl"], "holds a transcript"),
+        (["logs", "--json", "out", "--html", "./out"], "'./out' is named twice"),
     ],
 )
 def test_a_wrong_call_is_refused_and_changes_no_file(arguments, error):
@@ -122,6 +123,14 @@ def test_a_wrong_call_is_refused_and_changes_no_file(arguments, error):
     assert (result.exit_code, result.stdout) == (2, "")
     assert error in result.stderr
     assert files() == before
+
+
+def test_the_store_that_is_read_is_never_written_over():
+    with Threads("agent.db", component="my keeper.wasm") as threads:
+        threads.create().extend(openai_chat.decode(CONVERSATION))
+    result = compare("--store", "agent.db", *KEEPER, "--json", "agent.db")
+    assert (result.exit_code, "named twice" in result.stderr) == (2, True)
+    assert measured("--store", "agent.db", *KEEPER)["calls"] == 3
 
 
 def test_its_own_output_can_be_written_again():

@@ -15,7 +15,7 @@ from haymow._comparison import Recording
 from haymow.formats import anthropic, openai_chat, openai_responses
 from support import guests, logs
 from support.corpus import assistant, user
-from support.recordings import CONVERSATION, compared, step, words
+from support.recordings import CONVERSATION, LINE, compared, step, words
 
 # With 3 for framing and 1 for the role, the messages take 6, 6, 17, 6 and 5 tokens.
 REQUESTS = [6, 29, 40]
@@ -184,3 +184,10 @@ def test_a_policy_that_fails_is_named_with_the_message(text, error, tmp_path):
 def test_nothing_to_replay_is_an_error(conversations, error):
     with pytest.raises(MessageError, match=error):
         haymow.compare(conversations, [])
+
+
+@pytest.mark.parametrize("number", ["", "    12\t", "    12→"])
+def test_a_line_is_quoted_without_the_number_that_a_viewer_gave_it(number):
+    steps = [*step("a", number + LINE), *step("b", "sunny"), *step("c", "ok", old=LINE)]
+    result = compared({"c": [user("Edit"), *steps]}, last_two)
+    assert (result.quotes_needed, result.policies[0].quotes) == (1, 0)

@@ -126,6 +126,7 @@ def compare(
         raise click.UsageError("--scope needs --store.")
     if html == "-":
         raise click.UsageError("--html needs the name of a file.")
+    _refuse_overwriting([*paths, store], json_file, html)
     try:
         escape_name(scope or "", "scope")
         prices, counter = choose_prices(model, cache_read, cache_write), choose_tokenizer(tokenizer)
@@ -158,6 +159,15 @@ def compare(
             print(json.dumps(dataclasses.asdict(comparison), indent=2), file=file)
     if json_file != "-":
         _print(comparison)
+
+
+def _refuse_overwriting(inputs: list[str | None], *outputs: str | None) -> None:
+    taken = {os.path.realpath(path) for path in inputs if path and path != "-"}
+    for path in outputs:
+        if path and path != "-":
+            if os.path.realpath(path) in taken:
+                raise click.UsageError(f"{path!r} is named twice. Name another file to write to.")
+            taken.add(os.path.realpath(path))
 
 
 def _load(policy: str, settings: Settings) -> Policy:

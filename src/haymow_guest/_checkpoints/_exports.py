@@ -1,9 +1,8 @@
 """The exported functions, which pickle the policy's object."""
 
+import _pickle  # Importing `pickle` would add a megabyte to the component.
 import gc
 import io
-import pickle
-import struct
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,9 @@ from haymow_guest._bindings import Bindings
 from haymow_guest._checkpoints._module_state import ModuleState
 from haymow_guest._message import Message
 from haymow_guest._runtime import ExportedContext, ImportedContext, values_of, wrap
+
+_PROTOCOL = 5
+_BININT, _BINPERSID, _MEMOIZE, _POP, _NONE, _STOP = b"J", b"Q", b"\x94", b"0", b"N", b"."
 
 
 class ExportedState:
@@ -33,9 +35,9 @@ class ExportedState:
         ExportedContext.on_new = cls._note_context
         shared = list(enumerate(module_state.objects))
         cls._memo = {id(item): (index, item) for index, item in shared}
-        remember = pickle.BINPERSID + pickle.MEMOIZE + pickle.POP
-        steps = [pickle.BININT + struct.pack("<i", index) + remember for index, _ in shared]
-        cls._preamble = b"".join([*steps, pickle.NONE, pickle.STOP])
+        remember = _BINPERSID + _MEMOIZE + _POP
+        steps = [_BININT + index.to_bytes(4, "little") + remember for index, _ in shared]
+        cls._preamble = b"".join([*steps, _NONE, _STOP])
 
     @classmethod
     def _note_context(cls, context: ExportedContext) -> None:
@@ -47,7 +49,7 @@ class ExportedState:
         try:
             self.module_state.check()
             file.write(self._preamble)
-            pickler = _Pickler(file, pickle.HIGHEST_PROTOCOL)
+            pickler = _Pickler(file, _PROTOCOL)
             pickler.memo = self._memo
             with _no_collection():
                 pickler.dump(self._context.policy_object)
@@ -77,7 +79,7 @@ class _LimitedFile(io.BytesIO):
         return super().write(data)
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(_pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         kind = type(item)
         if kind is Message:
@@ -90,7 +92,7 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(_pickle.Unpickler):
     def persistent_load(self, index: int) -> object:
         return ExportedState.module_state.objects[index]
 

@@ -1,11 +1,11 @@
 """Finds state that a policy keeps outside its object, which a pickle of that would lose."""
 
+import _thread
 import collections
 import functools
 import gc
 import operator
 import sys
-import threading
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +17,7 @@ _VALUES = (type(None), bool, int, float, complex, str, bytes)
 # Their objects never change, or only in ways that no view depends on.
 _CONSTANT_CLASSES = (
     *(Message, Tool, *PART_TYPES.values(), range, types.GenericAlias, types.UnionType),
-    *(type(threading.Lock()), type(threading.RLock())),
+    *(_thread.LockType, _thread.RLock),
 )
 _CONSTANT_MODULES = frozenset(
     "__future__ _struct annotationlib datetime decimal fractions ipaddress logging"  # noqa: SIM905

@@ -5,14 +5,17 @@ to componentize-py's runtime have tests of their own, in authoring/test_patches.
 """
 
 import _signal
+import asyncio
 import inspect
 import signal
 from types import SimpleNamespace
+from uuid import uuid4
 
 import agents
 import pydantic
 import pydantic_ai
 import pytest
+from agents.testing import ScriptedModel
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_agent
 from langchain_core.language_models import GenericFakeChatModel
@@ -22,6 +25,8 @@ from wasmtime import Store, WasmtimeError, component
 
 from haymow import Message, Role, Text
 from haymow.adapters._langgraph import node_names
+from haymow.adapters._langgraph_run import graph_manager
+from haymow.adapters._openai_runner import current_call
 from haymow.host._calls._native import StringCall
 from haymow.host._calls._protocol import remember_type
 from haymow.host._engine import engines
@@ -118,10 +123,29 @@ def test_langgraph_can_list_the_running_graphs_nodes():
     assert nodes == ["model", "look.before_agent"]
 
 
-def test_openai_agents_can_tell_that_a_span_is_open():
-    with agents.custom_span("span", disabled=True) as span:
-        assert span._prev_span_token is not None
-    assert span._prev_span_token is None
+def test_langgraph_can_reach_the_running_graphs_callbacks():
+    ids, id = [], uuid4()
+
+    @before_agent
+    def look(state, runtime):
+        ids.append(graph_manager().run_id)
+
+    model = GenericFakeChatModel(messages=iter(["Hi."]))
+    create_agent(model, middleware=[look]).invoke({"messages": "Hello"}, {"run_id": id})
+    assert ids == [id]
+
+
+def test_openai_agents_can_tell_when_a_run_ends():
+    events = []
+
+    def instructions(context, agent):
+        current_call().on_end.append(lambda: events.append("ended"))
+        raise ConnectionError
+
+    agent = agents.Agent("a", instructions=instructions, model=ScriptedModel([]))
+    with pytest.raises(ConnectionError):
+        asyncio.run(agents.Runner.run(agent, "Hello", run_config={"tracing_disabled": True}))
+    assert events == ["ended"]
 
 
 def test_pydantic_ai_can_wait_for_the_store_before_a_run_has_its_ids():

@@ -1,9 +1,11 @@
 import asyncio
+import contextvars
 import json
 
 import pytest
 from autogen_agentchat.agents import AssistantAgent
-from autogen_agentchat.messages import TextMessage
+from autogen_agentchat.messages import TextMessage, ToolCallRequestEvent
+from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_core import FunctionCall, Image
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import (
@@ -19,6 +21,7 @@ from haymow import Message
 from haymow.adapters.autogen import HaymowContext
 from support.corpus import PNG
 from support.frameworks import ADDRESS, Call, ScriptedClient, look_up
+from support.timing import SOON
 
 
 def results(*ids, **fields):
@@ -114,3 +117,82 @@ def test_a_teammate_who_says_the_same_is_stored_at_once(thread):
     asyncio.run(agent_on(context, ["Agreed."])[0].run(task="Go."))
     asyncio.run(context.add_message(UserMessage(content="Agreed.", source="assistant")))
     assert [message.text for message in thread.history()] == ["Go.", "Agreed.", "Agreed."]
+
+
+async def is_soon_free(thread):
+    def attempt():
+        with thread.lock(wait=SOON):
+            return True
+
+    return await asyncio.to_thread(contextvars.Context().run, attempt)
+
+
+def test_a_run_that_ends_on_a_tools_result_frees_the_lock(thread):
+    async def main():
+        await agent_on(HaymowContext(thread), [[Call("c1")]])[0].run(task="Go.")
+        assert await is_soon_free(thread)
+
+    asyncio.run(main())
+
+
+def test_a_stream_that_failed_frees_the_lock_while_its_reader_still_has_it(thread):
+    async def main():
+        agent, _ = agent_on(HaymowContext(thread), [])
+        stream = agent.on_messages_stream([TextMessage(content="Go.", source="user")], None)
+        with pytest.raises(RuntimeError):
+            await anext(stream)
+        assert await is_soon_free(thread)
+
+    asyncio.run(main())
+
+
+@pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
+def test_a_task_that_leaves_a_stream_unfinished_can_start_the_next_run(thread):
+    async def main():
+        agent, _ = agent_on(HaymowContext(thread, wait=1), [[Call("c1")], "Fine."])
+        stream = agent.run_stream(task="Go.")
+        await anext(stream), await anext(stream)
+        await agent.run(task="Never mind.")
+
+    asyncio.run(main())
+    assert [message.text for message in thread.history()] == ["Go.", "", "Never mind.", "Fine."]
+
+
+def test_a_run_that_a_streams_reader_starts_is_no_sub_agent(thread):
+    async def main():
+        first, second = (agent_on(HaymowContext(thread), s)[0] for s in ([[Call("c1")]], ["Hi."]))
+        async for event in first.run_stream(task="Go."):
+            if isinstance(event, ToolCallRequestEvent):
+                task = asyncio.create_task(second.run(task="Hello?"))
+        await task
+
+    asyncio.run(main())
+    assert [message.text for message in thread.history()] == ["Go.", "", "", "Hello?", "Hi."]
+
+
+def test_a_teams_members_each_keep_all_of_a_task_that_goes_as_the_last_one_did(threads):
+    async def main():
+        members = [
+            AssistantAgent(
+                name,
+                ScriptedClient([name] * 2),
+                model_context=HaymowContext(threads.open(name, create=True)),
+            )
+            for name in "abc"
+        ]
+        team = RoundRobinGroupChat(members, max_turns=3)
+        for _ in range(2):
+            await team.run(task="Go.")
+            for name in "abc":
+                assert await is_soon_free(threads.open(name))
+
+    asyncio.run(main())
+    assert [message.text for message in threads.open("c").history()] == ["Go.", *"abc"] * 2
+
+
+def test_a_message_that_the_program_adds_takes_no_lock(thread):
+    async def main():
+        await HaymowContext(thread).add_message(UserMessage(content="Hi", source="ada"))
+        assert await is_soon_free(thread)
+
+    asyncio.run(main())

@@ -1,5 +1,7 @@
+import contextvars
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from langchain.agents.middleware import (
     before_model,
     wrap_model_call,
 )
+from langchain_core.callbacks import CallbackManager
 from langchain_core.messages import (
     AIMessage,
     ChatMessage,
@@ -26,7 +29,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 import haymow
 from haymow import Message, ToolCall
@@ -519,3 +522,93 @@ def test_a_block_and_a_checkpoint_that_the_first_release_stored_go_on(threads, t
     agent.update_state(CONFIG, state, as_node="HaymowMiddleware.after_agent")
     agent.invoke({"messages": "Two"}, CONFIG)
     assert [message.content for message in model.requests[0]] == [[block], "Two"]
+
+
+def is_free(thread):
+    with suppress(haymow.BusyError), thread.lock(wait=0):
+        return True
+    return False
+
+
+def asks_first(who: str) -> str:
+    """Find a person."""
+    return interrupt("May I?")
+
+
+PAUSES = {
+    "in middleware": ([HumanInTheLoopMiddleware({"look_up": True})], look_up),
+    "in a tool": ([], tool("look_up")(asks_first)),
+}
+APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
+
+
+@pytest.mark.parametrize(("others", "look"), PAUSES.values(), ids=PAUSES)
+def test_an_interrupt_frees_the_lock_even_for_the_streams_reader(threads, thread, others, look):
+    agent, _ = agent_for(
+        threads, [[Call("c1")], "Done."], *others, tools=[look], checkpointer=InMemorySaver()
+    )
+    pauses = (step for step in agent.stream({"messages": "Go."}, CONFIG) if "__interrupt__" in step)
+    assert [is_free(thread) for _ in pauses] == [True]
+    agent.invoke(APPROVE, CONFIG)
+    assert said(thread) == ["Go.", "tool_call", "tool_result", "Done."]
+    assert is_free(thread)
+
+
+def test_a_run_that_resumes_at_its_tools_has_the_lock_in_them(threads, thread):
+    def look_up(who: str) -> str:
+        """Find a person."""
+        return str(contextvars.Context().run(is_free, thread))
+
+    script = [[Call("c1"), Call("c2")], "Done."]
+    agent, _ = agent_for(threads, script, tools=[look_up], checkpointer=InMemorySaver(), wait=5)
+    agent.invoke({"messages": "Go."}, CONFIG, interrupt_before=["tools"])
+    assert is_free(thread)
+    agent.invoke(None, CONFIG)
+    assert [result.text for m in thread.history() for result in m.results] == ["False"] * 2
+
+
+@pytest.mark.parametrize("error", [ConnectionError, KeyboardInterrupt])
+def test_an_error_in_another_middleware_frees_the_lock(threads, thread, error):
+    @before_model
+    def fail(state, runtime):
+        raise error
+
+    with pytest.raises(error):
+        agent_for(threads, [], fail)[0].invoke({"messages": "Go."}, CONFIG)
+    assert is_free(thread)
+
+
+def test_a_stream_has_the_lock_until_it_is_closed(threads, thread):
+    stream = agent_for(threads, ["a"])[0].stream({"messages": "Go."}, CONFIG)
+    next(stream)
+    assert not is_free(thread)
+    stream.close()
+    assert is_free(thread)
+
+
+@pytest.mark.parametrize("checkpointer", [None, InMemorySaver])
+def test_python_threads_that_share_an_agent_take_turns(threads, thread, checkpointer):
+    agent, _ = agent_for(threads, list("abcdef"), checkpointer=checkpointer and checkpointer())
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda n: agent.invoke({"messages": n}, CONFIG), "123456"))
+    assert sorted(said(thread)) == list("123456abcdef")
+
+
+def test_the_callers_callbacks_are_left_as_they_were(threads):
+    callbacks = CallbackManager([])
+    agent_for(threads, ["a"])[0].invoke({"messages": "Go."}, {**CONFIG, "callbacks": callbacks})
+    assert callbacks.handlers == callbacks.inheritable_handlers == []
+
+
+@pytest.mark.parametrize("erase", ["clear", "delete"])
+def test_an_outer_graphs_checkpoint_does_not_bring_back_what_was_erased(threads, thread, erase):
+    agent, model = agent_for(threads, ["a", "b", "c"])
+    builder = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent")
+    graph = builder.compile(checkpointer=InMemorySaver())
+    graph.invoke({"messages": ADDRESS}, CONFIG)
+    thread.clear() if erase == "clear" else threads.delete("t")
+    messages = graph.invoke({"messages": "Hello"}, CONFIG)["messages"]
+    assert said(threads.open("t")) == ["Hello", "b"]
+    assert len(model.requests[1]) == 1
+    graph.invoke({"messages": [*messages[2:], "Elsewhere"]}, {"configurable": {"thread_id": "u"}})
+    assert said(threads.open("u")) == ["Hello", "b", "Elsewhere", "c"]

@@ -1,6 +1,8 @@
 import asyncio
+import contextvars
 import json
 import threading
+from contextlib import suppress
 
 import pytest
 from agents import (
@@ -27,7 +29,8 @@ import haymow
 from haymow import Message, Reasoning, Text, Threads, ToolCall, ToolResult, Tools
 from haymow.adapters.openai_agents import HaymowSession
 from support.corpus import CASES
-from support.frameworks import ADDRESS, Call, look_up, openai_model
+from support.frameworks import ADDRESS, Call, as_look_up, look_up, openai_model
+from support.timing import SOON
 
 ITEMS = {name: data for name, (format, data) in CASES.items() if format == "openai_responses"}
 both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
@@ -382,3 +385,59 @@ def test_a_call_that_an_old_thread_holds_twice_is_sent_once(thread, streamed):
     asyncio.run(session.add_items([call, result] * 2))
     run(Agent("a", model=model), "Hello", session, streamed=streamed)
     assert inputs(model) == [[call, result, user("Hello")]]
+
+
+def is_free(thread, wait=0):
+    with suppress(haymow.BusyError), thread.lock(wait=wait):
+        return True
+    return False
+
+
+@both_ways
+def test_a_run_that_awaits_approval_frees_the_lock_and_takes_it_again(thread, streamed):
+    async def main():
+        session, model = HaymowSession(thread), openai_model([[Call("c1")], "Done."])
+        agent = Agent("a", model=model, tools=[function_tool(look_up, needs_approval=True)])
+        hooks = OnModelCall(lambda _: free.append(contextvars.Context().run(is_free, thread)))
+        state = (await arun(agent, "Go.", session, streamed=streamed, hooks=hooks)).to_state()
+        free.append(contextvars.Context().run(is_free, thread, SOON))
+        state.approve(state.get_interruptions()[0])
+        await arun(agent, state, session, streamed=streamed, hooks=hooks)
+
+    free = []
+    asyncio.run(main())
+    assert [*free, is_free(thread)] == [False, True, False, True]
+
+
+def test_a_session_without_its_config_takes_the_lock_too(thread):
+    free, agent = [], Agent("a", model=openai_model(["Hi."]))
+    hooks = OnModelCall(lambda _: free.append(contextvars.Context().run(is_free, thread)))
+    asyncio.run(Runner.run(agent, "Hello", session=HaymowSession(thread), hooks=hooks))
+    assert [*free, is_free(thread)] == [False, True]
+
+
+def test_a_tool_that_reads_another_session_does_not_lock_it(threads, thread):
+    async def read():
+        await HaymowSession(other).get_items()
+        free.append(contextvars.Context().run(is_free, other))
+
+    free, other = [], threads.create()
+    tools = [function_tool(as_look_up(read))]
+    run(
+        Agent("a", model=openai_model([[Call("c1")], "Done."]), tools=tools),
+        "Go.",
+        HaymowSession(thread),
+    )
+    assert free == [True]
+
+
+def test_a_subclass_with_the_protocols_plain_methods_takes_the_lock(thread):
+    class Logged(HaymowSession):
+        async def add_items(self, items):
+            free.append(contextvars.Context().run(is_free, thread))
+            await super().add_items(items)
+
+    free = []
+    run(Agent("a", model=openai_model(["Hi."])), "Hello", Logged(thread))
+    assert [*free, is_free(thread)] == [False, False, True]
+    assert [message.text for message in thread.history()] == ["Hello", "Hi."]

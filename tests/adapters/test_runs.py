@@ -11,9 +11,6 @@ from haymow.threads import open_store
 from support.frameworks import ADDRESS, FRAMEWORKS, Call, Turns, as_look_up
 
 AGENTS = {**FRAMEWORKS, "turns": Turns}
-# AutoGen hands a context its input one message at a time, so only the agent's own words tell.
-SEE_THEIR_WHOLE_INPUT = [name for name in AGENTS if name != "autogen"]
-whole_input = pytest.mark.parametrize("make", SEE_THEIR_WHOLE_INPUT, indirect=True)
 EXAMPLES = [("system", "Count."), ("user", "a b"), ("assistant", "2")]
 
 
@@ -102,7 +99,6 @@ def test_a_history_that_is_sent_with_each_request_is_stored_once(agent, threads,
     assert agent.outline(request).count("user") == 4
 
 
-@whole_input
 def test_examples_that_are_built_for_each_run_are_stored_once(agent, threads):
     for prompt, answer in ("a b", "2"), ("a", "1"), ("a", "1"):
         turn(agent, threads, prompt, [answer], history=EXAMPLES)
@@ -135,7 +131,8 @@ def test_a_request_that_is_sent_again_after_a_failure_is_stored_once(agent, thre
     assert agent.outline(request) == ["user", "assistant", "user"]
 
 
-@whole_input
+# AutoGen passes on every message of a task as a user's, so only the words tell.
+@pytest.mark.parametrize("make", [name for name in AGENTS if name != "autogen"], indirect=True)
 def test_an_exchange_that_only_shares_words_with_the_thread_is_stored(agent, threads):
     for prompt, answer in ("yes", "Sure?"), ("no", "Done."):
         turn(agent, threads, prompt, [answer])
@@ -143,7 +140,7 @@ def test_an_exchange_that_only_shares_words_with_the_thread_is_stored(agent, thr
     assert said(threads)[4:] == ["yes", "Done.", "Next", "Fine."]
 
 
-@pytest.mark.parametrize("make", [name for name in FRAMEWORKS if name != "autogen"], indirect=True)
+@pytest.mark.parametrize("make", FRAMEWORKS, indirect=True)
 def test_a_sub_agent_on_the_same_thread_stores_nothing(make, threads):
     async def delegate():
         for _ in range(2):
@@ -174,7 +171,7 @@ class CountingStore:
     ("make", "history"),
     [
         *((name, ()) for name in AGENTS),
-        *((name, EXAMPLES) for name in SEE_THEIR_WHOLE_INPUT),
+        *((name, EXAMPLES) for name in AGENTS),
     ],
     indirect=["make"],
 )

@@ -24,7 +24,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic_ai import messages as ai
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
-from haymow import turns
+from haymow import AsyncThreads, turns
 from haymow.adapters.autogen import HaymowContext
 from haymow.adapters.langchain import HaymowMiddleware
 from haymow.adapters.openai_agents import HaymowSession
@@ -55,6 +55,12 @@ def as_look_up(action):
         return "found"
 
     return look_up
+
+
+async def open_thread(threads):
+    if isinstance(threads, AsyncThreads):
+        return await threads.open("t", create=True)
+    return await asyncio.to_thread(threads.open, "t", create=True)
 
 
 def as_dicts(history, prompt):
@@ -107,7 +113,7 @@ class OpenAIAgents:
         self.streamed = streamed
         self.own = None
 
-    async def turn(self, threads, prompt, script, tool=look_up, history=()):
+    async def turn(self, threads, prompt, script, tool=look_up, history=(), **options):
         model = openai_model(script)
         tools = [agents.function_tool(tool)]
         agent = agents.Agent("helper", instructions="Be brief.", model=model, tools=tools)
@@ -115,7 +121,7 @@ class OpenAIAgents:
             self.own = self.own or agents.SQLiteSession("t")
             memory = {"session": self.own}
         else:
-            session = HaymowSession(await asyncio.to_thread(threads.open, "t", create=True))
+            session = HaymowSession(await open_thread(threads), **options)
             memory = {"session": session, "run_config": session.run_config()}
         if history:
             prompt = as_dicts(history, prompt)
@@ -160,13 +166,13 @@ class LangChain:
         self.checkpointed = checkpointed
         self.saver = InMemorySaver()
 
-    async def turn(self, threads, prompt, script, tool=look_up, history=()):
+    async def turn(self, threads, prompt, script, tool=look_up, history=(), **options):
         model = langchain_model(script)
         agent = create_agent(
             model,
             [tool],
             system_prompt="Be brief.",
-            middleware=[] if threads is None else [HaymowMiddleware(threads)],
+            middleware=[] if threads is None else [HaymowMiddleware(threads, **options)],
             checkpointer=self.saver if threads is None or self.checkpointed else None,
         )
         await agent.ainvoke(
@@ -223,15 +229,15 @@ class PydanticAI:
         self.streamed = streamed
         self.own = []
 
-    async def turn(self, threads, prompt, script, tool=look_up, history=()):
+    async def turn(self, threads, prompt, script, tool=look_up, history=(), **options):
         requests = []
         model = pydantic_ai_model(script, requests)
         agent = pydantic_ai.Agent(model, instructions="Be brief.", tools=[tool])
         if threads is None:
             memory = {"message_history": self.own}
         else:
-            thread = await asyncio.to_thread(threads.open, "t", create=True)
-            memory = {"capabilities": [HaymowHistory(thread)]}
+            thread = await open_thread(threads)
+            memory = {"capabilities": [HaymowHistory(thread, **options)]}
             memory["message_history"] = as_model_messages(history)
         if self.streamed:
             async with agent.run_stream(prompt, **memory) as result:
@@ -276,13 +282,14 @@ class ScriptedClient(ChatCompletionClient):
 
 
 class AutoGen:
-    def __init__(self):
+    def __init__(self, streamed=False):
+        self.streamed = streamed
         self.own = UnboundedChatCompletionContext()
 
-    async def turn(self, threads, prompt, script, tool=look_up, history=()):
+    async def turn(self, threads, prompt, script, tool=look_up, history=(), **options):
         client, context = ScriptedClient(script), self.own
         if threads is not None:
-            context = HaymowContext(await asyncio.to_thread(threads.open, "t", create=True))
+            context = HaymowContext(await open_thread(threads), **options)
         agent = AssistantAgent(
             "helper",
             client,
@@ -297,7 +304,11 @@ class AutoGen:
             for message in as_dicts(history, prompt)
             for role in [message["role"]]
         ]
-        await agent.run(task=task)
+        if self.streamed:
+            async for _ in agent.run_stream(task=task):
+                pass
+        else:
+            await agent.run(task=task)
         return client.requests
 
     def outline(self, request):
@@ -316,10 +327,10 @@ class AutoGen:
 class Turns:
     """haymow's own agent, for the promises that it shares with the adapters."""
 
-    async def turn(self, threads, prompt, script, tool=look_up, history=()):
+    async def turn(self, threads, prompt, script, tool=look_up, history=(), **options):
         requests = []
-        agent = turns.Agent(pydantic_ai_model(script, requests), tools=[tool])
-        thread = await asyncio.to_thread(threads.open, "t", create=True)
+        agent = turns.Agent(pydantic_ai_model(script, requests), tools=[tool], **options)
+        thread = await open_thread(threads)
         await agent.run(thread, as_dicts(history, prompt))
         return requests
 

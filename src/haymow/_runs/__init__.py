@@ -2,17 +2,18 @@
 
 from haymow._runs._fingerprints import name_of
 from haymow._runs._index import Index
-from haymow._runs._run import Run, calling_out, deleted, is_called_from
+from haymow._runs._run import DEFAULT_WAIT, AnyThread, Run, deleted, read_view
 from haymow._runs._stored import last_reply_at, last_round, stored
 
 __all__ = [
+    "DEFAULT_WAIT",
+    "AnyThread",
     "Index",
     "Run",
-    "calling_out",
     "deleted",
-    "is_called_from",
     "last_reply_at",
     "last_round",
     "name_of",
+    "read_view",
     "stored",
 ]

@@ -44,6 +44,17 @@ class Index:
         """Whether a message with this role, text and media is stored."""
         return said(message) in self._places
 
+    def longest_repeat(self, given: Sequence[Message]) -> int:
+        """How many of the first messages the thread has in a row, by their `said`."""
+        count, places = 0, None
+        for message in given:
+            found = set(self._places.get(said(message) or 0, ()))
+            places = found if places is None else found & {place + 1 for place in places}
+            if not places:
+                break
+            count += 1
+        return count
+
     def new_in(self, given: Sequence[Message], *, follows_reply: bool = False) -> list[int]:
         """The positions in `given` of the messages that the thread lacks.
 

@@ -1,5 +1,6 @@
 """Which of the messages in a LangGraph state the thread has yet to store."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -11,6 +12,8 @@ from haymow.messages import Message
 with needs_extra("langchain"):
     from langchain.agents.middleware import ModelRequest
     from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+
+_STORED_IN = "haymow_threads"
 
 
 class Progress(TypedDict):
@@ -26,11 +29,13 @@ def start(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
     messages: Sequence[AnyMessage] = state["messages"]
     ids = [message.id for message in messages]
     last_stored = state.get("haymow_stored")
-    first = _after(ids, {last_stored})
+    name = _name_of(run)
+    marked = {m.id for m in messages if name in m.response_metadata.get(_STORED_IN, ())}
+    first = _after(ids, {last_stored, *marked})
     unfinished: Progress | None = state.get("haymow_run")
     if unfinished and unfinished["created"] != run.created:
         # What that run left in the checkpoint belongs to a thread that has since been deleted.
-        first = _after(ids, {last_stored, *unfinished["input"]})
+        first = _after(ids, {last_stored, *marked, *unfinished["input"]})
         while first < len(ids) and not _is_input(messages[first]):
             first += 1
     elif unfinished and not first:
@@ -43,6 +48,21 @@ def start(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
         "haymow_stored": ids[first - 1] if first else None,
         "haymow_run": Progress(created=run.created, input=given),
     }
+
+
+def mark_stored(run: Run, message: AnyMessage) -> None:
+    """Note on a run's last message that the thread has had it, and all that came before.
+
+    A graph around the agent keeps the messages and not the agent's state. Without the mark, its
+    checkpoint would put back a conversation that was erased from the thread.
+    """
+    names = message.response_metadata.get(_STORED_IN, [])
+    if (name := _name_of(run)) not in names:
+        message.response_metadata = {**message.response_metadata, _STORED_IN: [*names, name]}
+
+
+def _name_of(run: Run) -> str:
+    return json.dumps([run.thread.scope, run.thread.id])
 
 
 def new_messages(

@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from haymow._extras import needs_extra
-from haymow._runs import calling_out, is_called_from
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import SummarizationMiddleware
@@ -14,20 +14,22 @@ with needs_extra("langchain"):
 
 _HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
 
-# The namespaces of the tasks that are calling out, for a tool that hands its config to a worker.
-_tasks: dict[object, tuple[str, str, str]] = {}
+# The tasks that are calling out. A tool may hand its context to a worker, or else its config.
+_tasks: dict[object, tuple[object, str, str, str]] = {}
+_around: ContextVar[tuple[object, ...]] = ContextVar("haymow_tasks", default=())
 
 
 @contextmanager
 def in_task(threads: object, scope: str, id: str, namespace: str) -> Iterator[None]:
     """Wrap a call of a tool or of the model, either of which may run a sub-agent."""
     key = object()
-    _tasks[key] = scope, id, namespace
+    _tasks[key] = threads, scope, id, namespace
+    token = _around.set((*_around.get(), key))
     try:
-        with calling_out((threads, scope, id)):
-            yield
+        yield
     finally:
         del _tasks[key]
+        _around.reset(token)
 
 
 def is_sub_agent(threads: object, scope: str, id: str, namespace: str) -> bool:
@@ -35,13 +37,13 @@ def is_sub_agent(threads: object, scope: str, id: str, namespace: str) -> bool:
 
     An agent that is a node of a larger graph inherits its `thread_id` too, and is no sub-agent.
     """
-    if is_called_from((threads, scope, id)):
+    if any(_tasks.get(key, ())[:3] == (threads, scope, id) for key in _around.get()):
         return True
     *outer, _ = namespace.split("|")
     if any(task.partition(":")[0].endswith(_HOOKS) for task in outer):
         return True
     tasks = list(_tasks.values()) if outer else []
-    return any(task[:2] == (scope, id) and namespace.startswith(f"{task[2]}|") for task in tasks)
+    return any(task[1:3] == (scope, id) and namespace.startswith(f"{task[3]}|") for task in tasks)
 
 
 def check_neighbours(name: str) -> None:

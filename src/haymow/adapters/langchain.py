@@ -1,16 +1,18 @@
 """Threads as the memory of LangChain's agents, with a LangGraph checkpointer or without."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any, NamedTuple, NotRequired
 from uuid import uuid4
 
 from haymow._extras import needs_extra
 from haymow._frameworks.langchain import decode, encode
 from haymow._offload import offload
-from haymow._runs import Run, deleted, stored
+from haymow._runs import DEFAULT_WAIT, AnyThread, Run, deleted, stored
+from haymow.adapters._arguments import check_wait
 from haymow.errors import ThreadNotFoundError
-from haymow.threads import Thread, Threads, preview
+from haymow.messages import Message
+from haymow.threads import AsyncThreads, Thread, Threads, preview, sync_of
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import (
@@ -32,9 +34,11 @@ with needs_extra("langchain"):
         check_unedited,
         check_unsummarised,
         has_open_calls,
+        mark_stored,
         new_messages,
         start,
     )
+    from haymow.adapters._langgraph_run import GraphRun, graph_run
 
 __all__ = ["HaymowMiddleware"]
 
@@ -61,12 +65,22 @@ class _Place(NamedTuple):
         except ThreadNotFoundError:
             raise deleted(self.scope, self.id) from None
 
+    async def aopen(self, threads: Threads | AsyncThreads, *, create: bool) -> AnyThread:
+        """As the kind of thread that `threads` makes."""
+        if isinstance(threads, Threads):
+            return await offload(self.open, create=create)
+        try:
+            return await threads.open(self.id, scope=self.scope, create=create)
+        except ThreadNotFoundError:
+            raise deleted(self.scope, self.id) from None
+
 
 class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
     """Keeps a run's messages in the thread of its `thread_id`, and sends the model the view.
 
     List it first, so that other middleware works on the view. `scope` is the threads' scope, or a
-    function that finds it in the run's `Runtime`.
+    function that finds it in the run's `Runtime`. A run waits up to `wait` seconds for another on
+    the same thread, and then raises `BusyError`.
 
         agent = create_agent(model, tools, middleware=[HaymowMiddleware(threads)])
         agent.invoke({"messages": "Hello"}, {"configurable": {"thread_id": "support-42"}})
@@ -75,27 +89,34 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
     state_schema = _State
 
     def __init__(
-        self, threads: Threads, *, scope: str | Callable[[Runtime[Any]], str] = ""
+        self,
+        threads: Threads | AsyncThreads,
+        *,
+        scope: str | Callable[[Runtime[Any]], str] = "",
+        wait: float = DEFAULT_WAIT,
     ) -> None:
-        if not isinstance(threads, Threads):
+        if not isinstance(threads, Threads | AsyncThreads):
             raise TypeError(
                 f"HaymowMiddleware takes a Threads, not {type(threads).__name__}. "
                 "Each run names its own thread, as the thread_id in its config."
             )
-        self._threads = threads
-        self._scope = scope
+        check_wait(wait)
+        self._threads, self._scope, self._wait = threads, scope, wait
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return self._begin_run(state, runtime)
+        return self._start(self._join(runtime, create=True), state)
 
     async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return await offload(self._begin_run, state, runtime)
+        return await offload(self._start, await self._ajoin(runtime, create=True), state)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        viewed, update, calling = self._prepare(request)
-        with calling:
+        run = self._join(request.runtime, create=_is_unstarted(request.state))
+        place, update = self._store_request(run, request)
+        view = run.view() if run else _preview(place, request)
+        viewed = request.override(messages=encode(view))
+        with _calling_out(run, place):
             return ExtendedModelResponse(handler(viewed), update)
 
     async def awrap_model_call(
@@ -103,85 +124,116 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        viewed, update, calling = await offload(self._prepare, request)
-        with calling:
+        run = await self._ajoin(request.runtime, create=_is_unstarted(request.state))
+        place, update = await offload(self._store_request, run, request)
+        view = await (run.aview() if run else offload(_preview, place, request))
+        viewed = request.override(messages=await offload(encode, view))
+        with _calling_out(run, place):
             return ExtendedModelResponse(await handler(viewed), update)
 
+    # Calls are stored after other middleware or a person could edit them, and before they run.
     def after_model(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return self._store_calls(state, runtime)
+        if not has_open_calls(state["messages"]):
+            return None
+        run = self._join(runtime, create=_is_unstarted(state))
+        return self._catch_up(run, state, state["messages"]) if run else None
 
     async def aafter_model(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return await offload(self._store_calls, state, runtime)
+        if not has_open_calls(state["messages"]):
+            return None
+        run = await self._ajoin(runtime, create=_is_unstarted(state))
+        return await offload(self._catch_up, run, state, state["messages"]) if run else None
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolOutcome]
     ) -> _ToolOutcome:
-        with self._calling_tool():
-            return handler(request)
+        runtime = get_runtime()
+        with graph_run(self).in_tool():
+            run = self._join(runtime, create=_is_unstarted(request.state))
+            with _calling_out(run, self._place(runtime)):
+                return handler(request)
 
     async def awrap_tool_call(
         self,
         request: ToolCallRequest,
         handler: Callable[[ToolCallRequest], Awaitable[_ToolOutcome]],
     ) -> _ToolOutcome:
-        with await offload(self._calling_tool):  # The scope's function may block.
-            return await handler(request)
+        runtime = get_runtime()
+        with graph_run(self).in_tool():
+            run = await self._ajoin(runtime, create=_is_unstarted(request.state))
+            # The scope's function may block.
+            with _calling_out(run, await offload(self._place, runtime)):
+                return await handler(request)
 
+    # The answer is stored only now, when guardrails have had their say.
     def after_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return self._end_run(state, runtime)
+        run = self._join(runtime, create=_is_unstarted(state))
+        return self._finish(run, state, runtime) if run else None
 
     async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return await offload(self._end_run, state, runtime)
+        run = await self._ajoin(runtime, create=_is_unstarted(state))
+        return await offload(self._finish, run, state, runtime) if run else None
 
-    def _begin_run(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        """The only place where a thread is created."""
+    def _join(self, runtime: Runtime[Any], *, create: bool) -> Run | None:
+        """The run, with its thread's lock, or None for a sub-agent's.
+
+        Any hook may be the first, since a run that is resumed starts where it paused.
+        """
+        graph = graph_run(self)
+        with graph.beginning:
+            if graph.is_new and (place := self._place_unless_sub_agent(graph, runtime)):
+                run = Run(place.open(create=create), self._wait)
+                graph.begin(None if run.is_nested() else run)
+            if graph.run:
+                graph.run.begin()
+        return graph.run
+
+    async def _ajoin(self, runtime: Runtime[Any], *, create: bool) -> Run | None:
+        graph = graph_run(self)
+        async with graph.abeginning:
+            if graph.is_new and (
+                place := await offload(self._place_unless_sub_agent, graph, runtime)
+            ):
+                run = Run(await place.aopen(self._threads, create=create), self._wait)
+                graph.begin(None if await run.ais_nested() else run)
+            if graph.run:
+                await graph.run.abegin()
+        return graph.run
+
+    def _place_unless_sub_agent(self, graph: GraphRun, runtime: Runtime[Any]) -> _Place | None:
         place = self._place(runtime)
-        is_sub_agent = _langgraph.is_sub_agent(*place)
-        run = None if is_sub_agent else Run.begin(place.open(create=True))
+        if _langgraph.is_sub_agent(*place):
+            graph.begin(None)
+            return None
+        return place
+
+    def _start(self, run: Run | None, state: _State) -> _Update | None:
         _langgraph.check_neighbours(self.name)
         return start(run, state) if run else None
 
-    def _end_run(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        # The answer is stored only now, when guardrails have had their say.
-        run, update = self._catch_up(state, runtime, state["messages"])
-        return {**update, "haymow_run": None} if run else None
-
-    def _store_calls(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        # After other middleware or a person has had the chance to edit them, and before they run.
-        if not has_open_calls(state["messages"]):
-            return None
-        return self._catch_up(state, runtime, state["messages"])[1] or None
-
-    def _prepare(
-        self, request: ModelRequest[Any]
-    ) -> tuple[ModelRequest[Any], Command[Any] | None, AbstractContextManager[None]]:
+    def _store_request(
+        self, run: Run | None, request: ModelRequest[Any]
+    ) -> tuple[_Place, Command[Any] | None]:
         check_unedited(request)
-        place, state = self._place(request.runtime), request.state
-        run, update = self._catch_up(state, request.runtime, request.messages, asking=True)
-        view = run.view() if run else preview(place.open(), decode(request.messages))
-        command: Command[Any] | None = Command(update=update) if update else None
-        return request.override(messages=encode(view)), command, _langgraph.in_task(*place)
+        update = run and self._catch_up(run, request.state, request.messages, asking=True)
+        return self._place(request.runtime), Command(update=update) if update else None
 
-    def _calling_tool(self) -> AbstractContextManager[None]:
-        return _langgraph.in_task(*self._place(get_runtime()))
+    def _finish(self, run: Run, state: _State, runtime: Runtime[Any]) -> _Update:
+        update = self._catch_up(run, state, state["messages"])
+        if state["messages"] and "|" in self._place(runtime).namespace:
+            mark_stored(run, state["messages"][-1])
+        run.end()  # The reader of a stream may start the next run before this graph has ended.
+        return {**update, "haymow_run": None}
 
     def _catch_up(
-        self,
-        state: Any,
-        runtime: Runtime[Any],
-        messages: Sequence[AnyMessage],
-        *,
-        asking: bool = False,
-    ) -> tuple[Run | None, _Update]:
-        """Store what is new. Return the run, or None for a sub-agent's, and the state's update."""
-        place = self._place(runtime)
-        if _langgraph.is_sub_agent(*place):
-            return None, {}
-        if not state.get("haymow_run"):
-            # A jump skipped the beginning, or the checkpoint of a paused run lacks it.
-            state = {**state, **(self._begin_run(state, runtime) or {})}
+        self, run: Run, state: Any, messages: Sequence[AnyMessage], *, asking: bool = False
+    ) -> _Update:
+        """Store what is new, and return the state's update."""
+        if _is_unstarted(state):
+            state = {**state, **(self._start(run, state) or {})}
         progress: Progress = state["haymow_run"]
-        run = Run(place.open(), progress["created"])
+        if progress["created"] != run.created:  # It was deleted while the run was paused.
+            raise deleted(run.thread.scope, run.thread.id)
         for message in messages:
             if message.id is None:  # As LangChain's answer to an invalid call is.
                 message.id = str(uuid4())
@@ -190,7 +242,7 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
             new = new_messages(messages, index, state["haymow_stored"], progress)
         run.store(new)
         last = messages[-1].id if messages else None
-        return run, {"haymow_stored": last, "haymow_run": {**progress, "input": []}}
+        return {"haymow_stored": last, "haymow_run": {**progress, "input": []}}
 
     def _place(self, runtime: Runtime[Any]) -> _Place:
         info = runtime.execution_info
@@ -200,4 +252,19 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
                 'as {"configurable": {"thread_id": "support-42"}}.'
             )
         scope = self._scope if isinstance(self._scope, str) else self._scope(runtime)
-        return _Place(self._threads, scope, str(info.thread_id), info.checkpoint_ns)
+        return _Place(sync_of(self._threads), scope, str(info.thread_id), info.checkpoint_ns)
+
+
+def _is_unstarted(state: Any) -> bool:
+    """A jump skipped the beginning, or the checkpoint of a paused run lacks it."""
+    return not state.get("haymow_run")
+
+
+def _preview(place: _Place, request: ModelRequest[Any]) -> list[Message]:
+    return preview(place.open(), decode(request.messages))
+
+
+@contextmanager
+def _calling_out(run: Run | None, place: _Place) -> Iterator[None]:
+    with _langgraph.in_task(*place), run.calling_out() if run else nullcontext():
+        yield

@@ -4,30 +4,33 @@ import copy
 import dataclasses
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from haymow._conversion import ItemError
 from haymow._extras import needs_extra
 from haymow._offload import offload
-from haymow._runs import Run, stored
-from haymow.adapters._arguments import check_thread
+from haymow._runs import DEFAULT_WAIT, AnyThread, Run, read_view, stored
+from haymow.adapters._arguments import check_thread, check_wait
 from haymow.adapters._popping import pop_item
 from haymow.errors import MessageError
 from haymow.formats import openai_responses
 from haymow.messages import Message
-from haymow.threads import Thread, preview, thread_key
+from haymow.threads import preview, sync_of
 
 with needs_extra("openai-agents"):
-    from agents import RunConfig, SessionSettings, TResponseInputItem, UserError
+    from agents import RunConfig, RunContextWrapper, SessionSettings, TResponseInputItem, UserError
     from agents.run_config import CallModelData, ModelInputData
     from agents.run_internal.items import deduplicate_input_items_preferring_latest
-    from agents.tracing import FunctionSpanData, Span, get_current_span
+    from agents.tracing import FunctionSpanData, get_current_span
+
+    from haymow.adapters._openai_runner import current_call
 
 __all__ = ["HaymowSession"]
 
 _Items = list[TResponseInputItem]
+_Wrapper = RunContextWrapper[Any] | None
 
 
 @dataclasses.dataclass
@@ -35,7 +38,6 @@ class _Run:
     """What tells a run's requests from others that use its config, such as a nested agent's."""
 
     session: "HaymowSession"
-    thread: Hashable
     writer: Run | None
     """None for a sub-agent, which stores nothing."""
     input: _Items | None = None
@@ -44,18 +46,11 @@ class _Run:
     expected: _Items | None = None
     """The SDK's last request, and all that it has stored since."""
     on_input_stored: Callable[[], Awaitable[None]] | None = None
-    span: Span[Any] | None = None
-    """The span around the latest model call, and the tools that it called."""
-
-    @property
-    def is_under_way(self) -> bool:
-        # The SDK tells nobody that a run has ended, but it closes the span, even with tracing off.
-        return getattr(self.span, "_prev_span_token", None) is not None
 
 
-# The SDK gives its hooks no handle on the run, but each run has its task's context.
 _reader: ContextVar["HaymowSession | None"] = ContextVar("haymow_reader", default=None)
-_runs: ContextVar[tuple[_Run, ...]] = ContextVar("haymow_runs", default=())
+# The task's latest run, which a `RunState` may resume.
+_latest: ContextVar[_Run | None] = ContextVar("haymow_latest_run", default=None)
 
 
 class HaymowSession:
@@ -65,11 +60,16 @@ class HaymowSession:
     and the tools' results reach the model without passing through the component.
 
         await Runner.run(agent, "Hello", session=session, run_config=session.run_config())
+
+    A run waits up to `wait` seconds for another on the same thread, and then raises `BusyError`.
+    The SDK passes `wrapper` to the methods, which tells its calls from yours.
     """
 
-    def __init__(self, thread: Thread) -> None:
+    def __init__(self, thread: AnyThread, *, wait: float = DEFAULT_WAIT) -> None:
         check_thread(thread, "HaymowSession")
-        self._thread = thread
+        check_wait(wait)
+        self._given, self._wait = thread, wait
+        self._thread = sync_of(thread)
         self._settings: SessionSettings | None = None
         self.session_id = thread.id
 
@@ -82,21 +82,26 @@ class HaymowSession:
         _refuse_limit(settings)
         self._settings = settings
 
-    async def get_items(self, limit: int | None = None) -> _Items:
+    async def get_items(self, limit: int | None = None, *, wrapper: _Wrapper = None) -> _Items:
         """The component's view. With `limit`, the last items as they were added, unfiltered."""
         if limit is not None:
             return await offload(self._last, limit)
         _reader.set(self)
-        return await offload(lambda: openai_responses.encode(self._thread.messages()))
+        if wrapper is not None:
+            await self._begin_run()
+        return await offload(openai_responses.encode, await read_view(self._given))
 
-    async def add_items(self, items: _Items) -> None:
+    async def add_items(self, items: _Items, *, wrapper: _Wrapper = None) -> None:
         """Store all of the items, or none."""
-        run = self._current_run()
-        if run is None or (run.input_is_stored and _is_called_by_the_program()):
+        run = self._current_run() or (None if wrapper is None else await self._resume_run())
+        if run is None or (wrapper is None and run.input_is_stored and _is_in_a_tool()):
             await offload(lambda: self._thread.extend(_decode(items)))
             return
         if writer := run.writer:
+            await _lock(writer)
             await offload(lambda: writer.store(_decode(items)))
+            if run.input_is_stored and _ends_in_an_answer(items):
+                await writer.aend()  # Here it can be awaited, and at the SDK's own end it cannot.
         run.input_is_stored = True
         if waiting := run.on_input_stored:
             run.on_input_stored = None
@@ -104,12 +109,12 @@ class HaymowSession:
         elif run.expected is not None:
             run.expected += _as_sent(items)
 
-    async def pop_item(self) -> TResponseInputItem | None:
+    async def pop_item(self, *, wrapper: _Wrapper = None) -> TResponseInputItem | None:
         """Remove the last item, and return it as it was added."""
         item: TResponseInputItem | None = await offload(pop_item, self._thread)
         return item
 
-    async def clear_session(self) -> None:
+    async def clear_session(self, *, wrapper: _Wrapper = None) -> None:
         await offload(self._thread.clear)
 
     def run_config(self, base: RunConfig | dict[str, Any] | None = None) -> RunConfig:
@@ -121,7 +126,9 @@ class HaymowSession:
         _refuse_limit(config.session_settings)
 
         async def merge(history: _Items, new: _Items) -> _Items:
-            run = await self._begin_run()
+            # An agent that is a tool inherits the config, and may have a session of its own.
+            run = await self._begin_run() if _reader.get() is self else None
+            _reader.set(None)
             if config.session_input_callback:
                 merged = config.session_input_callback(history, new)
                 return await merged if inspect.isawaitable(merged) else merged
@@ -137,40 +144,51 @@ class HaymowSession:
         )
 
     async def _begin_run(self) -> _Run | None:
-        # An agent that is a tool inherits the config, and may have a session of its own.
-        if _reader.get() is not self:
-            return None
-        _reader.set(None)
-        key = thread_key(self._thread)
-        outer = [run for run in _runs.get() if run.is_under_way]
-        is_sub_agent = any(run.thread == key for run in outer)
-        run = _Run(self, key, None if is_sub_agent else await offload(Run.begin, self._thread))
-        _runs.set((*outer, run))
+        call = current_call()
+        if call is None or id(self) in call.by_session:
+            return self._current_run()
+        writer = Run(self._given, self._wait)
+        run = _Run(self, None if await writer.ais_nested() else writer)
+        call.by_session[id(self)] = run
+        if run.writer:
+            call.on_end.append(writer.end_from_callback)
+            await _lock(writer)
+            _latest.set(run)
+        return run
+
+    async def _resume_run(self) -> _Run | None:
+        """A run from a `RunState` never reads the session. Its first sign is a write."""
+        paused = _latest.get()
+        if run := await self._begin_run():
+            run.input_is_stored = True
+            if paused and paused.session is self and paused.expected is not None:
+                run.input, run.expected = paused.input, list(paused.expected)
         return run
 
     def _current_run(self) -> _Run | None:
-        return next((run for run in reversed(_runs.get()) if run.session is self), None)
+        call = current_call()
+        return None if call is None else call.by_session.get(id(self))
 
     async def _filter_input(self, config: RunConfig, data: CallModelData[Any]) -> ModelInputData:
         items, run = data.model_data.input, self._current_run()
-        if run and not run.is_under_way:
-            run.span = get_current_span()
+        if run and run.writer:
+            await _lock(run.writer)
         if run is None or (writer := run.writer) is None or not _is_next_request(run, items):
             return await _request(config, data, await offload(self._preview, items))
         run.expected = _as_sent(items)
 
-        def view() -> _Items:
-            return openai_responses.encode(writer.view())
+        async def view() -> _Items:
+            return await offload(openai_responses.encode, await writer.aview())
 
         if run.input_is_stored:
-            return await _request(config, data, await offload(view))
+            return await _request(config, data, await view())
         # A streamed run stores its input only once `on_llm_start` has passed it. Until then the
         # view is a forecast, which is corrected in the object that the SDK holds if it was wrong.
         forecast = await offload(self._preview, items)
         request = await _request(config, data, copy.deepcopy(forecast))
 
         async def correct() -> None:
-            if (actual := await offload(view)) != forecast:
+            if (actual := await view()) != forecast:
                 corrected = await _request(config, data, actual)
                 # The SDK has done this to the forecast, and a provider refuses a repeated id.
                 request.input = deduplicate_input_items_preferring_latest(corrected.input)
@@ -195,6 +213,20 @@ class HaymowSession:
         return items[-limit:] if limit > 0 else items
 
 
+async def _lock(writer: Run) -> None:
+    if not writer.is_under_way:
+        await writer.abegin()
+        writer.enclose()
+
+
+def _ends_in_an_answer(items: Sequence[Any]) -> bool:
+    """Whether the model has spoken and called nothing, after which a run seldom goes on."""
+    kinds = {item.get("type", "message") for item in items}
+    return kinds <= {"message", "reasoning"} and any(
+        i.get("role") == "assistant" for i in items[-1:]
+    )
+
+
 async def _request(config: RunConfig, data: CallModelData[Any], view: _Items) -> ModelInputData:
     items = _as_sent(view)
     if config.reasoning_item_id_policy == "omit":
@@ -211,14 +243,12 @@ def _is_next_request(run: _Run, items: _Items) -> bool:
         return False
     if run.expected is not None:
         return _as_sent(items) == run.expected
-    # A run that failed before its first call leaves its record behind in the caller's context.
     return not run.input or _as_sent(items[-len(run.input) :]) == run.input
 
 
-def _is_called_by_the_program() -> bool:
-    """After a run or in a tool. A run's record stays in its caller's context when it has ended."""
+def _is_in_a_tool() -> bool:
     span = get_current_span()
-    return span is None or isinstance(span.span_data, FunctionSpanData)
+    return span is not None and isinstance(span.span_data, FunctionSpanData)
 
 
 def _decode(items: Iterable[TResponseInputItem]) -> list[Message]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -12,17 +13,17 @@ from haymow._extras import needs_extra
 from haymow._frameworks.pydantic_ai import decode, encode
 from haymow._offload import offload
 from haymow._runs import (
+    DEFAULT_WAIT,
+    AnyThread,
     Run,
-    calling_out,
-    is_called_from,
     last_reply_at,
     last_round,
     name_of,
     stored,
 )
-from haymow.adapters._arguments import check_thread
+from haymow.adapters._arguments import check_thread, check_wait
 from haymow.messages import Message, Role
-from haymow.threads import Thread, preview, thread_key
+from haymow.threads import Thread, preview, sync_of
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, CallToolsNode, RunContext, UserError, UserPromptNode
@@ -61,11 +62,15 @@ class HaymowHistory(AbstractCapability[Any]):
     Give it to an agent or to one run, in place of `message_history`:
 
         await agent.run("Hello", capabilities=[HaymowHistory(thread)])
+
+    A run waits up to `wait` seconds for another on the same thread, and then raises `BusyError`.
     """
 
-    def __init__(self, thread: Thread) -> None:
+    def __init__(self, thread: AnyThread, *, wait: float = DEFAULT_WAIT) -> None:
         check_thread(thread, "HaymowHistory")
-        self._thread = thread
+        check_wait(wait)
+        self._given, self._wait = thread, wait
+        self._thread = sync_of(thread)
         self._reset()
 
     def _reset(self) -> None:
@@ -79,7 +84,7 @@ class HaymowHistory(AbstractCapability[Any]):
         self._under_way = False
 
     def __repr__(self) -> str:
-        return f"HaymowHistory({self._thread!r})"
+        return f"HaymowHistory({self._given!r})"
 
     # The base class compares its own fields, by which any two of these would be equal.
     __eq__ = object.__eq__
@@ -113,9 +118,18 @@ class HaymowHistory(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        if is_called_from(thread_key(self._thread)):
+        run = Run(self._given, self._wait)
+        if await run.ais_nested():
             return await handler()
-        self._run = await offload(Run.begin, self._thread)
+        await run.abegin()
+        self._run = run
+        try:
+            with run.current():
+                return await self._run_and_store(handler)
+        finally:
+            await run.aend()
+
+    async def _run_and_store(self, handler: WrapRunHandler) -> AgentRunResult[Any]:
         try:
             result = await handler()
         except BaseException:
@@ -135,7 +149,7 @@ class HaymowHistory(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        with calling_out(thread_key(self._thread)):
+        with self._calling_out():
             return await handler(args)
 
     async def wrap_output_process(
@@ -146,8 +160,11 @@ class HaymowHistory(AbstractCapability[Any]):
         output: Any,
         handler: WrapOutputProcessHandler,
     ) -> Any:
-        with calling_out(thread_key(self._thread)):
+        with self._calling_out():
             return await handler(output)
+
+    def _calling_out(self) -> AbstractContextManager[None]:
+        return self._run.calling_out() if self._run else nullcontext()
 
     async def before_node_run(
         self, ctx: RunContext[Any], *, node: AgentNode[Any]
@@ -159,7 +176,8 @@ class HaymowHistory(AbstractCapability[Any]):
             if await offload(_import, self._run, list(ctx.messages), node):
                 node = dataclasses.replace(node, user_prompt=None)
             resuming = node.user_prompt is None or node.deferred_tool_results is not None
-            ctx.messages[:] = await offload(_load, self._run, resuming=resuming)
+            view = await self._run.aview()
+            ctx.messages[:] = await offload(_load, self._thread, view, resuming=resuming)
             self._expected = list(ctx.messages)
             self._see(ctx.messages)
         else:
@@ -182,7 +200,7 @@ class HaymowHistory(AbstractCapability[Any]):
         self._history, self._under_way = ctx.messages, True
         await self._store(_this_step(ctx.messages, ctx.run_id))
         self._see(ctx.messages)
-        view = await offload(self._view, request_context.messages)
+        view = await self._view(request_context.messages)
         return dataclasses.replace(request_context, messages=view)
 
     async def after_model_request(
@@ -208,12 +226,14 @@ class HaymowHistory(AbstractCapability[Any]):
             await offload(lambda: run.store(_decode(new)))
             self._expected += new
 
-    def _view(self, request: list[ModelMessage]) -> list[ModelMessage]:
-        request = _tidied(request)
-        if self._run and _parts(request) == _parts(_tidied(self._expected)):
-            view = encode(self._run.view())
+    async def _view(self, request: list[ModelMessage]) -> list[ModelMessage]:
+        request = await offload(_tidied, request)
+        is_the_threads = await offload(_is_same, request, self._expected)
+        if self._run and is_the_threads:
+            shown = await self._run.aview()
         else:
-            view = encode(preview(self._thread, _decode(request)))
+            shown = await offload(lambda: preview(self._thread, _decode(request)))
+        view = await offload(encode, shown)
         if not view:
             raise UserError(
                 f"The component of {self._thread!r} shows no messages, so there is nothing to send "
@@ -241,6 +261,10 @@ def _decode(messages: Iterable[ModelMessage]) -> list[Message]:
 def _tidied(messages: list[ModelMessage]) -> list[ModelMessage]:
     """What pydantic-ai makes of a history before it sends one."""
     return repair_messages(messages, repair_last_response=False)
+
+
+def _is_same(request: list[ModelMessage], expected: list[ModelMessage]) -> bool:
+    return _parts(request) == _parts(_tidied(expected))
 
 
 def _parts(messages: list[ModelMessage]) -> list[object]:
@@ -277,13 +301,12 @@ def _import(run: Run, given: list[ModelMessage], node: UserPromptNode[Any, Any])
     return has_prompt and len(messages) not in new
 
 
-def _load(run: Run, *, resuming: bool) -> list[ModelMessage]:
-    view = run.view()
+def _load(thread: Thread, view: list[Message], *, resuming: bool) -> list[ModelMessage]:
     if not resuming:
         # pydantic-ai refuses a new prompt while a call is open, as one is after a crash.
         return repair_messages(encode(view))
     # An approved tool must get the arguments that the model wrote, not a policy's.
-    last = last_round(run.thread)
+    last = last_round(thread)
     if last_reply_at(last) is None:
         return encode(last)
     cut = last_reply_at(view)

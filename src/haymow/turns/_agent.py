@@ -1,6 +1,7 @@
 """The way in: a model, its tools and its middleware."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -8,16 +9,16 @@ from typing import Any, TypeAlias
 from opentelemetry import trace
 from pydantic_ai.models import Model, infer_model
 
+from haymow._runs import AnyThread, Run
 from haymow.errors import MessageError
 from haymow.messages import Message, MessageLike, as_message, as_messages
-from haymow.threads import Thread
+from haymow.threads import AsyncThread, Thread
 from haymow.turns._loop import AgentSettings, Loop
 from haymow.turns._prices import Price, Prices
 from haymow.turns._provenance import in_event_loop
-from haymow.turns._queueing import alone_on
 from haymow.turns._tools import FunctionTool, WorkspaceTool, tool, tool_definition
 from haymow.turns._turn import Middleware, Turn
-from haymow.workspaces import Handler, Instance, definition_of
+from haymow.workspaces import Handler, Instance, definition_of, thread_as_opened
 
 _Input: TypeAlias = str | MessageLike | Sequence[MessageLike] | None
 
@@ -77,7 +78,7 @@ class Agent:
 
     async def run(
         self,
-        target: Thread | Instance[Any, Any],
+        target: AnyThread | Instance[Any, Any],
         input: _Input = None,
         *,
         principal: str | None = None,
@@ -86,10 +87,10 @@ class Agent:
         """Store the input as sent by `principal`, and call the model and tools until it answers.
 
         Without an input, it goes on from where the history ends. `on_chunk`, sync or async, is
-        given the model's text as it comes. It first waits for any turn that this `Threads` is
-        running on the same thread.
+        given the model's text as it comes. It first waits for any other run on the same
+        thread, in any process.
         """
-        if not isinstance(target, Thread | Instance):
+        if not isinstance(target, Thread | AsyncThread | Instance):
             raise TypeError(
                 f"An agent runs on a Thread or a workspace's instance, not {target!r}. "
                 "Get one from threads.open(...) or workspace.open(...)."
@@ -102,12 +103,23 @@ class Agent:
             handlers = [*workspace.actions.values(), *workspace.outputs.values()]
             tools = _by_name([*tools.values(), *map(_workspace_tool, handlers)])
         messages = _as_input(input, principal)
-        async with alone_on(target.thread if isinstance(target, Instance) else target):
-            return await Loop(self._settings, target, tools, on_chunk).run(messages)
+        thread = await thread_as_opened(target) if isinstance(target, Instance) else target
+        run = Run(thread, wait=math.inf)
+        if await run.ais_nested():
+            raise RuntimeError(
+                f"A turn on {thread.id!r} started another on the same thread, which would wait "
+                "for it. Run the inner agent on a thread of its own, such as turn.thread.fork()."
+            )
+        await run.abegin()
+        try:
+            with run.calling_out():
+                return await Loop(self._settings, run, target, tools, on_chunk).run(messages)
+        finally:
+            await run.aend()
 
     def run_sync(
         self,
-        target: Thread | Instance[Any, Any],
+        target: AnyThread | Instance[Any, Any],
         input: _Input = None,
         *,
         principal: str | None = None,

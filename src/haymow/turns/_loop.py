@@ -13,10 +13,9 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 
 from haymow._offload import offload
-from haymow._runs import Run, stored
+from haymow._runs import AnyThread, Run, stored
 from haymow.errors import HaymowError, MessageError
 from haymow.messages import Message, Role, ToolCall, as_messages
-from haymow.threads import Thread
 from haymow.turns import _spans
 from haymow.turns._history import LastRound, delivers, error_for
 from haymow.turns._model_call import ask, with_call_ids
@@ -56,12 +55,11 @@ class AgentSettings:
 
 
 class Loop:
-    _run: Run
-
     def __init__(
         self,
         agent: AgentSettings,
-        target: Thread | Instance[Any, Any],
+        run: Run,
+        target: AnyThread | Instance[Any, Any],
         tools: Mapping[str, FunctionTool],
         on_chunk: Callable[[str], object] | None,
     ) -> None:
@@ -69,12 +67,13 @@ class Loop:
         self._tools = tools
         self._on_chunk = on_chunk
         self._instance = target if isinstance(target, Instance) else None
-        self._thread = target.thread if isinstance(target, Instance) else target
+        self._run, self._thread = run, run.thread
         self._outputs = set(definition_of(self._instance).outputs) if self._instance else set()
         self._steps = Steps(agent.tracer)
         self._provenance = Provenance(self._thread)
+        given = target.thread if isinstance(target, Instance) else target
         self._turn = Turn(
-            self._thread, tools, agent.middleware, agent.principal, self._steps, self._provenance
+            given, tools, agent.middleware, agent.principal, self._steps, self._provenance
         )
         self._rounds = 0
         self._streamed = False
@@ -90,7 +89,8 @@ class Loop:
             try:
                 async with self._deadline:
                     # Before any middleware, whose `labels()` and `acting_for()` must cover it.
-                    self._first_view = await offload(self._begin, input)
+                    await offload(self._store_input, input)
+                    self._first_view = await self._run.aview()
                     exchange.messages = list(self._first_view)
                     await through_middleware(turn, self._agent.middleware, self._answer)
                     # An answer that an earlier run stored went through the middleware in that run.
@@ -104,11 +104,11 @@ class Loop:
             # After all middleware, so that the history holds the answer that the caller gets.
             if answer not in (self._stored_answer, self._earlier_answer):
                 await offload(self._finish, answer)
-            exchange.messages = await offload(self._end)
+            await offload(self._provenance.read)
+            exchange.messages = await self._run.aview()
         return turn
 
-    def _begin(self, input: list[Message]) -> list[Message]:
-        self._run = Run.begin(self._thread)
+    def _store_input(self, input: list[Message]) -> None:
         if not input and not self._thread.history(limit=1):
             raise MessageError(
                 f"The thread {self._thread.id!r} is empty, so there is nothing to resume. "
@@ -118,11 +118,6 @@ class Loop:
             self._run.store([*LastRound(self._thread).closing(), *new])
         else:
             self._earlier_answer = self._resume()
-        return self._run.view()
-
-    def _end(self) -> list[Message]:
-        self._provenance.read()
-        return self._run.view()
 
     def _not_yet_stored(self, input: list[Message]) -> list[Message]:
         if len(input) <= 1:
@@ -158,7 +153,7 @@ class Loop:
                     f"The turn on {self._thread.id!r} reached max_rounds={self._rounds} without "
                     f"an answer. {_RESUME}, or raise max_rounds."
                 )
-            shown = await offload(self._shown, given)
+            shown = await offload(self._shown, given, await self._run.aview())
             reply = await self._generate(shown)
             self._rounds += 1
             if not reply.calls:
@@ -174,8 +169,7 @@ class Loop:
                 self._stored_answer = reply
         turn.response = self._stored_answer
 
-    def _shown(self, given: list[Message]) -> list[Message]:
-        view = self._run.view()
+    def _shown(self, given: list[Message], view: list[Message]) -> list[Message]:
         if given != self._first_view:
             # The turn's middleware changed its messages. What is new still comes from the view.
             old, new = Counter(self._first_view), []

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from opentelemetry.util.types import AttributeValue
 
 from haymow._offload import offload
+from haymow._runs import AnyThread
 from haymow.errors import StoreError
 from haymow.messages import Message, MessageLike, ToolCall, as_message, as_messages
 from haymow.threads import Thread
@@ -35,7 +36,7 @@ class Turn(Injected):
 
     def __init__(
         self,
-        thread: Thread,
+        thread: AnyThread,
         tools: Mapping[str, FunctionTool],
         middleware: Sequence[Middleware],
         principal: str | None,
@@ -54,7 +55,8 @@ class Turn(Injected):
         return f"<Turn on {self._thread.id!r} at {self.step.kind} {self.step.name!r}>"
 
     @property
-    def thread(self) -> Thread:
+    def thread(self) -> Thread | Any:
+        """The thread as it was given, which may be an `AsyncThread`."""
         return self._thread
 
     @property

@@ -14,7 +14,10 @@ from haymow.workspaces._handlers import (
     type_hint as type_hint,
     unwrapped as unwrapped,
 )
-from haymow.workspaces._instance import definition_of as definition_of
+from haymow.workspaces._instance import (
+    definition_of as definition_of,
+    thread_as_opened as thread_as_opened,
+)
 from haymow.workspaces._validation import explain_invalid as explain_invalid
 
 __all__ = ["Instance", "Workspace", "WorkspaceError"]

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from haymow.messages import Message
-from haymow.threads import Thread
+from haymow.threads import AsyncThread, AsyncThreads, Thread
 from haymow.workspaces._definition import Definition
 from haymow.workspaces._memory import Memory, StoredMemory
 from haymow.workspaces._validation import WorkspaceError
@@ -27,11 +27,13 @@ class Instance(Generic[Args, Memory]):
         args: Args,
         thread: Thread,
         memory: StoredMemory[Memory],
+        async_threads: AsyncThreads | None = None,
     ) -> None:
         self._definition = definition
         self._args = args
         self._thread = thread
         self._memory = memory
+        self._async_threads = async_threads
 
     def __repr__(self) -> str:
         scope = f" scope={self._thread.scope!r}" if self._thread.scope else ""
@@ -100,3 +102,9 @@ class Instance(Generic[Args, Memory]):
 def definition_of(instance: Instance[Any, Any]) -> Definition:
     """For `turns`. It is a function so that it stays out of the public API."""
     return instance._definition
+
+
+async def thread_as_opened(instance: Instance[Any, Any]) -> Thread | AsyncThread:
+    """For `turns`: the async kind if it was opened in that, whose model may have to be awaited."""
+    threads, thread = instance._async_threads, instance.thread
+    return thread if threads is None else await threads.open(thread.id, scope=thread.scope)

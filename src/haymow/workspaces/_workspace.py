@@ -10,7 +10,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from haymow.errors import ThreadNotFoundError
-from haymow.threads import Threads
+from haymow.threads import AsyncThreads, Threads, sync_of
 from haymow.workspaces._definition import Definition
 from haymow.workspaces._handlers import Handler, make_handler
 from haymow.workspaces._ids import default_key
@@ -101,11 +101,16 @@ class Workspace(Generic[Args, Memory]):
         return _Registrar(self._add_input)
 
     def open(
-        self, threads: Threads, args: Args | Mapping[str, Any], *, scope: str = ""
+        self, threads: Threads | AsyncThreads, args: Args | Mapping[str, Any], *, scope: str = ""
     ) -> Instance[Args, Memory]:
-        """Return the instance for these arguments, and create it if it is new."""
-        if not isinstance(threads, Threads):
+        """Return the instance for these arguments, and create it if it is new.
+
+        It blocks, as the instance's calls do, whichever kind `threads` is.
+        """
+        if not isinstance(threads, Threads | AsyncThreads):
             raise TypeError(f"A workspace opens in a haymow.Threads, not in {threads!r}.")
+        async_threads = threads if isinstance(threads, AsyncThreads) else None
+        threads = sync_of(threads)
         valid = self._validate(args)
         id = f"{self._type}:{self._key_of(valid)}"
         first = partial(self._first_state, valid, id)
@@ -117,7 +122,7 @@ class Workspace(Generic[Args, Memory]):
             StoredMemory(thread, self._model, lambda: state).ensure()
         memory = StoredMemory(thread, self._model, first)
         memory.ensure()
-        return Instance(self._definition, valid, thread, memory)
+        return Instance(self._definition, valid, thread, memory, async_threads)
 
     def _validate(self, args: object) -> Args:
         if isinstance(args, self._schema):

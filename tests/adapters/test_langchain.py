@@ -612,3 +612,39 @@ def test_an_outer_graphs_checkpoint_does_not_bring_back_what_was_erased(threads,
     assert len(model.requests[1]) == 1
     graph.invoke({"messages": [*messages[2:], "Elsewhere"]}, {"configurable": {"thread_id": "u"}})
     assert said(threads.open("u")) == ["Hello", "b", "Elsewhere", "c"]
+
+
+@pytest.mark.parametrize("script", [[], [[Call("c1", ADDRESS)]]], ids=["at once", "after a tool"])
+def test_what_a_failed_run_left_in_a_checkpoint_stays_cleared(threads, thread, script):
+    saver = InMemorySaver()
+    with pytest.raises(Exception):  # noqa: B017, PT011 - the model runs dry.
+        agent_for(threads, script, checkpointer=saver)[0].invoke({"messages": ADDRESS}, CONFIG)
+    thread.clear()
+    agent_for(threads, ["Hi."], checkpointer=saver)[0].invoke({"messages": "Hello"}, CONFIG)
+    assert said(thread) == ["Hello", "Hi."]
+
+
+def test_a_refused_message_in_a_checkpoint_does_not_spoil_later_runs(threads, thread):
+    agent, _ = agent_for(threads, ["Hi."], checkpointer=InMemorySaver())
+    with pytest.raises(haymow.MessageError):
+        agent.invoke({"messages": [HumanMessage([{"score": float("nan")}])]}, CONFIG)
+    agent.invoke({"messages": "Hello"}, CONFIG)
+    assert said(thread) == ["Hello", "Hi."]
+
+
+def test_a_lone_message_that_is_sent_again_under_its_id_is_stored_once(threads, thread):
+    with pytest.raises(Exception):  # noqa: B017, PT011 - the model runs dry.
+        agent_for(threads, [])[0].invoke({"messages": [HumanMessage("Hello", id="m")]}, CONFIG)
+    agent_for(threads, ["Hi."])[0].invoke({"messages": [HumanMessage("Hello", id="m")]}, CONFIG)
+    assert said(thread) == ["Hello", "Hi."]
+
+
+def test_a_message_that_middleware_adds_to_every_run_under_one_id_is_stored_once(threads, thread):
+    @before_agent
+    def remind(state, runtime):
+        return {"messages": [SystemMessage("Be kind.", id="reminder")]}
+
+    agent, _ = agent_for(threads, ["a", "b"], remind)
+    for prompt in "One", "Two":
+        agent.invoke({"messages": prompt}, CONFIG)
+    assert said(thread) == ["One", "Be kind.", "a", "Two", "b"]

@@ -184,3 +184,14 @@ def test_a_turn_does_not_read_the_journal_again(agent, history):
         turn(agent, threads, "Two", [[Call("c1")], "b"], history=history)
     store.inner.close()
     assert store.rows_read < 100
+
+
+@pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
+def test_a_first_turn_with_one_new_message_reads_only_the_journals_end(agent):
+    store, window = CountingStore(), haymow.load("window", env={"MAX_MESSAGES": "8"})
+    with Threads(store, component=window) as threads:
+        threads.open("t", create=True).extend([Message.user("q"), Message.assistant("a")] * 300)
+        store.rows_read = 0
+        turn(agent, threads, "One", [[Call("c1")], "a"])
+    store.inner.close()
+    assert store.rows_read < 100

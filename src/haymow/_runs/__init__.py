@@ -3,7 +3,7 @@
 from haymow._runs._fingerprints import name_of
 from haymow._runs._index import Index
 from haymow._runs._run import DEFAULT_WAIT, AnyThread, Run, deleted, read_view
-from haymow._runs._stored import last_reply_at, last_round, stored
+from haymow._runs._stored import last_reply_at, last_round, recent, stored
 
 __all__ = [
     "DEFAULT_WAIT",
@@ -15,5 +15,6 @@ __all__ = [
     "last_round",
     "name_of",
     "read_view",
+    "recent",
     "stored",
 ]

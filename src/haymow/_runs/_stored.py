@@ -33,6 +33,13 @@ def stored(thread: Thread) -> Iterator[Index]:
     _evict()
 
 
+def recent(thread: Thread, count: int) -> Index:
+    """An index of only the last messages, which spares a process its first read of them all."""
+    index = Index()
+    index.extend(thread.history(limit=count))
+    return index
+
+
 def last_round(thread: Thread) -> list[Message]:
     """The history from the model's latest reply on, or all of it if the model has not replied."""
     limit = 8

@@ -2,18 +2,23 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NotRequired, TypedDict
 
 from haymow._extras import needs_extra
 from haymow._frameworks.langchain import decode
-from haymow._runs import Index, Run, stored
+from haymow._runs import Index, Run, recent, stored
+from haymow.errors import ContextError, MessageError
 from haymow.messages import Message
+from haymow.threads import preview
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import ModelRequest
     from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 _STORED_IN = "haymow_threads"
+# How far back a lone message is looked for. A retry comes soon after its first try.
+_RETRY_REACH = 32
 
 
 class Progress(TypedDict):
@@ -22,6 +27,10 @@ class Progress(TypedDict):
     created: str | None
     input: list[str | None]
     """The ids of the messages that the run was given, until they are stored."""
+    revision: NotRequired[int]
+    """The thread's, as the run began."""
+    is_lone: NotRequired[bool]
+    """Whether it was given one message, and so no history that the thread may have."""
 
 
 def start(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,8 +42,8 @@ def start(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
     marked = {m.id for m in messages if name in m.response_metadata.get(_STORED_IN, ())}
     first = _after(ids, {last_stored, *marked})
     unfinished: Progress | None = state.get("haymow_run")
-    if unfinished and unfinished["created"] != run.created:
-        # What that run left in the checkpoint belongs to a thread that has since been deleted.
+    revision = run.thread.revision
+    if unfinished and _is_void(run, messages, last_stored, unfinished, revision):
         first = _after(ids, {last_stored, *marked, *unfinished["input"]})
         while first < len(ids) and not _is_input(messages[first]):
             first += 1
@@ -42,12 +51,49 @@ def start(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
         # If that run was refused over a summary, the summary stands before its input.
         left = set(unfinished["input"])
         first = next((at for at, id in enumerate(ids) if id in left), 0)
-    with stored(run.thread) as index:
+    is_lone = len(ids) - first <= 1
+    with nullcontext(recent(run.thread, _RETRY_REACH)) if is_lone else stored(run.thread) as index:
         given = ids[_first_unknown(messages, index, first) :]
     return {
         "haymow_stored": ids[first - 1] if first else None,
-        "haymow_run": Progress(created=run.created, input=given),
+        "haymow_run": Progress(
+            created=run.created, input=given, revision=revision, is_lone=is_lone
+        ),
     }
+
+
+def _is_void(
+    run: Run,
+    messages: Sequence[AnyMessage],
+    last_stored: str | None,
+    unfinished: Progress,
+    revision: int,
+) -> bool:
+    """Whether what a run left in the checkpoint has since been erased, or was refused."""
+    if unfinished["created"] != run.created:
+        return True
+    if unfinished.get("revision") != revision:
+        with stored(run.thread) as index:
+            if not any(map(index.has, [last_stored, *unfinished["input"]])):
+                return True
+    try:
+        if left := [message for message in messages if message.id in unfinished["input"]]:
+            preview(run.thread, decode(left))
+    except (ContextError, MessageError):
+        return True
+    return False
+
+
+def index_for(
+    run: Run, messages: Sequence[AnyMessage], last_stored: str | None, progress: Progress
+) -> AbstractContextManager[Index]:
+    """An index that reaches back as far as these messages may have been stored."""
+    floor = _after([message.id for message in messages], {last_stored})
+    # Middleware may add the same message, under one id, to every run.
+    has_added = any(_is_input(m) and m.id not in progress["input"] for m in messages[floor:])
+    if has_added or not progress.get("is_lone") or (last_stored is not None and not floor):
+        return stored(run.thread)
+    return nullcontext(recent(run.thread, len(messages) - floor))
 
 
 def mark_stored(run: Run, message: AnyMessage) -> None:

@@ -8,7 +8,7 @@ from uuid import uuid4
 from haymow._extras import needs_extra
 from haymow._frameworks.langchain import decode, encode
 from haymow._offload import offload
-from haymow._runs import DEFAULT_WAIT, AnyThread, Run, deleted, stored
+from haymow._runs import DEFAULT_WAIT, AnyThread, Run, deleted
 from haymow.adapters._arguments import check_wait
 from haymow.errors import ThreadNotFoundError
 from haymow.messages import Message
@@ -34,6 +34,7 @@ with needs_extra("langchain"):
         check_unedited,
         check_unsummarised,
         has_open_calls,
+        index_for,
         mark_stored,
         new_messages,
         start,
@@ -237,7 +238,7 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
         for message in messages:
             if message.id is None:  # As LangChain's answer to an invalid call is.
                 message.id = str(uuid4())
-        with stored(run.thread) as index:
+        with index_for(run, messages, state["haymow_stored"], progress) as index:
             check_unsummarised(messages, index, state["haymow_stored"], progress, asking=asking)
             new = new_messages(messages, index, state["haymow_stored"], progress)
         run.store(new)

@@ -19,7 +19,18 @@ from haymow_guest._parts import (
     Tools,
 )
 from haymow_guest._settings import setting
+from haymow_guest._shorten import shorten
+from haymow_guest._steps import Step, Steps
 from haymow_guest._tokens import estimate_tokens
+
+# isort: split
+# For the host, to run a policy in its own process. Only what `__all__` lists is public.
+from haymow_guest._hosting import (
+    InProcess as InProcess,
+    PolicyError as PolicyError,
+    check_policy as check_policy,
+    find_policy as find_policy,
+)
 
 __all__ = [
     "Blob",
@@ -34,6 +45,8 @@ __all__ = [
     "Rejected",
     "Resource",
     "Role",
+    "Step",
+    "Steps",
     "Text",
     "Tool",
     "ToolCall",
@@ -42,4 +55,5 @@ __all__ = [
     "estimate_tokens",
     "reject",
     "setting",
+    "shorten",
 ]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from haymow._terminal import printable
 from haymow._wasm.description import Description
@@ -21,9 +20,13 @@ def declared_by(description: Description | None, env: dict[str, str]) -> dict[st
 def warn_of_unread(env: dict[str, str], outermost: Stage, count: int) -> None:
     """`env` was for the first `count` stages. Any others are there by `inner=`."""
     given, behind = outermost.stack[:count], outermost.stack[count:]
-    for name in env:
-        if not any(_may_read(stage, name) for stage in given):
+    for name, value in env.items():
+        readers = [stage for stage in given if _may_read(stage, name)]
+        if not readers:
             _logger.warning("%s", printable(" ".join(_explain(name, given, behind))))
+        elif all(stage.grants.env[name] != value for stage in readers):
+            kept = f"{readers[0].name} was loaded with another {name}, and keeps that."
+            _logger.warning("%s Change it where it is loaded.", printable(kept))
 
 
 def _may_read(stage: Stage, name: str) -> bool:
@@ -38,6 +41,8 @@ def _declared(stage: Stage) -> list[str]:
 
 
 def _explain(name: str, given: list[Stage], behind: list[Stage]) -> Iterator[str]:
+    from difflib import get_close_matches
+
     if len(given) == 1:
         yield f"{given[0].name} has no setting {name}, so it is ignored."
     else:

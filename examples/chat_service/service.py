@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 from assistant import agent
 from fastapi import Body, Depends, FastAPI, Header, HTTPException, Path, Request
-from fastapi.responses import StreamingResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, StreamingResponse
 
 import haymow
 from haymow import AsyncThread, AsyncThreads, Message, Role
@@ -34,6 +35,13 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 app = FastAPI(lifespan=lifespan)
 
 
+@app.exception_handler(haymow.StoreError)
+@app.exception_handler(RequestValidationError)
+async def refuse(_: Request, error: Exception) -> JSONResponse:
+    failure = as_http(error)
+    return JSONResponse({"detail": failure.detail}, failure.status_code)
+
+
 async def current_user(x_user: Annotated[str, Header(min_length=1, max_length=100)]) -> str:
     """Replace this with your authentication. The name is the scope of all the user's threads."""
     return x_user
@@ -44,10 +52,7 @@ Id = Annotated[str, Path(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
 async def open_chat(request: Request, user: User, chat_id: Id) -> AsyncThread:
-    try:
-        return await request.app.state.threads.open(chat_id, scope=user)
-    except haymow.ThreadNotFoundError as error:
-        raise as_http(error) from None
+    return await request.app.state.threads.open(chat_id, scope=user)
 
 
 Chat = Annotated[AsyncThread, Depends(open_chat)]
@@ -182,9 +187,11 @@ def as_http(error: Exception) -> HTTPException:
     match error:
         case HTTPException():
             return error
+        case RequestValidationError():  # FastAPI's own reply fails on half an emoji.
+            return HTTPException(422, [{"loc": e["loc"], "msg": e["msg"]} for e in error.errors()])
         case haymow.ThreadNotFoundError():
             return HTTPException(404, "No such chat.")
         case haymow.BusyError():
             return HTTPException(429, "Still answering another message. Send this one again.")
-    log.error("A turn failed.", exc_info=error)
-    return HTTPException(503, "The answer failed. Send the message again.")
+    log.error("A request failed.", exc_info=error)
+    return HTTPException(503, "That failed. Send the request again.")

@@ -51,3 +51,10 @@ def test_an_example_keeps_everything_and_shows_its_model_a_window(
         runpy.run_path(str(EXAMPLES / f"with_{module}.py"), run_name="__main__")
         *_, last_reply, total = capsys.readouterr().out.splitlines()
         assert (last_reply, total) == ("Messages in view: 3", f"The thread holds {stored}.")
+
+
+@pytest.mark.parametrize(("wait", "error"), [(None, TypeError), (-1, ValueError)])
+def test_a_wait_that_is_no_length_of_time_is_refused_at_once(threads, thread, wait, error):
+    for adapter in HaymowSession, HaymowHistory, HaymowContext, HaymowMiddleware:
+        with pytest.raises(error, match="wait must be"):
+            adapter(threads if adapter is HaymowMiddleware else thread, wait=wait)

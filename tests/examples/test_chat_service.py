@@ -15,8 +15,8 @@ import pytest
 
 import haymow
 from support.built import ROOT
+from support.databases import postgres_server
 from support.instances import eventually
-from support.postgres import Server, find_programs
 from support.stores import tables
 
 pytestmark = pytest.mark.slow
@@ -94,12 +94,9 @@ def store(request, folder):
     haymow.load("window")  # So that no worker has to compile it.
     if request.param == "sqlite":
         yield str(folder / "chat.db")
-    elif programs := find_programs():
-        server = Server(programs)
-        yield server.url("postgres")
-        server.remove()
     else:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("PostgreSQL is missing")
+        with postgres_server() as server:
+            yield server.url("postgres")
 
 
 @pytest.fixture(scope="module")
@@ -239,6 +236,11 @@ def test_erasing_a_user_during_a_turn_leaves_nothing_of_theirs(
 def test_a_request_that_is_not_the_users_or_is_malformed_is_refused(workers, here, chat):
     assert User(workers[1], "eve").put(chat, "m1", "Hi").status_code == 404
     assert here.put(chat, "m1", "").status_code == here.put(chat, "m%00", "Hi").status_code == 422
+    here.headers["Content-Type"] = "application/json"
+    half_an_emoji = json.dumps({"text": "\ud83c"})
+    assert (
+        here.request("PUT", f"/chats/{chat}/messages/m1", content=half_an_emoji).status_code == 422
+    )
     assert here.request("POST", f"/chats/{chat}/messages/m9/edit").status_code == 404
     assert here.texts(chat) == []
 

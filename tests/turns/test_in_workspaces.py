@@ -1,6 +1,9 @@
+import asyncio
+
 import pytest
 from pydantic import BaseModel
 
+import haymow
 from haymow.turns import Agent, tool
 from haymow.workspaces import Instance, Workspace
 from support.scripted import Scripted, at, call, results, texts
@@ -134,7 +137,7 @@ def test_a_handler_may_leave_out_the_instance(board, barn):
         return f"{barn.id} {title}"
 
     @board.action
-    def never_imported(barn: "haymow.workspaces.Instance") -> str:  # noqa: F821
+    def never_imported(barn: "haymow.workspaces.Instance") -> str:
         return barn.id
 
     @board.action
@@ -148,3 +151,23 @@ def test_a_handler_may_leave_out_the_instance(board, barn):
     calls = [call("untyped", title="a"), call("never_imported"), call("clock")]
     Agent(Scripted([*calls, call("report", open_tasks=2)])).run_sync(barn, "Go")
     assert [text for text, _ in results(barn.thread)] == [f"{barn.id} a", barn.id, "noon", "2"]
+
+
+def test_an_instance_that_was_opened_in_async_threads_runs_a_turn():
+    class Notes(BaseModel):
+        texts: list[str] = []
+
+    notes = Workspace(type="notes", schema=Notes, memory=Notes)
+
+    @notes.action
+    def note(instance, text: str) -> None:
+        instance.update(lambda memory: memory.texts.append(text))
+
+    async def main():
+        async with haymow.AsyncThreads(":memory:") as threads:
+            instance = await asyncio.to_thread(notes.open, threads, {}, scope="ada")
+            await Agent(Scripted(call("note", text="hay"), "Noted.")).run(instance, "Note it.")
+            thread = await threads.open(instance.id, scope="ada")
+            return instance.memory.texts, len(await thread.history())
+
+    assert asyncio.run(main()) == (["hay"], 4)

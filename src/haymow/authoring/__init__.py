@@ -3,8 +3,9 @@
 The package's build hook uses it too, so it imports only what `[build-system]` requires.
 """
 
-from haymow.authoring._manifest import PROFILES, read_manifest
-from haymow.authoring._project import Project, build_folder, declared_profile
+from haymow.authoring._describing import describe
+from haymow.authoring._manifest import read_manifest
+from haymow.authoring._project import Project, build_folder
 from haymow.authoring._registry import (
     find_registered,
     parse_package,
@@ -13,19 +14,22 @@ from haymow.authoring._registry import (
     registry_folder,
 )
 from haymow.authoring._scaffold import create_project
+from haymow.authoring._source import PythonSource, find_settings, settings_in
 from haymow.authoring._wit import NEWEST
 
 __all__ = [
     "NEWEST",
-    "PROFILES",
     "Project",
+    "PythonSource",
     "build_folder",
     "create_project",
-    "declared_profile",
+    "describe",
     "find_registered",
+    "find_settings",
     "parse_package",
     "read_manifest",
     "register_package",
     "registered",
     "registry_folder",
+    "settings_in",
 ]

@@ -18,13 +18,15 @@ from haymow_guest._parts import (
     ToolResult,
     Tools,
 )
+from haymow_guest._questions import Answer, ask, can_ask
 from haymow_guest._settings import setting
 from haymow_guest._shorten import shorten
 from haymow_guest._steps import Step, Steps
 from haymow_guest._tokens import estimate_tokens
 
 # isort: split
-# For the host, to run a policy in its own process. Only what `__all__` lists is public.
+# For the host, which runs policies and reads files as they do. Only what `__all__` lists is public.
+from haymow_guest._files import File as File
 from haymow_guest._hosting import (
     InProcess as InProcess,
     PolicyError as PolicyError,
@@ -33,6 +35,7 @@ from haymow_guest._hosting import (
 )
 
 __all__ = [
+    "Answer",
     "Blob",
     "Context",
     "ErrorCode",
@@ -52,6 +55,8 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "Tools",
+    "ask",
+    "can_ask",
     "estimate_tokens",
     "reject",
     "setting",

@@ -5,9 +5,19 @@ from typing import TYPE_CHECKING
 
 from haymow.host._budget import MemoryBudget
 from haymow.host._buffers import strings_in
-from haymow.host._component import Component, stage_of
+from haymow.host._component import Component, asking, stage_of
 from haymow.host._context import Context, live_context_of
 from haymow.host._grants import Grants, Limits, Mount, Mounts, grant
+from haymow.host._questions import (
+    Answerer,
+    Model,
+    Question,
+    answer_message,
+    check_model,
+    escaped,
+    questions_in,
+    shown,
+)
 from haymow.host._runtime import InProcessProgram, Instance, LiveContext, Stage
 
 if TYPE_CHECKING:
@@ -32,6 +42,7 @@ else:
 
 
 __all__ = [
+    "Answerer",
     "Component",
     "Context",
     "Grants",
@@ -43,17 +54,25 @@ __all__ = [
     "LiveContext",
     "MemoryBudget",
     "MissingImportError",
+    "Model",
     "Mount",
     "Mounts",
     "Program",
+    "Question",
     "Stage",
     "TypeMismatchError",
+    "answer_message",
+    "asking",
     "cache_entries",
     "cache_folder",
+    "check_model",
+    "escaped",
     "examine",
     "grant",
     "live_context_of",
     "program_for",
+    "questions_in",
+    "shown",
     "stage_of",
     "strings_in",
     "why_untrusted",

@@ -3,6 +3,7 @@
 from haymow._wasm.description import Description
 from haymow.host._context import Context
 from haymow.host._grants import Limits
+from haymow.host._questions import Answerer, Model, check_model, told_to_ask
 from haymow.host._runtime import Stage
 
 
@@ -11,6 +12,7 @@ class Component:
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
+        self._asking: Component | None = None
 
     @property
     def name(self) -> str:
@@ -36,9 +38,16 @@ class Component:
         """What its binary says of itself, if anything. For a stack, what the outermost says."""
         return self._stage.description
 
-    def context(self) -> Context:
-        """Start a new, empty context in an instance of its own."""
-        return Context(self._stage.open())
+    def context(self, *, model: Model | None = None) -> Context:
+        """Start a new, empty context in an instance of its own.
+
+        `model` answers the component's questions, as for a summary. It takes a list of messages,
+        and returns a `str` or a `Message`.
+        """
+        check_model(model)
+        if model is None:
+            return Context(self._stage.open())
+        return Context(asking(self)._stage.open(), Answerer(model), self.name)
 
     def __repr__(self) -> str:
         return f"<haymow.Component {self._stage.name!r} {self.version}>"
@@ -47,3 +56,10 @@ class Component:
 def stage_of(component: Component) -> Stage:
     """For haymow's own packages. It is a function so that it stays out of the public API."""
     return component._stage
+
+
+def asking(component: Component) -> Component:
+    """The same component, told that its questions will be answered."""
+    if component._asking is None:
+        component._asking = Component(told_to_ask(component._stage))
+    return component._asking

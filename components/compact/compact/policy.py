@@ -4,14 +4,17 @@ from compact import kept, marks
 from compact.edit import Edit
 from compact.note import Note
 from compact.settings import Settings
+from compact.summary import Summary
 from compact.usage import Usage
 from haymow_guest import (
+    Answer,
     Context,
     ErrorCode,
     Message,
     Role,
     Steps,
     ToolResult,
+    Tools,
     estimate_tokens,
     reject,
     shorten,
@@ -30,7 +33,7 @@ class Compact(Context):
         self.settings = Settings()
         self.steps = Steps(keep_thinking=self.settings.keep_thinking)
         self.usage = Usage()
-        self.note = Note()
+        self.note = Note(Summary(self.settings), has_recall=self.settings.has_recall)
         self.pushed = 0
         self.fixed_tokens = 0
         self.has_request = False
@@ -43,6 +46,9 @@ class Compact(Context):
         return self.steps.tokens + self.note.tokens
 
     def push(self, message: Message) -> None:
+        if answer := Answer.of(message):
+            self.take(answer)
+            return
         is_fixed = kept.kind_of_fixed(message) is not None
         if is_fixed:
             self.check_fixed(message)
@@ -56,7 +62,18 @@ class Compact(Context):
         self.pushed = position + 1
         self.has_request |= is_first
         self.follow(message, position)
+        self.note.has_recall |= shows_recall(message)
         self.note.check_place(self.steps)
+        self.keep_to_budget()
+
+    def take(self, answer: Answer) -> None:
+        """An answer is no message of the conversation, so it takes no position."""
+        if self.note.summary.take(answer):
+            self.steps.drop_thinking()  # The note comes before it.
+            self.note.show(self.steps)
+            self.keep_to_budget()
+
+    def keep_to_budget(self) -> None:
         if self.tokens > self.settings.max_tokens or self.steps.bytes > self.settings.max_bytes:
             Edit(self.steps, self.note, self.usage, self.settings, self.response).run()
             self.fixed_tokens = estimate_tokens(filter(kept.kind_of_fixed, self.steps.messages()))
@@ -68,7 +85,7 @@ class Compact(Context):
         if self.steps.bytes > self.settings.max_bytes:
             reason = kept.too_many_bytes(self.steps.bytes, self.settings.max_bytes)
             reject(reason, code=ErrorCode.UNKNOWN)
-        return view
+        return view + self.note.summary.question()
 
     def follow(self, message: Message, position: int) -> None:
         was_responding, self.is_responding = self.is_responding, message.role is Role.ASSISTANT
@@ -106,14 +123,17 @@ class Compact(Context):
             limit = self.result_limit()
         if tokens <= limit:
             return message
-        return shorten(message, limit, note=marks.shortened(self.pushed, tokens))
+        return shorten(message, limit, note=self.mark(tokens))
 
     def admit_result(self, result: ToolResult) -> ToolResult:
         tokens = estimate_tokens(Message.tool(result))
         if tokens <= self.settings.max_result_tokens:
             return result
         limit = max(self.result_limit() - estimate_tokens(Message.tool()), 0)
-        return shorten(result, limit, note=marks.shortened(self.pushed, tokens))
+        return shorten(result, limit, note=self.mark(tokens))
+
+    def mark(self, tokens: int) -> str:
+        return marks.shortened(self.pushed, tokens, has_recall=self.note.has_recall)
 
     def result_limit(self) -> int:
         """An oversized result makes do with the room that there is, rather than evict for it."""
@@ -122,3 +142,10 @@ class Compact(Context):
         if room < most * LEAST_OF_RESULT:
             return most
         return min(most, room // max(self.awaited, 1))
+
+
+def shows_recall(message: Message) -> bool:
+    """Whether it defines the tool, or is its result. A call alone may be the model's guess."""
+    tools = [tool for part in message.content if isinstance(part, Tools) for tool in part.tools]
+    results = [result for result in message.results if not result.is_error]
+    return any(it.name == marks.RECALL for it in (*tools, *results))

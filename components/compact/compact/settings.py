@@ -39,9 +39,25 @@ class Settings:
             minimum=1,
             help="No view has more bytes, with its images and files.",
         )
+        self.summary_prompt = setting(
+            "SUMMARY_PROMPT", default="", help="What a model is told when it writes a summary."
+        )
+        self.has_recall = setting(
+            "RECALL",
+            bool,
+            default=False,
+            help="The model has the recall tool, so the notes should point to it.",
+        )
         if self.compact_to and self.compact_to >= self.max_tokens:
             reject(
                 f"The setting COMPACT_TO={self.compact_to} must be below MAX_TOKENS, which is"
                 f" {self.max_tokens}.",
                 code=ErrorCode.UNKNOWN,
             )
+
+    @property
+    def summary_tokens(self) -> int:
+        """About two thirds of the least that an edit usually gives the note."""
+        most = self.max_tokens
+        tokens = min(max(most // 25, min(most // 6, 800)), 4000)
+        return min(tokens, self.compact_to // 4) if self.compact_to else tokens

@@ -22,7 +22,7 @@ from haymow.cli._transcripts import (
     write_transcript,
 )
 from haymow.errors import ContextError, ThreadNotFoundError
-from haymow.host import Component, Limits
+from haymow.host import Component, Limits, shown
 from haymow.messages import Message
 from haymow.threads import (
     Thread,
@@ -30,6 +30,8 @@ from haymow.threads import (
     Threads,
     describe_thread,
     escape_name,
+    export_rows,
+    import_rows,
     import_thread,
     open_store,
     purge_each,
@@ -236,12 +238,14 @@ def export(
 ) -> None:
     """Write a thread's history to stdout, as it was before any redaction.
 
-    The default format, haymow, loses nothing of a message.
+    The default format, haymow, loses nothing of a message, and has the stored summaries too.
     """
     with _reading(store, id, scope, component, settings) as thread:
         messages = _history_at(thread, at)
         if component is not None:
             messages = thread.messages(at=len(messages))
+        elif to_format in (None, "haymow"):
+            messages = export_rows(thread, len(messages))
     write_transcript(messages, to_format or "haymow")
 
 
@@ -288,8 +292,8 @@ def import_command(
             if append:
                 thread.messages()  # A refusal of a stored message is not the file's fault.
             with _naming_refusals(transcript):
-                (thread.extend if append else thread.replace)(transcript.messages)
-    count = len(transcript.messages)
+                import_rows(thread, transcript.messages, append=append)
+    count = len(shown(transcript.messages))
     click.echo(f"Stored {count:,} message{'s' * (count != 1)} in {name}.", err=True)
 
 

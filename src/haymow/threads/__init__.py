@@ -1,6 +1,7 @@
 """Contexts that outlive their process, and the stores that they are kept in."""
 
 from haymow.threads._async import AsyncThread, AsyncThreads
+from haymow.threads._recall import recall_tool
 from haymow.threads._stores import CallbackStore, Change, Snapshot, Store
 from haymow.threads._thread import Thread
 from haymow.threads._threads import ThreadInfo, Threads
@@ -17,6 +18,8 @@ from haymow.threads._thread import (
     acquire_lock as acquire_lock,
     bound_to as bound_to,
     created_at as created_at,
+    export_rows as export_rows,
+    import_rows as import_rows,
     preview as preview,
     read_since as read_since,
     read_state as read_state,
@@ -35,4 +38,5 @@ __all__ = [
     "Thread",
     "ThreadInfo",
     "Threads",
+    "recall_tool",
 ]

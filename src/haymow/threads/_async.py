@@ -17,11 +17,12 @@ from typing import Any, Self, TypeVar, overload
 
 from haymow._loading import Stack
 from haymow._offload import offload
+from haymow.host import Model, questions_in, shown
 from haymow.messages import Message, MessageLike
 from haymow.threads._locks import DEFAULT_WAIT
 from haymow.threads._queues import Queues
 from haymow.threads._stores import CallbackStore, Store, queueing
-from haymow.threads._thread import Thread, aacquire_lock, holding
+from haymow.threads._thread import Thread, aacquire_lock, has_model, holding, marked_view
 from haymow.threads._threads import (
     DEFAULT_COMPONENT,
     MAX_IDLE,
@@ -69,7 +70,11 @@ class AsyncThread:
     async def messages(self, *, at: int | None = None) -> list[Message]:
         if at is not None:
             return await offload(self._thread.messages, at=at)
-        return await self._in_turn(self._thread.messages)
+        if not has_model(self._thread):
+            return await self._in_turn(self._thread.messages)
+        view = await self._in_turn(partial(marked_view, self._thread))
+        # Out of the queue, so that this thread's other callers do not wait for the model.
+        return await offload(self._thread.messages) if questions_in(view) else shown(view)
 
     async def history(self, *, limit: int | None = None) -> list[Message]:
         return await offload(self._thread.history, limit=limit)
@@ -130,6 +135,7 @@ class AsyncThreads:
     """`Threads` whose methods are awaited. It is not tied to one event loop.
 
     The constructor blocks while it opens the store and loads the component: call it at start-up.
+    An async `model` runs on the loop of the task that reads, and is cancelled with it.
     """
 
     def __init__(
@@ -137,12 +143,18 @@ class AsyncThreads:
         store: str | os.PathLike[str] | Store | CallbackStore,
         *,
         component: Stack = DEFAULT_COMPONENT,
+        model: Model | None = None,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,
         max_idle: float = MAX_IDLE,
     ) -> None:
         self._threads = Threads(
-            store, component=component, max_open=max_open, max_memory=max_memory, max_idle=max_idle
+            store,
+            component=component,
+            model=model,
+            max_open=max_open,
+            max_memory=max_memory,
+            max_idle=max_idle,
         )
         self._queues = Queues()
 

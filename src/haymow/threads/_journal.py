@@ -1,12 +1,14 @@
 """One thread as its store has it, in messages rather than text. No component runs here."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from haymow.errors import BusyError, ConflictError, StoreError, ThreadNotFoundError
+from haymow.host import shown
 from haymow.messages import Message
+from haymow.threads._answers import is_answer, is_answer_row
 from haymow.threads._format import (
     Header,
     NewerHeaderError,
@@ -62,6 +64,22 @@ class Page:
     def mark(self) -> Mark:
         return Mark(self.header.epoch, self.length)
 
+    @property
+    def history_revision(self) -> int:
+        """The revision that callers see. Storing an answer does not change it."""
+        length, revision = self.header.settled or (None, 0)
+        return revision if length == self.length else self.revision
+
+    def last(self, count: int) -> "Page | None":
+        """The rows of its last `count` messages, or None if earlier rows are needed for that."""
+        start = len(self.rows)
+        while count and start:
+            start -= 1
+            count -= not is_answer_row(self.rows[start])
+        if count and self.start:
+            return None
+        return self.with_rows(self.start + start, self.rows[start:])
+
     def follows(self, mark: Mark) -> bool:
         """Whether its rows are just what was added since `mark`."""
         return mark == (self.header.epoch, self.start)
@@ -94,7 +112,9 @@ class EncodedMessages:
     def __init__(self, messages: list[Message]) -> None:
         self.messages = messages
         self.rows = [encode_message(message) for message in messages]
-        self.labels = {label for message in messages for label in message.labels}
+        labelled = [message for message in messages if message.labels]
+        self.labels = {label for it in labelled if not is_answer(it) for label in it.labels}
+        self.answers = sum(map(is_answer, labelled))
 
 
 class Journal:
@@ -153,6 +173,21 @@ class Journal:
                 return self.read(start)
             rows += page.rows
         return page.with_rows(first.start, rows)
+
+    def read_last(self, count: int) -> Page:
+        """The rows of the last `count` messages of the history, with the answers among them."""
+        rows = count
+        while (page := self.read(-rows or None).last(count)) is None:
+            rows = rows * 2 + 4
+        return page
+
+    def rows(self) -> Iterator[str]:
+        """Every row, fetched as you go."""
+        page = self.read_page(0)
+        yield from page.rows
+        while page.end < page.length:
+            page = self.read_page(page.end)
+            yield from page.rows
 
     def update(self, start: int | None, decide: Callable[[Page], Change]) -> int:
         revision = self._write(
@@ -216,11 +251,15 @@ class Journal:
             raise self._damaged(f"Message {page.start + len(messages)}", error) from None
         return messages
 
+    def history(self, page: Page) -> list[Message]:
+        """The page's messages as they were pushed, without its answers."""
+        return shown(self.decode(page))
+
     def expect(self, page: Page, revision: int | None) -> None:
-        if revision is not None and revision != page.revision:
+        if revision is not None and not page.history_revision <= revision <= page.revision:
             raise ConflictError(
-                f"The {self} is at revision {page.revision}, not {revision}: someone else wrote "
-                "first. Nothing was stored. Read it again, then retry."
+                f"The {self} is at revision {page.history_revision}, not {revision}: someone else "
+                "wrote first. Nothing was stored. Read it again, then retry."
             )
 
     def read_state(self) -> tuple[int, Any]:

@@ -6,10 +6,13 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from _haymow_wire import marks
 from _haymow_wire.values import freeze
 from haymow.errors import ConflictError
-from haymow.host import Component, stage_of
+from haymow.host import Answerer, Component, escaped, shown, stage_of
 from haymow.messages import Message, MessageLike, as_message, as_messages
+from haymow.threads._answers import as_rows, is_answer_row, policy_of, rows_upto
+from haymow.threads._asking import ThreadAsker
 from haymow.threads._format import Header, dump_json, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
 from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
@@ -18,7 +21,7 @@ from haymow.threads._stores import CallerStore, Change, unsupported
 
 
 class Tail(NamedTuple):
-    """`history()[start:]`, at `revision`. What came before `start` is as the reader last saw it."""
+    """The end of `history()` that the reader lacks, at `revision`. With `start` 0, all of it."""
 
     start: int
     messages: list[Message]
@@ -27,6 +30,10 @@ class Tail(NamedTuple):
 
 
 class _NothingToPopError(Exception):
+    pass
+
+
+class _OnlyAnswersError(Exception):
     pass
 
 
@@ -48,8 +55,14 @@ class Thread:
     """
 
     def __init__(
-        self, replicas: Replicas, locks: Locks, journal: Journal, component: Callable[[], Component]
+        self,
+        replicas: Replicas,
+        locks: Locks,
+        journal: Journal,
+        component: Callable[[], Component],
+        answerer: Answerer | None = None,
     ) -> None:
+        self._answerer = answerer
         self._replicas = replicas
         self._locks = locks
         self._stored = journal
@@ -74,7 +87,7 @@ class Thread:
     @property
     def revision(self) -> int:
         """The store's current revision. For `if_revision`, read it before the messages."""
-        return self._journal().read().revision
+        return self._journal().read().history_revision
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -83,21 +96,27 @@ class Thread:
         return metadata
 
     def messages(self, *, at: int | None = None) -> list[Message]:
-        """The component's view: what the model sees, or saw after the first `at` of `history()`."""
+        """The component's view: what the model sees, or saw after the first `at` of `history()`.
+
+        With a `model` and no `at`, the component's questions are answered first.
+        """
         _check_count("at", at)
         journal = self._journal()
         if at is not None:
             return self._view_at(journal, at)
+        if self._answerer is not None:
+            asker = ThreadAsker(journal, self._replica, policy_of(self._component()))
+            return self._answerer.view(asker)
         with self._replica() as replica:
-            return replica.messages(journal)
+            return shown(replica.messages(journal))
 
     def _view_at(self, journal: Journal, at: int) -> list[Message]:
-        length = journal.read().length
-        if at <= length:
-            follower = replay(self._component(), journal, "earlier view", upto=at)
+        rows, length = rows_upto(journal.rows(), at)
+        if length == at:
+            follower = replay(self._component(), journal, "earlier view", upto=rows)
             try:
-                if (length := follower.given) == at:
-                    return follower.read(journal)
+                if (length := follower.given) == rows:
+                    return shown(follower.read(journal))
             finally:
                 follower.context.discard()
         raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
@@ -106,12 +125,13 @@ class Thread:
         """All that was accepted, as it was pushed, oldest first; or only the last `limit`."""
         _check_count("limit", limit)
         journal = self._journal()
-        page = journal.read_to_end(0) if limit is None else journal.read(-limit or None)
-        return journal.decode(page)
+        page = journal.read_to_end(0) if limit is None else journal.read_last(limit)
+        return journal.history(page)
 
     def labels(self) -> list[str]:
         """The labels of every message stored since the last `clear`, sorted."""
-        return self._journal().read().header.labels
+        labels = self._journal().read().header.labels
+        return sorted(marks.unescape(label) for label in labels if not marks.is_mark(label))
 
     def push(self, message: MessageLike, *, if_revision: int | None = None) -> int:
         """Store a message if the component accepts it. Return the new revision."""
@@ -120,18 +140,18 @@ class Thread:
     def extend(self, messages: Iterable[MessageLike], *, if_revision: int | None = None) -> int:
         """Store the messages if the component accepts them all. Return the new revision."""
         journal = self._journal(if_revision)
-        batch = EncodedMessages(as_messages(messages))
+        batch = EncodedMessages(escaped(as_messages(messages)))
         if not batch.messages:
             page = journal.read()
             journal.expect(page, if_revision)
-            return page.revision
+            return page.history_revision
         with self._replica() as replica:
             return replica.append(journal, batch, if_revision)
 
     def replace(self, messages: Iterable[MessageLike], *, if_revision: int | None = None) -> int:
-        """Swap the whole history, and keep the labels. Return the new revision."""
+        """Swap the whole history, and keep the labels. Answers go. Return the new revision."""
         journal = self._journal(if_revision)
-        batch = EncodedMessages(as_messages(messages))
+        batch = EncodedMessages(escaped(as_messages(messages)))
         with self._replica() as replica:
             return replica.replace(journal, batch, if_revision)
 
@@ -148,20 +168,29 @@ class Thread:
         return revision
 
     def pop(self, *, if_revision: int | None = None) -> Message | None:
-        """Remove the last message of the history and return it, or None. Labels stay."""
+        """Remove the last message of the history and return it, or None. Labels stay.
+
+        The answers that were stored after it go with it.
+        """
         journal = self._journal(if_revision)
         last: list[Message] = []
 
         def decide(page: Page) -> Change:
             journal.expect(page, if_revision)
-            last[:] = journal.decode(page)
+            if (tail := page.last(1)) is None:
+                raise _OnlyAnswersError
+            last[:] = journal.history(tail)
             if not last:
                 raise _NothingToPopError
-            return Change(header=page.header.popped().encode(), keep=page.start)
+            return Change(header=page.header.popped(len(tail.rows) - 1).encode(), keep=tail.start)
 
-        with suppress(_NothingToPopError):
-            journal.update(-1, decide)
-        return last[0] if last else None
+        rows = 1
+        while True:
+            with suppress(_OnlyAnswersError):
+                with suppress(_NothingToPopError):
+                    journal.update(-rows, decide)
+                return last[0] if last else None
+            rows *= 8
 
     def fork(
         self,
@@ -170,10 +199,10 @@ class Thread:
         *,
         upto: int | None = None,
     ) -> "Thread":
-        """Copy `history()[:upto]`, all the labels and the state to a new thread in this scope.
+        """Copy `history()[:upto]` with its answers, all the labels and the state to a new thread.
 
-        By default it has a random id and this one's metadata. An id that is taken raises
-        `ConflictError`.
+        That is in this scope. By default it has a random id and this one's metadata. An id that is
+        taken raises `ConflictError`.
         """
         _check_count("upto", upto)
         if self._append_only:
@@ -186,12 +215,13 @@ class Thread:
         page = journal.read_to_end(0)
         if metadata is None:
             metadata = page.header.metadata
-        header = Header.new(metadata, page.header.labels, parent=self.id)
-        if not fork.create(header, page.rows[:upto], dump_json(state) if version else None):
+        rows = page.rows if upto is None else page.rows[: rows_upto(page.rows, upto)[0]]
+        header = Header.new(metadata, page.header.labels, self.id, sum(map(is_answer_row, rows)))
+        if not fork.create(header, rows, dump_json(state) if version else None):
             raise ConflictError(
                 f"There already is a {fork}, so nothing was copied. Choose another id."
             )
-        return Thread(self._replicas, self._locks, fork, self._component)
+        return Thread(self._replicas, self._locks, fork, self._component, self._answerer)
 
     @contextmanager
     def lock(self, wait: float = DEFAULT_WAIT) -> Iterator[None]:
@@ -224,8 +254,8 @@ class Thread:
                 raise unsupported("check if_revision")
         return self._stored.fenced(self._lease)
 
-    def _replica(self) -> AbstractContextManager[Replica]:
-        component = self._component()
+    def _replica(self, component: Component | None = None) -> AbstractContextManager[Replica]:
+        component = component or self._component()
         key = Key(self.scope, self.id, stage_of(component).identity, self._caller)
         return self._replicas.use(key, component)
 
@@ -242,7 +272,43 @@ def read_since(thread: Thread, mark: Mark | None) -> Tail:
     page = journal.read_to_end(mark.length if mark else 0)
     if mark and page.start and not page.follows(mark):
         page = journal.read_to_end(0)
-    return Tail(page.start, journal.decode(page), page.revision, page.mark)
+    return Tail(page.start, journal.history(page), page.history_revision, page.mark)
+
+
+def component_of(thread: Thread) -> Component:
+    return thread._component()
+
+
+def has_model(thread: Thread) -> bool:
+    return thread._answerer is not None
+
+
+def marked_view(thread: Thread, component: Component | None = None) -> list[Message]:
+    """The view with its marks, through any component. It calls no model."""
+    journal = thread._journal()
+    with thread._replica(component) as replica:
+        return replica.messages(journal)
+
+
+def export_rows(thread: Thread, upto: int | None = None) -> list[Message]:
+    """`history()[:upto]` as it is stored, with its answers. `import_rows` takes them back."""
+    journal = thread._journal()
+    page = journal.read_to_end(0)
+    return journal.decode(page if upto is None else page.until(rows_upto(page.rows, upto)[0]))
+
+
+def import_rows(thread: Thread, rows: list[Message], *, append: bool) -> None:
+    """Swap the history for what `export_rows` gave, or add that to it.
+
+    An answer stands for all that came before it, so none is appended to another history.
+    """
+    rows = as_rows(rows)
+    if append:
+        thread.extend(shown(rows))
+        return
+    journal = thread._journal()
+    with thread._replica() as replica:
+        replica.replace(journal, EncodedMessages(rows), None)
 
 
 def read_state(thread: Thread) -> tuple[int, Any]:

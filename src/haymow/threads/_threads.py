@@ -12,8 +12,9 @@ from uuid import uuid4
 from _haymow_wire.values import freeze
 from haymow._loading import Stack, load
 from haymow.errors import LoadError
-from haymow.host import Component, stage_of
+from haymow.host import Answerer, Component, Model, asking, check_model, stage_of
 from haymow.messages import Message, as_messages
+from haymow.threads._answers import as_rows
 from haymow.threads._format import Header, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal
 from haymow.threads._locks import Locks
@@ -59,6 +60,9 @@ class Threads:
     `store` is the path of an SQLite file, `":memory:"`, a `postgresql://` URL, or a store of your
     own. Idle instances are evicted beyond `max_open` of them, beyond an estimated `max_memory`
     bytes in all, and after `max_idle` seconds. They are rebuilt when they are needed.
+
+    `model` answers the component's questions, as for a summary. It takes a list of messages, and
+    returns a `str` or a `Message`. Its answers are stored, so each is paid for once.
     """
 
     def __init__(
@@ -66,10 +70,13 @@ class Threads:
         store: str | os.PathLike[str] | Store | CallbackStore,
         *,
         component: Stack = DEFAULT_COMPONENT,
+        model: Model | None = None,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,
         max_idle: float = MAX_IDLE,
     ) -> None:
+        check_model(model)
+        self._answerer = None if model is None else Answerer(model)
         self._replicas = Replicas(max_open, max_memory, max_idle)
         self._locks = Locks()
         self._loaded: dict[tuple[object, ...], Component] = {}
@@ -111,7 +118,7 @@ class Threads:
             journal = Journal(store, scope, store.create_thread(scope))
         else:
             journal.create(header)
-        return Thread(self._replicas, self._locks, journal, chosen)
+        return Thread(self._replicas, self._locks, journal, chosen, self._answerer)
 
     def open(
         self,
@@ -134,7 +141,7 @@ class Threads:
             journal.read()
         elif not journal.exists():
             journal.create(header)  # If another process got there first, its thread serves as well.
-        return Thread(self._replicas, self._locks, journal, chosen)
+        return Thread(self._replicas, self._locks, journal, chosen, self._answerer)
 
     def list(self, *, scope: str = "") -> Iterator[ThreadInfo]:
         """The threads of one scope, the last created first. They are fetched as you go."""
@@ -186,7 +193,10 @@ class Threads:
 
     def _component_getter(self, component: Stack | None) -> Callable[[], Component]:
         chosen = self._component if component is None else self._load(component)
-        return partial(self._load, DEFAULT_COMPONENT) if chosen is None else lambda: chosen
+        if chosen is None:
+            return partial(self._load, DEFAULT_COMPONENT)
+        told = asking(chosen) if self._answerer else chosen
+        return lambda: told
 
     def _load(self, source: Stack) -> Component:
         if isinstance(source, Component):
@@ -203,14 +213,14 @@ class Threads:
 def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Message]) -> bool:
     """Start a thread and fill it in one write, so that a failure leaves no empty thread.
 
-    Return False if it exists.
+    The messages may be those of `export_rows`. Return False if the thread exists.
     """
     journal = Journal(threads._store_for(None), scope, id)
     if journal.exists():
         return False
-    batch = EncodedMessages(as_messages(messages))
+    batch = EncodedMessages(as_rows(as_messages(messages)))
     open_with(threads._component_getter(None)(), batch).context.discard()
-    return journal.create(Header.new({}, batch.labels), batch.rows)
+    return journal.create(Header.new({}, batch.labels, answers=batch.answers), batch.rows)
 
 
 def purge_each(
@@ -237,8 +247,8 @@ def _info(journal: Journal, snapshot: Snapshot) -> ThreadInfo:
     return ThreadInfo(
         id=journal.id,
         scope=journal.scope,
-        revision=page.revision,
-        length=page.length,
+        revision=page.history_revision,
+        length=page.length - page.header.answers,
         metadata=freeze(page.header.metadata),
         created_at=datetime.fromisoformat(page.header.created),
         updated_at=datetime.fromisoformat(page.header.updated),

@@ -42,7 +42,7 @@ def wait_for(awaitable: Awaitable[_T]) -> _T:
         _caller.set(None)  # Blocking the caller's loop to wait for that same loop would never end.
         return await awaitable
 
-    if caller := _caller.get():
+    if (caller := _caller.get()) and caller.loop.is_running():
         # An async client is tied to the loop on which it was first used.
         running = asyncio.run_coroutine_threadsafe(run(), caller.loop)
         either: list[futures.Future[Any]] = [running, caller.cancelled]

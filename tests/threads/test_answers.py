@@ -195,6 +195,23 @@ def test_a_store_that_cannot_be_written_is_read_without_paying_the_model(opened,
     assert caplog.text.count("It is read-only.") == 1
 
 
+def test_a_callback_that_refuses_an_answer_costs_one_call_and_no_turn(opened, caplog):
+    def append_results(**arguments):
+        if arguments["new_results"][0].role == "unknown":
+            raise ValueError("CHECK constraint failed")
+        database.append_results(**arguments)
+
+    database = UserDatabase()
+    database.rows["", None, "t"] = []
+    fill(
+        thread := opened(
+            store := database.store(append_results=append_results), model := Summariser()
+        )
+    )
+    assert thread.messages() == thread.messages() == opened(store).messages()
+    assert len(model.requests) == caplog.text.count("CHECK constraint failed") == 1
+
+
 def test_another_policy_is_given_no_answers_and_other_settings_keep_them(path, opened):
     class Counting(Titled):
         def messages(self):
@@ -304,3 +321,14 @@ def test_cancelling_a_read_cancels_the_model_and_stores_nothing(path):
 
     asyncio.run(main())
     assert stored_answers(path) == []
+
+
+@pytest.mark.slow
+def test_the_built_stack_asks_alike_and_takes_the_answers_of_its_source(path, opened):
+    built = haymow.load(["haymow:redact", "haymow:compact"], env={"MAX_TOKENS": "1000"})
+    source, models = stack("haymow:redact"), (Summariser(), Summariser())
+    views = chat(thread := opened(path, models[0], built, id="built"), range(1, 30))
+    assert views == chat(opened(path, models[1], source), range(1, 30))
+    assert models[0].requests == models[1].requests != []
+    assert opened(path, component=built).messages() == thread.messages()
+    assert haymow.recall_tool(thread)("m3").endswith("I am [email-1].")

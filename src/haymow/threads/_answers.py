@@ -47,7 +47,7 @@ def is_answer(message: Message) -> bool:
 
 
 def is_answer_row(row: str) -> bool:
-    if marks.ANSWER not in row:
+    if not isinstance(row, str) or marks.ANSWER not in row:  # A damaged row may be bytes.
         return False
     try:
         return is_answer(decode_message(row))

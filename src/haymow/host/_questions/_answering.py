@@ -12,7 +12,7 @@ from typing import Protocol
 from _haymow_wire import marks
 from haymow._event_loop import check_cancelled, wait_for
 from haymow._terminal import printable
-from haymow.errors import ContextError, HaymowError, MessageError, TrapError
+from haymow.errors import ContextError, MessageError, TrapError
 from haymow.host._questions._marks import Question, questions_in, shown
 from haymow.host._runtime import Stage
 from haymow.messages import Message
@@ -106,9 +106,9 @@ class Answerer:
                     raise
                 _warn(asker, question, f"its answer was refused. {error}")
                 return "", not asker.give(question, "")
-        except HaymowError as error:
+        except Exception as error:  # A store of the user's own can raise anything.
             # If the context is gone for good, the read that follows says so.
-            _warn(asker, question, f"no answer can be kept. {error}")
+            _warn(asker, question, f"no answer can be kept. {type(error).__name__}: {error}")
             return "", False
 
     def _ask(self, asker: Asker, question: Question) -> str:

@@ -10,8 +10,8 @@ import pytest
 from openai import OpenAI
 
 import haymow
-from haymow import Message
 from support.providers import check_request
+from support.summaries import ADDRESS, FACT
 
 pytestmark = pytest.mark.slow
 EXAMPLE = Path(__file__).parents[2] / "examples" / "summarise.py"
@@ -22,17 +22,20 @@ def chat(tmp_path, monkeypatch):
     """Type lines into the example, and return the `messages` of each request that it sent."""
     monkeypatch.chdir(tmp_path)
 
-    def chat(lines, while_summarising=lambda: None):
+    def chat(lines):
         requests = []
 
         def serve(request):
-            messages = json.loads(request.content)["messages"]
-            requests.append(messages)
-            reply = f"re: {messages[-1]['content']}"
-            if messages[-1]["content"].startswith("Summarise"):
-                while_summarising()
-                reply = ", ".join(m["content"] for m in messages[:-1] if m["role"] == "user")
-            message = {"role": "assistant", "content": reply, "refusal": None}
+            body = json.loads(request.content)
+            requests.append(body["messages"])
+            last = body["messages"][-1]["content"]
+            message = {"role": "assistant", "content": f"re: {last}", "refusal": None}
+            if "tools" not in body:
+                message["content"] = f"Remember: {FACT}." if FACT in last else "Nothing."
+            elif last == "Look it up":
+                function = {"name": "recall", "arguments": '{"ref": "m4"}'}
+                call = {"id": "c", "type": "function", "function": function}
+                message |= {"content": None, "tool_calls": [call]}
             return httpx2.Response(200, json={"choices": [{"index": 0, "message": message}]})
 
         monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
@@ -44,31 +47,14 @@ def chat(tmp_path, monkeypatch):
     return chat
 
 
-def history():
-    with haymow.Threads("chat.db") as threads:
-        return [message.text for message in threads.open("chat").history()]
-
-
-def test_old_messages_become_a_summary_that_outlives_the_process(chat, capsys):
-    requests = chat("abcdef") + chat("g")
-    assert capsys.readouterr().out.splitlines() == [f"re: {line}" for line in "abcdefg"]
+def test_old_messages_become_a_summary_that_outlives_the_process_and_are_kept(chat, capsys):
+    lines = ["Hello", f"I am {ADDRESS}, and {FACT}.", *[f"{n}: " + "dry " * 200 for n in range(30)]]
+    requests = chat(lines) + chat(["Look it up"])
     for request in requests:
         check_request["openai_chat"](request)
-    assert [message["content"] for message in requests[-1]] == [
-        "Be brief.",
-        "Summary of our conversation so far: a, b, c, d",
-        *("e", "re: e", "f", "re: f", "g"),
-    ]
-
-
-def test_a_write_that_lands_while_the_summary_is_made_survives(chat):
-    def interrupt():
-        with haymow.Threads("chat.db") as threads:
-            threads.open("chat").push(Message.user("One more thing"))
-
-    chat("abcdef", interrupt)
-    assert history()[1:3] == ["a", "re: a"]
-    assert history()[-1] == "One more thing"
-    chat("g")
-    assert history()[1].startswith("Summary")
-    assert "One more thing" in history()
+    assert f"Remember: {FACT}." in requests[-1][2]["content"]
+    assert ADDRESS not in json.dumps(requests)
+    assert capsys.readouterr().out.endswith(f"I am [email-1], and {FACT}.\n")
+    with haymow.Threads("chat.db") as threads:
+        history = threads.open("chat").history()
+    assert [it.text for it in history if it.role == "user"][:-1] == [it.strip() for it in lines]

@@ -25,20 +25,26 @@ class Question:
 
 def escaped(messages: list[Message]) -> list[Message]:
     """A caller's messages as a component and a store get them: none is a question or an answer."""
-    if not any(map(_labels_of, messages)):
+    if not _looks_marked(messages):
         return messages
     return [_relabelled(message, marks.escape) for message in messages]
 
 
 def shown(messages: list[Message]) -> list[Message]:
     """The reverse of `escaped`, which also leaves out whatever is marked."""
-    if not any(map(_labels_of, messages)):
+    if not _looks_marked(messages):
         return messages
     return [
         _relabelled(message, marks.unescape)
         for message in messages
         if not any(map(marks.is_mark, message.labels))
     ]
+
+
+def _looks_marked(messages: list[Message]) -> bool:
+    """Every read pays for this, so each distinct set of labels is looked at once."""
+    distinct = set(filter(None, map(_labels_of, messages)))
+    return any(marks.escape(label) != label for labels in distinct for label in labels)
 
 
 def _relabelled(message: Message, change: Callable[[str], str]) -> Message:
@@ -49,7 +55,7 @@ def _relabelled(message: Message, change: Callable[[str], str]) -> Message:
 def questions_in(view: list[Message]) -> list[Question]:
     """In the order in which they begin. Each is all the messages that have its mark."""
     found: dict[marks.QuestionMark, list[Message]] = {}
-    for message in filter(_labels_of, view):
+    for message in view if _looks_marked(view) else ():
         if mark := marks.question_in(message.labels):
             found.setdefault(mark, []).append(message)
     return [_question(mark, messages) for mark, messages in found.items()]

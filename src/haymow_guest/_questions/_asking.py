@@ -1,9 +1,7 @@
-"""Asking for a model's help: a question goes out in the view, and its answer is pushed."""
+"""Putting a question in the view."""
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
 
 from _haymow_wire import marks
 from haymow_guest._message import Message
@@ -28,19 +26,3 @@ def ask(
         return []
     messages = [Message.user(prompt)] if isinstance(prompt, str) else prompt
     return [message.replace(labels=[*message.labels, mark]) for message in messages]
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """The model's reply to the question `id`, with its labels. If it failed, `text` is empty."""
-
-    id: str
-    text: str
-    labels: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, message: Message) -> Self | None:
-        """The answer that a pushed message is, or None for a message of the conversation."""
-        if not message.labels or (id := marks.answer_in(message.labels)) is None:
-            return None
-        return cls(id, message.text, tuple(it for it in message.labels if not marks.is_mark(it)))

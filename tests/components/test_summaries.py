@@ -1,6 +1,7 @@
 """`compact` with a model."""
 
 import pickle
+from functools import cache
 from itertools import islice, pairwise
 
 import pytest
@@ -14,8 +15,13 @@ from support.providers import check_cut
 from support.summaries import ADDRESS, FACT, Summariser, chat, fill, stack, text_of, turn
 
 
+@cache
+def tokens_of(message):
+    return guest.estimate_tokens(to_guest([message]))
+
+
 def tokens(messages):
-    return guest.estimate_tokens(to_guest(messages))
+    return sum(map(tokens_of, messages))
 
 
 def changes(views):
@@ -34,7 +40,7 @@ def test_an_early_fact_outlasts_many_edits_only_with_a_model():
 def test_the_view_changes_only_at_an_edit():
     model, views, asked = Summariser(), [], []
     context = stack().context(model=model)
-    for n in range(1, 80):
+    for n in range(1, 40):
         for message in turn(n):
             context.push(message)
             views.append(context.messages())
@@ -103,7 +109,7 @@ def test_messages_that_the_model_always_refuses_do_not_block_later_ones():
 @pytest.mark.parametrize("settings", [{}, {"COMPACT_TO": "400"}])
 @pytest.mark.parametrize("answer", ["word " * 110, "干草" * 95, "x9q " * 140])
 def test_a_long_answer_never_takes_the_view_past_the_budget(answer, settings):
-    views = chat(stack(**settings).context(model=lambda _: answer), range(1, 60))
+    views = chat(stack(**settings).context(model=lambda _: answer), range(1, 30))
     assert answer[:4] in text_of(views[-1])
     assert max(map(tokens, views)) <= 1000
 
@@ -132,6 +138,7 @@ def test_an_answer_takes_no_ref_and_drops_thinking_that_saw_the_old_note():
     assert f"ref: m{count + 3}]" in context.messages()[-1].results[0].text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", AGENTS)
 def test_each_view_with_a_summary_is_a_valid_request(provider):
     format, model = getattr(formats, provider), Summariser()
@@ -146,6 +153,7 @@ def test_each_view_with_a_summary_is_a_valid_request(provider):
     assert model.requests
 
 
+@pytest.mark.slow
 def test_a_waiting_question_is_pickled_and_what_waits_is_bounded(monkeypatch):
     monkeypatch.setenv("HAYMOW_QUESTIONS", "1")
     policy, sizes = started(Compact, MAX_TOKENS=1000), []

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
         Thread,
         ThreadInfo,
         Threads,
+        recall_tool,
     )
 else:
     _PACKAGES = ("adapters", "conformance", "formats", "threads", "turns", "workspaces")
@@ -112,4 +113,5 @@ __all__ = [
     "UnexpectedMessageTypeError",
     "compare",
     "load",
+    "recall_tool",
 ]

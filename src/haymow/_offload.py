@@ -1,12 +1,13 @@
 """Running a thread's blocking calls off the event loop."""
 
 import asyncio
-import contextvars
 import functools
 import os
 from collections.abc import Callable
 from concurrent import futures
 from typing import ParamSpec, TypeVar
+
+from haymow._event_loop import Caller
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -28,7 +29,8 @@ async def offload(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kw
     With `asyncio.to_thread` the write would go on behind the caller's back, and could land after
     whatever the caller does next, such as closing the store or starting another turn.
     """
-    call = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
+    caller = Caller()
+    call = functools.partial(caller.context().run, function, *args, **kwargs)
     # A plain future, since a loop that shuts down cancels every task.
     future = asyncio.get_running_loop().run_in_executor(_executor(os.getpid()), call)
     cancelled: asyncio.CancelledError | None = None
@@ -37,6 +39,7 @@ async def offload(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kw
             await asyncio.wait([future])
         except asyncio.CancelledError as error:
             cancelled = error
+            caller.cancel()
     if cancelled is not None:
         raise cancelled from future.exception()
     return future.result()

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Self
 from urllib.parse import quote, unquote
@@ -138,26 +138,37 @@ class Header:
     parent: str | None = None
     pops: tuple[str, int] | None = None
     """An earlier epoch, and how many `pop`s have led from it to this one."""
+    answers: int = 0
+    """How many of the rows are answers."""
+    settled: tuple[int, int] | None = None
+    """A length, and the revision of the last change to the history while that is the length."""
 
     @classmethod
     def new(
-        cls, metadata: Mapping[str, Any], labels: Iterable[str] = (), parent: str | None = None
+        cls,
+        metadata: Mapping[str, Any],
+        labels: Iterable[str] = (),
+        parent: str | None = None,
+        answers: int = 0,
     ) -> Self:
         now = _now()
-        return cls(new_epoch(), now, now, sorted(labels), metadata, parent)
+        return cls(new_epoch(), now, now, sorted(labels), metadata, parent, None, answers)
 
     def appended(self, labels: Iterable[str]) -> "Header":
-        return self._next(self.epoch, {*self.labels, *labels}, self.pops)
+        return replace(self, updated=_now(), labels=sorted({*self.labels, *labels}))
 
-    def popped(self) -> "Header":
+    def answered(self, length: int, history_revision: int) -> "Header":
+        return replace(self, answers=self.answers + 1, settled=(length, history_revision))
+
+    def popped(self, answers: int = 0) -> "Header":
+        """Without the last message, and the `answers` that followed it."""
         origin, count = self.pops or (self.epoch, 0)
-        return self._next(new_epoch(), self.labels, (origin, count + 1))
+        header = self.rewritten(self.labels, max(self.answers - answers, 0))
+        return replace(header, pops=(origin, count + 1 + answers))
 
-    def rewritten(self, labels: Iterable[str]) -> "Header":
-        return self._next(new_epoch(), set(labels), None)
-
-    def _next(self, epoch: str, labels: Iterable[str], pops: tuple[str, int] | None) -> "Header":
-        return Header(epoch, self.created, _now(), sorted(labels), self.metadata, self.parent, pops)
+    def rewritten(self, labels: Iterable[str], answers: int = 0) -> "Header":
+        header = Header.new(self.metadata, set(labels), self.parent, answers)
+        return replace(header, created=self.created)
 
     def pops_since(self, earlier: "Header") -> int | None:
         """How many messages have been popped since then, or None if more may have been removed."""
@@ -174,6 +185,8 @@ class Header:
             fields["parent"] = escape_name(self.parent, "id")
         if self.pops is not None:
             fields["pops"] = self.pops
+        if self.answers:
+            fields |= {"answers": self.answers, "settled": self.settled}
         return dump_json(fields)
 
     @classmethod
@@ -201,7 +214,15 @@ class Header:
             if not isinstance(pops, list) or list(map(type, pops)) != [str, int]:
                 raise ValueError("'pops' is not an epoch and a count")
             pops = tuple(pops)
-        return cls(**{name: fields[name] for name in _FIELDS}, parent=parent, pops=pops)
+        match fields.get("answers", 0), fields.get("settled"):
+            case int(answers), None:
+                settled = None
+            case int(answers), [int(length), int(revision)]:
+                settled = length, revision
+            case _:
+                raise ValueError("'answers' is not a count, or 'settled' not a pair of them")
+        optional = {"parent": parent, "pops": pops, "answers": answers, "settled": settled}
+        return cls(**{name: fields[name] for name in _FIELDS} | optional)
 
 
 _FIELDS = {"epoch": str, "created": str, "updated": str, "labels": list, "metadata": dict}

@@ -10,6 +10,7 @@ from haymow._terminal import size_text
 from haymow.errors import ContextError, HaymowError, LimitError, MessageError, TrapError
 from haymow.host import Component, live_context_of
 from haymow.messages import Message
+from haymow.threads._answers import history_index, policy_of, push_rows
 from haymow.threads._journal import EncodedMessages, Journal, Page
 
 _log = logging.getLogger("haymow.threads")
@@ -33,6 +34,7 @@ class Follower:
 
     def __init__(self, component: Component) -> None:
         self.name = component.name
+        self.policy = policy_of(component)
         self.context = live_context_of(component.context())
         self.given = 0
         self.seen: Page | None = None
@@ -49,7 +51,7 @@ class Follower:
         if page.rows:
             # The first read can reuse the objects of one batch, and most views keep the newest.
             is_history = is_replay and page.end == page.length
-            self.context.extend(journal.decode(page), is_history=is_history)
+            push_rows(self.context, journal.decode(page), self.policy, is_history=is_history)
         self.advance(page, page.rows)
 
     def advance(self, page: Page, rows: Sequence[str]) -> None:
@@ -83,7 +85,7 @@ def open_with(component: Component, batch: EncodedMessages) -> Follower:
     """A new instance that has accepted messages which are not stored yet."""
     follower = Follower(component)
     try:
-        follower.context.extend(batch.messages, is_history=True)
+        push_rows(follower.context, batch.messages, follower.policy, is_history=True)
     except BaseException:
         follower.context.discard()
         raise
@@ -176,10 +178,11 @@ def _take_or_blame(
 
 def _blame(error: E, follower: Follower, journal: Journal, page: Page, position: int) -> E:
     [message] = journal.decode(page.one(position))
+    index = history_index(journal.rows(), position)
     memory = "If it is short of memory, raise Limits(memory=...). " * (type(error) is TrapError)
     blamed = reworded(
         error,
-        f"{follower.name} cannot take stored message {position} (role {message.role}) of "
+        f"{follower.name} cannot take stored message {index} (role {message.role}) of "
         f"{journal}. The journal is untouched: open it with another component, or repair it with "
         f"history(), pop() and replace(). {memory}{error}",
     )

@@ -7,7 +7,7 @@ from haymow.errors import ConflictError, ContextError, LimitError, MessageError,
 from haymow.host import Component, stage_of
 from haymow.messages import Message
 from haymow.threads._format import Header
-from haymow.threads._journal import EncodedMessages, Journal, Page
+from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
 from haymow.threads._replay._rebuilding import E, Follower, next_page, open_with, replay, reworded
 from haymow.threads._replay._sizes import Growth
 from haymow.threads._stores import Change
@@ -47,6 +47,7 @@ class Replica:
         self._lost_because = "not open"
         self._was_read = False
         self._lock_first_for = 0
+        self.read_at = Mark("", 0)  # The rows that the latest view was made from.
 
     @property
     def size(self) -> int:
@@ -76,6 +77,8 @@ class Replica:
 
     def _read(self, follower: Follower, journal: Journal) -> list[Message]:
         view = follower.read(journal)
+        assert follower.seen is not None
+        self.read_at = Mark(follower.seen.header.epoch, follower.given)
         self._growth.note_view(view)
         return view
 
@@ -167,7 +170,7 @@ class Replica:
         def decide(page: Page) -> Change:
             nonlocal header
             journal.expect(page, if_revision)
-            header = page.header.rewritten([*page.header.labels, *batch.labels])
+            header = page.header.rewritten([*page.header.labels, *batch.labels], batch.answers)
             return Change(header=header.encode(), keep=0, rows=batch.rows)
 
         try:

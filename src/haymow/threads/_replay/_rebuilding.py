@@ -10,6 +10,7 @@ from haymow._terminal import size_text
 from haymow.errors import ContextError, HaymowError, LimitError, MessageError, TrapError
 from haymow.host import Component, NoCheckpointError, live_context_of, stage_of
 from haymow.messages import Message
+from haymow.threads._answers import history_index, policy_of, push_rows
 from haymow.threads._checkpoints import Contents, read_checkpoint
 from haymow.threads._journal import EncodedMessages, Journal, Page
 
@@ -34,6 +35,7 @@ class Follower:
 
     def __init__(self, component: Component) -> None:
         self.name = component.name
+        self.policy = policy_of(component)
         self.context = live_context_of(component.context())
         self.given = 0
         self.seen: Page | None = None
@@ -54,14 +56,14 @@ class Follower:
             # The first read can reuse the objects of one batch, and most views keep the newest.
             is_history = is_replay and page.end == page.length
             began = time.perf_counter()
-            self.context.extend(journal.decode(page), is_history=is_history)
+            push_rows(self.context, journal.decode(page), self.policy, is_history=is_history)
             self.unsaved_seconds += time.perf_counter() - began
         self.advance(page, page.rows)
 
     def push(self, batch: EncodedMessages, *, is_history: bool = False) -> None:
         """Push messages that are not stored yet."""
         began = time.perf_counter()
-        self.context.extend(batch.messages, is_history=is_history)
+        push_rows(self.context, batch.messages, self.policy, is_history=is_history)
         self.unsaved_seconds += time.perf_counter() - began
 
     def advance(self, page: Page, rows: Sequence[str]) -> None:
@@ -228,10 +230,11 @@ def _take_or_blame(
 
 def _blame(error: E, follower: Follower, journal: Journal, page: Page, position: int) -> E:
     [message] = journal.decode(page.one(position))
+    index = history_index(journal.rows(), position)
     memory = "If it is short of memory, raise Limits(memory=...). " * (type(error) is TrapError)
     blamed = reworded(
         error,
-        f"{follower.name} cannot take stored message {position} (role {message.role}) of "
+        f"{follower.name} cannot take stored message {index} (role {message.role}) of "
         f"{journal}. The journal is untouched: open it with another component, or repair it with "
         f"history(), pop() and replace(). {memory}{error}",
     )

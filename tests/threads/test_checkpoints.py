@@ -16,6 +16,7 @@ from haymow.host import NoCheckpointError, stage_of
 from haymow.threads import open_store
 from haymow.threads._checkpoints import Contents, write_checkpoint
 from haymow.threads._replay import _checkpointing
+from haymow.threads._replay._rebuilding import checkpoint_key
 from haymow.threads._replay._schedule import Schedule
 from support import agents, guests
 from support.built import built
@@ -97,6 +98,29 @@ def test_a_restored_view_equals_a_replayed_one(path, replays, stack, format):
         assert len(thread.messages()) < len(history)
         assert thread.messages(at=len(history) - 1) == replayed(component, history[:-1])
     assert sum(restored > 0 for restored, _ in replays()) > 55
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("eager")
+def test_summaries_are_restored_and_a_worker_without_a_model_sees_the_same(path, replays):
+    component = haymow.load("compact", env={"MAX_TOKENS": "1500"})
+    numbers = itertools.count()
+    with (
+        Threads(
+            path, component=component, model=lambda _: f"Sum{next(numbers)}", max_open=0
+        ) as one,
+        Threads(path, component=component, max_open=0) as other,
+    ):
+        thread = one.open("a", create=True)
+        for turn in range(20):
+            thread.extend([Message.user(f"Field {turn}? " * 30), Message.assistant("Dry. " * 60)])
+            assert thread.messages() == other.open("a").messages()
+        view = thread.messages()
+        assert any("Sum" in message.text for message in view)
+        assert replays()[-1][0] > 40  # The answers are among them.
+        run_sql(str(path), "DELETE FROM haymow_checkpoints")
+        assert thread.messages() == view
+        assert replays()[-1][0] == 0
 
 
 @pytest.mark.usefixtures("eager")
@@ -197,7 +221,7 @@ def test_one_with_a_sound_checksum_and_unsound_contents_is_ignored(path, replays
     with Threads(path, component=guests.keeper()) as threads:
         journal = threads.open("a", create=True)._stored
         threads.open("a").extend(said(*TEXTS))
-        assert write_checkpoint(journal, stage_of(component).identity, journal.read(), 6, data)
+        assert write_checkpoint(journal, checkpoint_key(component), journal.read(), 6, data)
     assert reopen(path, component) == said(*TEXTS)
     assert replays() == [(0, 6)]
 

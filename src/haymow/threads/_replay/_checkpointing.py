@@ -4,10 +4,10 @@ import logging
 import time
 
 from haymow.errors import ClosedError, ThreadNotFoundError, TrapError
-from haymow.host import NoCheckpointError, Stage
+from haymow.host import Component, NoCheckpointError, stage_of
 from haymow.threads._checkpoints import Contents, keeps_checkpoints, write_checkpoint
 from haymow.threads._journal import Journal
-from haymow.threads._replay._rebuilding import Follower
+from haymow.threads._replay._rebuilding import Follower, checkpoint_key
 from haymow.threads._replay._schedule import Schedule, room_beside
 
 _log = logging.getLogger("haymow.threads")
@@ -17,9 +17,9 @@ _MOST_COMPRESSION = 11
 
 
 class Checkpointer:
-    def __init__(self, stage: Stage) -> None:
-        self._stack = stage.identity
-        self._is_on = stage.has_checkpoints
+    def __init__(self, component: Component) -> None:
+        self._stack = checkpoint_key(component)
+        self._is_on = stage_of(component).has_checkpoints
         self._schedule = Schedule()
         self._journal: Journal | None = None
 

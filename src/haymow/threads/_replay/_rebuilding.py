@@ -1,9 +1,12 @@
 """Giving a journal to an instance, page by page, and naming the message that prevents it."""
 
 import copy
+import hashlib
+import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from haymow._terminal import size_text
@@ -55,15 +58,15 @@ class Follower:
         if page.rows:
             # The first read can reuse the objects of one batch, and most views keep the newest.
             is_history = is_replay and page.end == page.length
-            began = time.perf_counter()
-            push_rows(self.context, journal.decode(page), self.policy, is_history=is_history)
-            self.unsaved_seconds += time.perf_counter() - began
+            with self.pushing():
+                push_rows(self.context, journal.decode(page), self.policy, is_history=is_history)
         self.advance(page, page.rows)
 
-    def push(self, batch: EncodedMessages, *, is_history: bool = False) -> None:
-        """Push messages that are not stored yet."""
+    @contextmanager
+    def pushing(self) -> Iterator[None]:
+        """Count the block's time as what a checkpoint would save."""
         began = time.perf_counter()
-        push_rows(self.context, batch.messages, self.policy, is_history=is_history)
+        yield
         self.unsaved_seconds += time.perf_counter() - began
 
     def advance(self, page: Page, rows: Sequence[str]) -> None:
@@ -97,7 +100,8 @@ def open_with(component: Component, batch: EncodedMessages) -> Follower:
     """A new instance that has accepted messages which are not stored yet."""
     follower = Follower(component)
     try:
-        follower.push(batch, is_history=True)
+        with follower.pushing():
+            push_rows(follower.context, batch.messages, follower.policy, is_history=True)
     except BaseException:
         follower.context.discard()
         raise
@@ -129,10 +133,17 @@ def next_page(
     return page.until(end), True
 
 
+def checkpoint_key(component: Component) -> str:
+    """Equal for stacks that a journal brings to the same state, which its answers are part of."""
+    facts = json.dumps([stage_of(component).identity, policy_of(component)])
+    return hashlib.sha256(facts.encode()).hexdigest()
+
+
 def _restore(component: Component, journal: Journal, upto: int | None) -> Follower | None:
     """A new instance with the state of the latest checkpoint, if there is one that it takes."""
     stage = stage_of(component)
-    if not stage.has_checkpoints or not (found := read_checkpoint(journal, stage.identity, upto)):
+    found = stage.has_checkpoints and read_checkpoint(journal, checkpoint_key(component), upto)
+    if not found:
         return None
     follower = Follower(component)
     began = time.perf_counter()

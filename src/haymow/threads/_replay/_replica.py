@@ -49,7 +49,7 @@ class Replica:
         self._lost_because = "not open"
         self._was_read = False
         self._lock_first_for = 0
-        self._checkpointer = Checkpointer(stage_of(component))
+        self._checkpointer = Checkpointer(component)
         self._trusts_checkpoints = True
         self.read_at = Mark("", 0)  # The rows that the latest view was made from.
 
@@ -150,7 +150,8 @@ class Replica:
             journal.expect(page, if_revision)
             pushed_at, self._follower = page, None
             try:
-                follower.push(batch)
+                with follower.pushing():
+                    follower.context.extend(batch.messages)
             except MessageError:
                 self._follower = follower  # None of it reached the component.
                 raise

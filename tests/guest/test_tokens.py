@@ -33,6 +33,23 @@ def test_the_estimate_is_at_most_5_percent_below_o200k_and_25_above(kind):
     assert 0.95 <= estimate_tokens(SAMPLES[kind]) / O200K[kind] <= 1.25
 
 
+@pytest.mark.parametrize("times", [60, 30_000])
+@pytest.mark.parametrize(
+    ("sentence", "o200k"),
+    [
+        ("你好世界", 2),
+        ("干草在太阳下晒着。", 8),
+        ("請問這個產品的保固期限是多久。", 12),
+        ("ありがとうございます。よろしくお願いします。", 5),
+        ("吾輩は猫である。名前はまだ無い。", 14),
+        ("주문한 상품이 아직 도착하지 않았습니다. ", 11),
+        ("用git和npm装react。", 7),
+    ],
+)
+def test_one_cjk_sentence_repeated_is_within_the_bounds(sentence, o200k, times):
+    assert 0.95 <= estimate_tokens(sentence * times) / (o200k * times) <= 1.25
+
+
 def test_a_text_that_is_only_sampled_counts_as_its_pieces_do():
     pieces = [text * (200_000 // len(text)) for text in SAMPLES.values()]
     whole = estimate_tokens("".join(pieces))

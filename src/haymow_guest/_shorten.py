@@ -126,6 +126,8 @@ def _part(part: Part, room: int, note: str) -> Part:
 
 
 def _result(result: ToolResult, room: int, note: str) -> ToolResult:
+    if any(kind(item) == "computer_call_output" for item in items(result)):
+        return result  # The Responses API takes nothing but a screenshot.
     parts: list[Part] = list(result.content)
     if structured := structured_json(result):
         if any(kind(item) == "shell_call_output" for item in items(result)):

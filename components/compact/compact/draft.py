@@ -23,6 +23,7 @@ from haymow_guest import (
 # A piece above the first number of tokens is bulky, and clearing leaves the second.
 RESULT, ARGUMENTS, TEXT = (60, 0), (160, 80), (800, 160)
 MARK = 16
+MANY_CALLS = 8
 
 
 class Draft:
@@ -76,8 +77,9 @@ class Draft:
         self.steps.replace(at, message.replace(content=[*others[:first], *short, *others[first:]]))
 
     def add_excerpt(self, piece: Piece, excerpt: str) -> None:
-        if isinstance(piece.part, ToolResult) and not piece.part.structured:
-            text = f"{marks.cleared(piece.position)} It had: {excerpt}"
+        mark = marks.cleared(piece.position)
+        if isinstance(piece.part, ToolResult) and mark in piece.part.text:
+            text = f"{mark} It had: {excerpt}"
             self._swap(piece, piece.part.replace(content=Text(text=text)))
 
     def evict(self, keep: set[Step], *, is_noted: bool = True) -> bool:
@@ -93,7 +95,9 @@ class Draft:
         """Shorten messages that must stay, the largest most."""
         view = self.steps.view
         sizes = {at: estimate_tokens(view[at]) for at in sorted(positions & view.keys())}
-        for done, at in enumerate(sorted(sizes, key=sizes.__getitem__)):
+        # Calls first: their names cannot be cut, so many in one message may miss its share.
+        order = sorted(sizes, key=lambda at: (len(view[at].calls) < MANY_CALLS, sizes[at]))
+        for done, at in enumerate(order):
             share = max(room, 0) // (len(sizes) - done)
             self.steps.replace(at, shorten(view[at], share, note=marks.shortened(at)))
             room -= estimate_tokens(view[at])

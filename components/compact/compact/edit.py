@@ -1,5 +1,7 @@
 """One edit: it gives up what is worth least, until the view is well below the budget."""
 
+import math
+
 from compact import kept
 from compact.draft import Draft
 from compact.note import Note
@@ -13,6 +15,7 @@ STEPS_AFTER_EVICTION = 0.4  # of `Plan.steps`, so that the next edits need not e
 HALF_AGE = 8  # A piece that was last used so many messages ago is worth half.
 SIZE_PENALTY = 0.25  # So is one that is 16 times as large.
 JUST_USED = 3  # in messages. An agent often reads one more file before it edits the last.
+UNANSWERED = 2  # in steps. A longer run of users' messages is history that was loaded.
 
 
 class Edit:
@@ -21,12 +24,15 @@ class Edit:
     ) -> None:
         self.steps, self.note, self.usage, self.settings = steps, note, usage, settings
         steps.drop_thinking()
+        steps.evict(set(steps))  # Only outdated copies of instructions go, and free their room.
         self.draft = Draft(steps, note)
         self.newest = max(steps.view, default=-1)
         requests = [at for at, message in steps.view.items() if kept.is_request(message)]
         self.requests = {*requests[:1], *requests[-1:]} - self.draft.fixed
         self.staying = self.unread_steps(max([response, *requests[-1:]]))
+        self.staying |= self.unanswered_steps()
         self.unread = {at for step in self.staying for at in step.messages} - self.draft.fixed
+        self.last_reply = self.reply_before(requests[-1]) if requests else None
         if settings.keep_thinking and requests:
             self.staying |= self.opening_thinking(requests[-1])
 
@@ -51,17 +57,18 @@ class Edit:
     def plan(self, recent: int) -> Plan:
         free, draft = self.fit_what_stays(), self.draft
         bulk = self.bulk()
-        open_files = [
+        in_use = [
             size
             for piece, size in bulk.items()
-            if piece.call and piece.files and self.newest - piece.last_used <= JUST_USED
+            if piece is self.last_reply
+            or (piece.call and piece.files and self.newest - piece.last_used <= JUST_USED)
         ]
         return make_plan(
             self.settings,
             free=free,
             held=draft.tokens_at(draft.fixed | self.requests | self.unread),
             favoured=sum(size for piece, size in bulk.items() if self.is_kept(piece)),
-            open_file=max(open_files, default=0),
+            in_use=max(in_use, default=0),
             recent=recent,
         )
 
@@ -74,6 +81,34 @@ class Edit:
                 at == self.newest or (at >= since and it.calls) for at, it in step.messages.items()
             )
         }
+
+    def unanswered_steps(self) -> set[Step]:
+        """What came just before the latest request, with no response between, as far as it fits.
+
+        A document is often sent ahead of its question, and a tool's image in a user's message.
+        """
+        draft, found = self.draft, set[Step]()
+        held = {at for step in self.staying for at in step.messages} | self.requests
+        room = (self.settings.max_tokens - draft.tokens_at(draft.fixed)) * CEILING
+        room -= draft.tokens_at(held - draft.fixed)
+        for step in reversed(list(self.steps)):
+            if not step.messages or step.messages.keys() <= draft.fixed:
+                continue
+            if step.messages[max(step.messages)].role is Role.ASSISTANT or len(found) == UNANSWERED:
+                break
+            if step not in self.staying:
+                room -= draft.tokens_at(step.messages.keys() - held)
+                found |= {step} if room >= 0 else set()
+            if room < 0 or any(it.role is Role.ASSISTANT for it in step.messages.values()):
+                break
+        return found
+
+    def reply_before(self, request: int) -> Piece | None:
+        """What a new request most likely refers to, as in "change the third paragraph"."""
+        earlier = [it for it in self.draft.pieces if it.position < request]
+        if not earlier or earlier[-1].part or self.newest - request > JUST_USED:
+            return None
+        return earlier[-1] if self.steps.view[earlier[-1].position].role is Role.ASSISTANT else None
 
     def opening_thinking(self, request: int) -> set[Step]:
         """With it in view, the note has a place in the turn that leaves thinking at its start."""
@@ -95,8 +130,14 @@ class Edit:
         room = max(self.settings.max_tokens - draft.tokens_at(draft.fixed), 0)
         draft.squeeze(old_requests, room // 2)
         if draft.tokens_at(self.requests | self.unread) > room * (1 + CEILING) / 2:
-            draft.squeeze(self.requests | self.unread, int(room * CEILING))
+            self.share(self.requests | self.unread, int(room * CEILING))
         return max(room - draft.tokens_at(old_requests), 1)
+
+    def share(self, positions: set[int], room: int) -> None:
+        """However many results there are, the requests may have half of the room."""
+        draft, others = self.draft, positions - self.requests
+        draft.squeeze(self.requests, max(room // 2, room - draft.tokens_at(others)))
+        draft.squeeze(others, room - draft.tokens_at(self.requests))
 
     def bulk(self) -> dict[Piece, int]:
         spared = self.requests | self.unread
@@ -173,6 +214,8 @@ class Edit:
         """Whether it is of KEEP_TOOLS, and the chance that it is quoted against its size."""
         if self.is_kept(piece):
             return True, piece.position
+        if piece is self.last_reply:
+            return False, math.inf
         recency = HALF_AGE / (HALF_AGE + self.newest - piece.last_used)
         return False, self.usage.chance_of_quote(piece) * recency / share**SIZE_PENALTY
 
@@ -196,4 +239,4 @@ class Edit:
             pass
         if steps.tokens > most:
             room = int((most - draft.tokens_at(draft.fixed)) * CEILING)
-            draft.squeeze(steps.view.keys() - draft.fixed, room)
+            self.share(steps.view.keys() - draft.fixed, room)

@@ -1,15 +1,27 @@
 """One line of the note: what a user asked, what the model said, or a call and what it gave."""
 
+import re
 from dataclasses import dataclass, field
 
 from _haymow_wire.refs import ref_at
-from compact.names import Fact, facts_among, facts_in, names_in, one_line, values_of
-from compact.pieces import Piece
-from haymow_guest import Blob, Message, Role, ToolCall, ToolResult, estimate_tokens, shorten
+from compact.names import Fact, facts_among, facts_in, names_in, one_line, text_of, values_of
+from compact.pieces import Piece, rest_of
+from haymow_guest import (
+    Blob,
+    Message,
+    Opaque,
+    Resource,
+    Role,
+    ToolCall,
+    ToolResult,
+    estimate_tokens,
+    shorten,
+)
 
 # The tokens that are quoted of a request, a reply, all of a call's arguments, and an outcome.
 REQUEST, REPLY, ARGUMENTS, OUTCOME = 120, 50, 50, 24
 GAP = "…"
+_is_bare_key = re.compile(r"[\w./-]*").fullmatch  # Any other could pass for a part of the note.
 
 
 @dataclass(slots=True, eq=False)
@@ -46,13 +58,14 @@ class Entry:
 
 def entry_for(piece: Piece, message: Message) -> Entry:
     """An entry with no facts yet, for a call, or for anything that belongs to no call."""
-    kind, text = "call", one_line(piece.text)
+    kind = "call"
     if isinstance(piece.part, ToolCall):
         head = f"called {one_line(piece.part.name)}({_arguments(piece.part)})"
     elif piece.part or message.role is Role.TOOL:
         head = "a tool answered"
     else:
         kind = "request" if message.role is Role.USER else "reply" if message.final else "remark"
+        text = one_line(_own_and_brought(message)[0])
         quote = shorten(text, REQUEST if kind == "request" else REPLY, note=GAP)
         files = [f"[{one_line(p.mime_type)}]" for p in message.content if isinstance(p, Blob)]
         head = " ".join([f"{message.role}:", *files[:3], _quoted(quote) if quote else ""]).strip()
@@ -64,7 +77,11 @@ def add_facts(entry: Entry, piece: Piece, message: Message) -> None:
     if isinstance(piece.part, ToolCall):
         entry.said |= _priced(facts_among(values_of(piece.part)), entry)
     elif not piece.part and message.role is not Role.TOOL:
-        entry.said |= _priced(facts_in(piece.text), entry)
+        own, brought = _own_and_brought(message)
+        entry.said |= _priced(facts_in(own), entry)
+        if brought:
+            entry.result_at = piece.position
+            entry.returned |= _priced(facts_in(brought), entry)
     else:
         entry.result_at = piece.position
         failed = isinstance(piece.part, ToolResult) and piece.part.is_error
@@ -75,6 +92,15 @@ def add_facts(entry: Entry, piece: Piece, message: Message) -> None:
             entry.outcome = f"failed {entry.outcome}".strip()
         if entry.outcome != _quoted(text):
             entry.returned |= _priced(facts_in(piece.text), entry)
+
+
+def _own_and_brought(message: Message) -> tuple[str, str]:
+    """A hosted tool's result and an attached document are not the words of whoever sent them."""
+    own: list[str] = []
+    brought: list[str] = []
+    for part in rest_of(message):
+        (brought if isinstance(part, Opaque | Resource) else own).append(text_of(part))
+    return "\n".join(own).strip(), "\n".join(brought).strip()
 
 
 def _priced(facts: list[Fact], entry: Entry) -> dict[Fact, int]:
@@ -96,7 +122,7 @@ def _arguments(call: ToolCall) -> str:
             break
         if " " in value or len(value) > 200:
             value = shorten(value, room if len(value) < 200 else room // 2, note=GAP)
-        shown[index] = f"{one_line(key)}={_quoted(value)}" if key else _quoted(value)
+        shown[index] = f"{_key(one_line(key))}={_quoted(value)}" if key else _quoted(value)
         room -= estimate_tokens(shown[index])
     more = [GAP] if len(shown) < len(values) else []
     return ", ".join([*(shown[index] for index in sorted(shown)), *more])
@@ -104,6 +130,10 @@ def _arguments(call: ToolCall) -> str:
 
 def _quoted(text: str) -> str:
     return '"' + text.replace('"', "'") + '"'
+
+
+def _key(key: str) -> str:
+    return key if _is_bare_key(key) else _quoted(key)
 
 
 def _listed(facts: list[Fact]) -> str:
@@ -116,6 +146,6 @@ def _listed(facts: list[Fact]) -> str:
         if fact.key and fact.key == key:
             words.append(f", {value}")
         else:
-            words.append(f"; {fact.key}: {value}" if fact.key else f"; {value}")
+            words.append(f"; {_key(fact.key)}: {value}" if fact.key else f"; {value}")
         key = fact.key
     return "".join(words)[2:]

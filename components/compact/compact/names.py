@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 from haymow_guest import Link, Message, Opaque, Part, Resource, Text, ToolCall, ToolResult
 
 _WORD = re.compile(r"\w[\w./-]{3,}\w", re.ASCII)
+# Half a link or an address is of no use, so a snippet is cut around the whole of one.
+_URL = r"https?://[^\s\"'<>`)\]]{1,300}+"
+_WHOLE_WORD = re.compile(rf"{_URL}|\w[\w.+-]{{0,63}}+@[\w.-]{{2,80}}\w|{_WORD.pattern}", re.ASCII)
+_IS_KEYED_BY = re.compile(r"[\d/.]").search  # an id or a path, where a field's name is usual
 _IS_NAME = re.compile(r"[\d_/.]|[a-z][A-Z]|^[A-Z]+$")
 _LONGEST_NAME = 160
 _CUT_WORD = re.compile(r"^[\w./-]+", re.ASCII)
-_LINE_NUMBER = re.compile(r"^\s*\d+[\t→|]", re.MULTILINE)
+_LINE_NUMBER = re.compile(r"^[ \t]*+\d++[\t→|]", re.MULTILINE)
 _SHORTEST_QUOTE = 24
-_AROUND = 24  # characters on each side of a name
+_AROUND = 20  # characters on each side of a name
 _SHORT_VALUE = 60
 _MOST_DEPTH = 12
 
@@ -104,6 +108,8 @@ def _leaves(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, st
         return
     if isinstance(value, dict):
         for name, item in value.items():
+            if _IS_KEYED_BY(name) and (item is None or isinstance(item, dict | list)):
+                yield key, name
             yield from _leaves(item, name[:_LONGEST_NAME], depth + 1)
     elif isinstance(value, list):
         for item in value:
@@ -116,12 +122,12 @@ def _snippets(key: str, text: str, seen: set[str]) -> list[Fact]:
     """Each name where it first appears, which in code is often where it is defined."""
     facts = []
     text = _LINE_NUMBER.sub("", text)
-    for found in _WORD.finditer(text):
+    for found in _WHOLE_WORD.finditer(text):
         name = found[0]
         if name in seen:
             continue
         seen.add(name)
-        if _is_name(name):
+        if _is_name(name) or "://" in name:
             snippet = _around(text, found.start(), found.end())
             names = frozenset(names_in(snippet))
             seen |= names

@@ -8,6 +8,7 @@ from compact.names import text_of, values_of
 from haymow_guest import Message, Part, Reasoning, Step, ToolCall, ToolResult
 
 _FILE = re.compile(r"[^\s'\"]*[\w-]\.[A-Za-z]\w{0,7}", re.ASCII)
+_VIEWER = re.compile(r"(?:^|&& |; )(?:cat|sed|nl|head|tail) ([^&;]*)")
 
 
 @dataclass(slots=True, eq=False)
@@ -70,7 +71,5 @@ def _files(call: ToolCall) -> list[str]:
     words = []
     for _, value in values_of(call):
         if len(value) < 400:
-            words += (
-                value.split() if value.startswith(("cat ", "sed ", "nl ", "head ")) else [value]
-            )
+            words += [value, *" ".join(_VIEWER.findall(value)).split()]
     return [word.rpartition("/")[2] for word in words if _FILE.fullmatch(word)]

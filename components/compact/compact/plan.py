@@ -32,9 +32,9 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    settings: Settings, *, free: int, held: int, favoured: int, open_file: int, recent: int
+    settings: Settings, *, free: int, held: int, favoured: int, in_use: int, recent: int
 ) -> Plan:
-    """`open_file` is the size of a file just used. `recent` counts messages since the last edit."""
+    """`in_use` is the size of a file or reply at hand. `recent` counts messages since an edit."""
 
     def by_pace(pair: tuple[float, float]) -> float:
         return pair[0] + (pair[1] - pair[0]) * min(recent / SLOW, 1)
@@ -47,8 +47,8 @@ def make_plan(
         usual = most - free + max(free * by_pace(TARGET), usual_note + free * BESIDE_NOTE)
         stretched = held + free * BESIDE_UNREAD + (favoured and favoured + usual_note)
         ceiling = most - free * (1 - CEILING)
-        if (with_file := held + usual_note + free * STEPS / 2 + open_file) <= ceiling:
-            stretched = max(stretched, with_file)
+        if (with_it := held + usual_note + free * STEPS / 2 + in_use) <= ceiling:
+            stretched = max(stretched, with_it)
         target = int(max(usual, min(stretched, ceiling)))
         note = min(usual_note, max(target - held, (most - held) // 3))
     note = max(note, 0)

@@ -340,6 +340,14 @@ def test_a_link_or_an_address_is_noted_whole(whole):
     assert whole in note_on(*step(0, f"{PROSE * 5}Write to {whole} soon.\n{PROSE * 5}"))
 
 
+def test_a_pinned_message_that_is_sent_again_counts_again():
+    pin = Message.user(PROSE * 40, labels=["pinned"])
+    policy = started(Compact, [TASK, pin], MAX_TOKENS=1000)
+    with pytest.raises(Rejected, match="for pinned messages"):
+        policy.push(pin)
+    assert policy.messages() == [TASK, pin]
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_computers_screenshot_stays_or_goes_with_its_call():
     shot = {"type": "computer_screenshot", "image_url": "data:image/png;base64,iVBORw0KGgo="}

@@ -104,6 +104,21 @@ def test_a_value_is_hidden_whole_and_alike_wherever_it_stands(new, kind, value):
 
 
 @pytest.mark.parametrize(
+    "setting",
+    [
+        *("<password>{}</password>", "deploy --api-key {} -v", "SECRET_KEY_BASE={}"),
+        *("**Token:** `{}`", "My API key is {}.", "Authorization: Bearer  {}", "secret:\t{}"),
+    ],
+)
+def test_a_key_is_known_by_its_name_in_markup_commands_and_sentences(new, setting):
+    assert through(new(), setting.format(NOISE)).text == setting.format("[secret-1]")
+
+
+def test_a_card_with_ideographic_spaces_is_hidden(new):
+    assert through(new(), "\u3000".join(["4111", *["1111"] * 3])).text == "[card-1]"
+
+
+@pytest.mark.parametrize(
     ("before", "after"),
     [
         ("?q=to%3Aada%40example.com%2C", "?q=to%3A[email-1]%2C"),

@@ -83,7 +83,9 @@ class Compact(Context):
             return
         fixed = [*filter(kept.kind_of_fixed, self.steps.messages()), message]
         # A repeated instruction counts once.
-        distinct = {it.text if it.role is Role.SYSTEM else it: it for it in fixed}.values()
+        pins = [it for it in fixed if kept.kind_of_fixed(it) == "pinned messages"]
+        rules = {it.text if it.role is Role.SYSTEM else it: it for it in fixed if it not in pins}
+        distinct = [*pins, *rules.values()]
         if estimate_tokens(distinct) > most:
             reject(kept.too_many_tokens(distinct, most))
 

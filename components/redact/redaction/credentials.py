@@ -33,10 +33,11 @@ _PREFIXED = re.compile(
     rf"(?<![A-Za-z0-9])(?:{'|'.join(_CERTAIN)}|(?P<likely>{'|'.join(_LIKELY)}))", re.ASCII
 )
 _NAME = re.compile(
-    r"(?:(?:(?:api|access|account|secret|private)[_ -]?key|secret|passw(?:or)?d"
+    r"(?:(?:(?:api|access|account|secret|private)[_ -]?key(?:_base)?|secret|passw(?:or)?d"
     r"|(?<!page)(?<!page_)(?<!next)(?<!next_)(?<!continuation)(?<!continuation_)token)"
-    r"""[\\"']{0,4}\ {0,8}(?:=>?|:=?)\ {0,8}[\\"']{0,4}"""
-    r"|bearer |authorization.{1,6}(?:basic|token) )\Z",
+    r"""[\\"'`*]{0,4}(?:\ {0,8}(?:=>?|:=?|>)\**|\ is:?)[ \t]{0,8}[\\"'`]{0,4}"""
+    r"""|--(?:api-?key|token|password|(?:client-)?secret) ["']?"""
+    r"|bearer {1,4}|authorization.{1,6}(?:basic|token) )\Z",
     re.IGNORECASE,
 )
 _HINT = re.compile("key|secret|passw|token|bearer|basic")  # far quicker to rule out than `_NAME`
@@ -73,10 +74,10 @@ def find_secrets(text: str) -> Iterator[tuple[int, int, str]]:
                 yield *found.span(), found[0]
         if named:
             yield start, start + len(named), named
-    for found in _URL_PASSWORD.finditer(text):
+    for found in _URL_PASSWORD.finditer(text) if "://" in text else ():
         if not _VARIABLE.fullmatch(found[1]):
             yield *found.span(1), found[1]
-    for found in _PRIVATE_KEY.finditer(text):
+    for found in _PRIVATE_KEY.finditer(text) if "-----" in text else ():
         if _KEY_MATERIAL.search(found[0]):
             yield *found.span(), "".join(found[0].split())
 

@@ -18,7 +18,9 @@ _ESCAPE = re.compile(
     re.VERBOSE,
 )
 # One character for another, which moves nothing: full-width forms, and other spaces and dashes.
-_LOOKALIKE = re.compile("[\xa0\u2007\u2009\u202f\u2010-\u2013\uff0b\uff0d-\uff19\uff20-\uff5a]")
+_LOOKALIKE = re.compile(
+    "[\xa0\u2007\u2009\u202f\u2010-\u2013\u3000\uff0b\uff0d-\uff19\uff20-\uff5a]"
+)
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PLAIN |= dict.fromkeys((0xA0, 0x2007, 0x2009, 0x202F, 0x3000), ord(" "))
 _PLAIN |= dict.fromkeys(range(0x2010, 0x2014), ord("-"))

@@ -42,6 +42,9 @@ def test_a_reference_is_read_as_docker_reads_it(text, parts):
         ("registry.example/a:1.0+build", "a tag is"),
         ("registry.example/a@sha256:abc", "64"),
         ("ada:hunter2@registry.example/a", "no user or password"),
+        ("ada:hunter2/x@registry.example/a", "no user or password"),
+        ("ada:hunter2@registry.example", "no user or password"),
+        ("registry.example:99999/a", "a port is"),
         ("https://ada:hunter2@registry.example/a", "no user or password"),
     ],
     ids=lambda text: text[:40],
@@ -85,6 +88,27 @@ def test_a_credential_helper_is_asked_first(docker_config, tmp_path, monkeypatch
     else:
         with pytest.raises(LoadError, match="docker-credential-no, which is not on the PATH"):
             stored_login("b.example")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the helper is a shell script")
+def test_a_helper_that_fails_is_told_from_one_without_a_login(docker_config, tmp_path, monkeypatch):
+    def ask(script):
+        (tmp_path / "docker-credential-barn").write_text(f"#!/bin/sh\n{script}")
+        (tmp_path / "docker-credential-barn").chmod(0o755)
+        return stored_login("a.example")
+
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    docker_config(credsStore="barn")
+    assert ask("echo credentials not found in native keychain; exit 1") is None
+    assert ask("""echo '{"Username":"","Secret":""}'""") is None
+    with pytest.raises(LoadError, match=r"docker-credential-barn .*the keychain is locked"):
+        ask("echo the keychain is locked; exit 1")
+
+
+def test_a_config_that_cannot_be_opened_is_named(command, tmp_path):
+    (tmp_path / "config.json").mkdir()
+    with pytest.raises(LoadError, match=r"config\.json cannot be used"):
+        stored_login("a.example")
 
 
 @pytest.mark.parametrize("text", ["{", "[]", '{"auths": {"a.example": {"auth": "hunter2"}}}'])

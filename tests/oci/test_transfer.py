@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 import haymow
-from haymow._oci import _client
+from haymow._oci import _session
 from haymow.authoring import registered
 from support import guests
 from support.described import described
@@ -42,6 +42,13 @@ def front(registry):
     front = Front(registry)
     yield front
     front.stop()
+
+
+@pytest.fixture
+def storage(registry):
+    storage = Front(registry)
+    yield storage
+    storage.stop()
 
 
 @pytest.fixture
@@ -165,8 +172,11 @@ def test_a_token_is_fetched_for_each_scope(front, push, pull, docker_config):
     assert pull(pinned).exit_code == 0
 
 
-def test_a_storage_service_never_sees_the_login(registry, front, push, pull, docker_config):
-    storage = Front(registry)
+def test_a_storage_service_never_sees_the_login(
+    front, storage, push, pull, docker_config, tmp_path, monkeypatch
+):
+    (tmp_path / "netrc").write_text("default login someone password else")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
 
     def answer(request):
         if request.headers["Authorization"] != BASIC:
@@ -180,12 +190,83 @@ def test_a_storage_service_never_sees_the_login(registry, front, push, pull, doc
 
     front.answer = answer
     docker_config(auths={front.host: login()})
-    try:
-        assert pull(push(front.host).stdout.strip()).exit_code == 0
-    finally:
-        storage.stop()
+    assert pull(push(front.host).stdout.strip()).exit_code == 0
     seen = {(request.command, request.headers["Authorization"]) for request in storage.seen}
     assert seen == {("PUT", None), ("GET", None)}
+
+
+def test_a_storage_service_cannot_ask_for_the_login(front, storage, pinned, pull, docker_config):
+    onward = (307, {"Location": f"http://{storage.host}/file"}, b"")
+    front.answer = lambda request: onward if "blobs" in request.path else None
+    challenge = {"WWW-Authenticate": f'Bearer realm="http://{storage.host}/token"'}
+    storage.answer = lambda request: (401, challenge, b"")
+    docker_config(auths={front.host: login()})
+    result = pull(f"{front.host}/acme/policy:1")
+    assert [request.headers["Authorization"] for request in storage.seen] == [None]
+    assert "The login is only for" in refusal(result)
+
+
+def test_an_upload_follows_a_redirect_that_keeps_its_data(front, storage, push, pull):
+    front.answer = lambda request: (307, {"Location": f"http://{storage.host}{request.path}"}, b"")
+    assert pull(push(front.host).stdout.strip()).exit_code == 0
+
+
+def test_the_body_of_a_redirect_is_not_read(front, storage, pinned, pull):
+    body = itertools.repeat(b"x" * 65536, 4096)
+    front.answer = lambda request: (
+        (307, {"Location": f"http://{storage.host}{request.path}"}, body)
+        if "blobs" in request.path
+        else None
+    )
+    assert pull(f"{front.host}/acme/policy:1").exit_code == 0
+    assert next(body, None)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "cause"),
+    [
+        (200, itertools.repeat(b" " * 65536), "sent no token"),
+        (200, b'{"token": "a\\nb"}', "sent no token"),
+        (200, b"[]", "sent no token"),
+        (503, b"", "token service of"),
+        (401, b"", "has no login"),
+    ],
+    ids=["endless", "two lines", "a list", "down", "denied"],
+)
+def test_a_token_service_that_fails_is_explained(front, pull, status, body, cause):
+    challenge = (401, {"WWW-Authenticate": f'Bearer realm="http://{front.host}/token"'}, b"")
+    front.answer = lambda request: (status, {}, body) if "token" in request.path else challenge
+    assert cause in refusal(pull(f"{front.host}/a"))
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "cause"),
+    [
+        (302, {"Location": "/v2/"}, "the redirect 302"),
+        (200, {}, "200, not 201"),
+        (201, {"Docker-Content-Digest": digest_of(b"")}, "The registry changed it"),
+        (400, {}, "its rules for this repository"),
+    ],
+)
+def test_a_push_succeeds_only_if_the_manifest_was_stored(front, push, status, headers, cause):
+    front.answer = lambda request: (status, headers, b"") if "manifests" in request.path else None
+    assert cause in refusal(push(front.host))
+
+
+def test_without_tls_only_a_blob_is_fetched_and_with_no_login(front):
+    front.answer = lambda request: (200, {}, b"")
+    blob = f"http://{front.host}/v2/a/blobs/{digest_of(b'')}"
+    with _session.Session("registry.example", insecure=False) as session:
+        for method, url, headers in [
+            ("GET", f"http://{front.host}/v2/a/manifests/1", {}),
+            ("PUT", blob, {}),
+            ("GET", blob, {"Authorization": BASIC}),
+        ]:
+            with pytest.raises(haymow.LoadError, match="has no TLS"):
+                session.ask(method, url, headers=headers)
+        assert front.seen == []
+        with session.ask("GET", blob) as response:
+            assert response.status_code == 200
 
 
 @pytest.mark.parametrize("name", ["acme/policy:2", "nobody/home", f"acme/policy@{digest_of(b'')}"])
@@ -282,7 +363,7 @@ def test_a_registry_that_is_down_or_silent_is_given_up_on(front, pull, monkeypat
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         assert "refused" in refusal(pull(f"127.0.0.1:{closed.getsockname()[1]}/a"))
-    monkeypatch.setattr(_client, "PATIENCE", 0.1)
+    monkeypatch.setattr(_session, "PATIENCE", 0.1)
     over = threading.Event()
     front.answer = lambda request: over.wait() and (200, {}, b"")
     try:

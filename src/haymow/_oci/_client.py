@@ -1,10 +1,11 @@
 """One repository of a registry, through oras, with finite waits and sizes."""
 
+import io
 import json
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,7 +13,8 @@ from urllib.parse import urlsplit
 from haymow._extras import needs_extra
 from haymow._oci._credentials import HUB_NAMES, config_path, stored_login
 from haymow._oci._layout import MANIFEST, digest_of
-from haymow._oci._reference import Reference
+from haymow._oci._reference import DIGEST, Reference
+from haymow._oci._session import Session
 from haymow._terminal import printable
 from haymow.errors import LoadError
 
@@ -22,11 +24,9 @@ with needs_extra("oci"):
     from oras.container import Container
     from oras.provider import Registry
 
-# The longest silence, not the longest transfer.
-PATIENCE = 60.0
-
 _CHUNK = 1 << 16
 _LONGEST_ERROR = 1 << 16
+_LONGEST_TOKEN = 1 << 20
 # With these too, the name of a container image gets a better error than "not found".
 _MANIFESTS = (
     MANIFEST,
@@ -51,8 +51,9 @@ class Repository(Registry):  # type: ignore[misc]
         self._container.namespace, self._container.repository = None, name
         self._authorization: dict[str, str] = {}
         self._login: tuple[str, str] | None = None
-        self.session.request = partial(self.session.request, timeout=PATIENCE)
-        self.session.auth = lambda request: request  # Or ~/.netrc would replace the header.
+        cookies = self.session.cookies  # oras ignores them all, or Harbor takes it for a browser.
+        self.session: Session = Session(reference.host, insecure=insecure)
+        self.session.cookies = cookies
 
     def read_manifest(self, limit: int) -> tuple[bytes, str | None]:
         """Its exact bytes, and the digest that the registry states. See `_read` for `limit`."""
@@ -64,7 +65,15 @@ class Repository(Registry):  # type: ignore[misc]
 
     def write_manifest(self, manifest: bytes) -> None:
         headers = {"Content-Type": MANIFEST}
-        self._checked(self.do_request(self._manifest_url(), "PUT", manifest, headers))
+        response = self.do_request(self._manifest_url(), "PUT", manifest, headers)
+        if response.status_code != 201:  # Some web servers answer 200 to anything.
+            raise ValueError(f"it answers an upload with {response.status_code}, not 201")
+        stated = response.headers.get("Docker-Content-Digest", "")
+        if DIGEST.fullmatch(stated) and stated != digest_of(manifest):
+            raise LoadError(
+                f"{self._reference} was stored with the digest {stated}, not"
+                f" {digest_of(manifest)}. The registry changed it: tell its owner."
+            )
 
     def write_blob(self, data: bytes) -> None:
         with tempfile.TemporaryDirectory(prefix="haymow-push-") as folder:
@@ -85,18 +94,15 @@ class Repository(Registry):  # type: ignore[misc]
         Its own version retries for two minutes, cannot answer a plain password challenge, and
         keeps a token for pulling when it needs one for pushing.
         """
-        # An upload may be sent on to a storage service, which must not see the login.
-        is_ours = _origin(url) == _origin(self._manifest_url())
 
         def send() -> requests.Response:
-            sent = (headers or {}) | (self._authorization if is_ours else {})
-            response: requests.Response = self.session.request(
-                method, url, data=data, headers=sent, stream=True
-            )
-            return response
+            sent = (headers or {}) | (self._authorization if self._is_ours(url) else {})
+            # A file is sent in blocks. With bytes, the timeout could cover the whole upload.
+            body = io.BytesIO(data) if data else None
+            return self.session.ask(method, url, data=body, headers=sent)
 
         response = send()
-        if response.status_code == 401 and is_ours and self._authorize(response):
+        if response.status_code == 401 and self._is_ours(response.url) and self._log_in(response):
             response.close()
             response = send()
         return response if method in ("GET", "HEAD") else self._checked(response)
@@ -105,23 +111,37 @@ class Repository(Registry):  # type: ignore[misc]
         name = self._reference.digest or self._reference.tag
         return f"{self.prefix}://{self._container.manifest_url(name)}"
 
-    def _authorize(self, refusal: requests.Response) -> bool:
+    def _is_ours(self, url: str) -> bool:
+        """A storage service must neither see the login, nor say where to send it."""
+        return not self.session.should_strip_auth(self._manifest_url(), url)
+
+    def _log_in(self, refusal: requests.Response) -> bool:
         self._login = self._login or stored_login(self._reference.host)
+        basic = {"Authorization": f"Basic {get_basic_auth(*self._login)}"} if self._login else {}
         challenge = refusal.headers.get("WWW-Authenticate", "")
         wanted = parse_auth_header(challenge)
         if challenge.lower().startswith("bearer") and wanted.realm:
-            if self.prefix == "https" and wanted.realm.startswith("http:"):
-                raise LoadError(
-                    f"{self._reference.host} asks for a login at {printable(wanted.realm)}, which"
-                    " has no TLS, so none was sent. Tell the registry's owner."
-                )
-            if self._login:
-                self.auth.set_basic_auth(*self._login)
-            token = self.auth.request_token(wanted)
-            self._authorization = {"Authorization": f"Bearer {token}"} if token else {}
-        elif self._login:
-            self._authorization = {"Authorization": f"Basic {get_basic_auth(*self._login)}"}
+            query = {"service": wanted.service, "scope": (wanted.scope or "").split()}
+            self._authorization = self._bearer(wanted.realm, query, basic)
+        else:
+            self._authorization = basic
         return bool(self._authorization)
+
+    def _bearer(self, realm: str, query: dict[str, Any], basic: dict[str, str]) -> dict[str, str]:
+        """oras would read an answer of any length, and take an outage for a wrong password."""
+        with self.session.ask("GET", realm, params=query, headers=basic) as response:
+            if response.status_code == 429 or response.status_code >= 500:
+                raise LoadError(
+                    f"The token service of {self._reference.host} failed"
+                    f" ({response.status_code}). Try again later."
+                )
+            if response.status_code != 200:
+                return {}
+            with suppress(ValueError, AttributeError, LookupError, TypeError, RecursionError):
+                answer = json.loads(_read(response, _LONGEST_TOKEN))
+                if re.fullmatch(r"[!-~]+", token := answer.get("token") or answer["access_token"]):
+                    return {"Authorization": f"Bearer {token}"}
+        raise ValueError("its token service sent no token")
 
     def _checked(self, response: requests.Response) -> requests.Response:
         if response.status_code < 300:
@@ -132,8 +152,19 @@ class Repository(Registry):  # type: ignore[misc]
         said = printable(said[:200])
         if response.status_code == 404:
             raise LoadError(f"{self._reference} was not found ({said}). Check its name.")
-        if response.status_code not in (401, 403):
+        if response.status_code in (408, 429) or response.status_code >= 500:
             raise LoadError(f"{host} failed on {self._reference} ({said}). Try again later.")
+        if response.status_code not in (401, 403):
+            raise LoadError(
+                f"{host} refused {self._reference} ({said}). Check that it takes OCI artifacts,"
+                " and its rules for this repository."
+            )
+        if not self._is_ours(response.url):
+            other = printable(urlsplit(response.url).hostname or "")
+            raise LoadError(
+                f"{host} sent the request for {self._reference} on to {other}, which denied it"
+                f" ({said}). The login is only for {host}: tell the registry's owner."
+            )
         tried = "The stored login was refused" if self._login else f"{config_path()} has no login"
         raise LoadError(
             f"{host} denied access to {self._reference} ({said}). {tried}:"
@@ -158,7 +189,7 @@ def connect(reference: Reference, *, insecure: bool) -> Iterator[Repository]:
         raise LoadError(
             f"The connection to {host} failed ({_cause(error)}). Check the address, and try again."
         ) from None
-    # oras raises the others for an answer that it does not expect.
+    # The others are for an answer that oras or this package does not expect.
     except (requests.RequestException, ValueError, AttributeError) as error:
         raise LoadError(
             f"{host} does not answer as an OCI registry does ({_cause(error)}). Check the address."
@@ -174,11 +205,6 @@ def _read(response: requests.Response, limit: int) -> bytes:
             if len(data) > limit:
                 break
     return bytes(data)
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def _cause(error: BaseException) -> str:

@@ -38,6 +38,8 @@ def stored_login(host: str) -> tuple[str, str] | None:
                 return entry["username"], entry["password"]
     except FileNotFoundError:
         pass
+    except OSError as error:
+        raise LoadError(f"{error.filename} cannot be used: {error.strerror}.") from None
     except (ValueError, LookupError, AttributeError, TypeError):
         # The cause could quote a password.
         raise LoadError(
@@ -61,7 +63,13 @@ def _ask_helper(program: str, key: str) -> tuple[str, str] | None:
             f"{config_path()} keeps logins in {printable(program)}, which is not on the PATH."
             " Install it, or take it out of that file."
         ) from None
-    if done.returncode:  # This is how a helper says that it has none.
-        return None
+    if done.returncode:
+        said = (done.stdout.strip() or done.stderr.strip()).decode(errors="replace")
+        if not said or "credentials not found" in said:  # The protocol's words for having none.
+            return None
+        raise LoadError(
+            f"{printable(program)} could not give the login for {key} ({printable(said[:200])})."
+            " Unlock or repair it, and try again."
+        )
     found = json.loads(done.stdout)
-    return found["Username"], found["Secret"]
+    return (found["Username"], found["Secret"]) if found["Secret"] else None

@@ -12,7 +12,7 @@ DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _WORD = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*"
 _REPOSITORY = re.compile(f"{_WORD}(?:/{_WORD})*")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
-_HOST = re.compile(r"(?:[a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(?::[0-9]{1,5})?")
+_HOST = re.compile(r"(?:[a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Reference:
 def parse_reference(text: str) -> Reference:
     """With neither a tag nor a digest, the tag is `latest`."""
     text = text.strip().removeprefix("oci://")
-    if re.match(r"(\w+://)?[^/]*@[^/]*/", text):  # It may hold a password, so it is not quoted.
+    if re.match(r"(\w+://)?[^/]*@(?!sha256:)|.*@.*/", text):  # A password is never quoted.
         raise LoadError("A reference takes no user or password. Store them with `docker login`.")
 
     def wrong(problem: str) -> LoadError:
@@ -49,8 +49,11 @@ def parse_reference(text: str) -> Reference:
     rest, at, digest = rest.partition("@")
     repository, colon, tag = rest.partition(":")
     # Docker would take a first word such as `acme` for an account on its own hub.
-    if not (slash and _HOST.fullmatch(host) and re.search(r"[.:]|^localhost$", host)):
+    address = _HOST.fullmatch(host)
+    if not (slash and address and re.search(r"[.:]|^localhost$", host)):
         raise wrong("it does not start with a registry's host")
+    if address[1] and not 0 < int(address[1]) < 1 << 16:
+        raise wrong("a port is from 1 to 65535")
     if len(repository) > 255 or not _REPOSITORY.fullmatch(repository):
         raise wrong("a repository is lower-case words, joined by . _ - or /")
     if colon and not _TAG.fullmatch(tag):

@@ -34,7 +34,7 @@ def push(source: str, reference: str, insecure: bool) -> None:
     binary = read(source)
     _check(bytes(binary.data), binary.name)
     pinned = _oci.push(bytes(binary.data), binary.name, target, insecure=insecure)
-    click.echo(f"Pushed {binary.name} to {target}.", err=True)
+    click.echo(printable(f"Pushed {binary.name} to {target}."), err=True)
     click.echo(pinned)
 
 
@@ -59,6 +59,8 @@ def pull(reference: str, package: str, force: bool, insecure: bool) -> None:
     written = register_package(name, binary, force=force)
     done = f"Registered {name}" if written else f"{name} is already registered"
     click.echo(printable(f"{done}, in {name.path}"), err=True)
+    for caveat in name.hayride_caveats():
+        click.echo(printable(caveat), err=True)
     digest = hashlib.sha256(binary).hexdigest()
     click.echo(f'To pin the file itself: haymow.load("{name}", sha256="{digest}")', err=True)
     click.echo(pinned)

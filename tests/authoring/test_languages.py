@@ -151,6 +151,14 @@ def test_go_keeps_its_messages_though_it_collects_all_the_time(template, is_filt
             assert context.messages() == messages[: start + 20]
 
 
+@compiled
+@pytest.mark.parametrize("size", [1 << 20, 4 << 20])
+def test_running_out_of_memory_names_the_limit(template, language, size):
+    component = haymow.load(template(language), limits=haymow.Limits(memory=48 << 20))
+    with component.context() as context, pytest.raises(haymow.LimitError, match="in push"):
+        context.extend([Message.user("x" * size)] * 50)
+
+
 def test_go_frees_large_messages_that_it_does_not_keep(template):
     limits = haymow.Limits(memory=128 << 20)
     component = haymow.load(template("go"), env={"KEEP_BLOBS": "no"}, limits=limits)

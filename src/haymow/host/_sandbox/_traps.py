@@ -20,7 +20,12 @@ _REFUSED = re.compile(
 )
 # A guest that is refused memory traps like any other, so its output and backtrace must show it.
 _STARVED = re.compile(r"MemoryError|memory allocation of|[Oo]ut of memory|OutOfMemory")
-_ALLOCATING = re.compile(rf"{ARENA_FULL}|cabi_realloc|alloc_error|rust_oom")
+# Go says so first, and then lists every goroutine.
+_GO_STARVED = re.compile(r"^fatal error: out of memory", re.MULTILINE)
+# While the host allocates in a guest, printing traps too. Then only the frames show the complaint.
+_COMPLAINING = re.compile(
+    rf"{ARENA_FULL}|alloc_error|rust_oom|runtime\.print\w+\n.*runtime\.\S*mheap\S*\.grow"
+)
 
 
 class HostExhaustedError(LimitError):
@@ -59,7 +64,10 @@ def explain(error: Exception, name: str, doing: str, limits: Limits, stderr: str
         isinstance(error, OverBudgetError)
         or _REFUSED.search(cause)
         or _STARVED.search(printed)
-        or _ALLOCATING.search(str(error))
+        or _GO_STARVED.search(stderr)
+        or _COMPLAINING.search(str(error))
+        # This is how an allocator gives up in silence. Any other trap in it is a bug.
+        or ("cabi_realloc" in str(error) and "`unreachable`" in cause)
     ):
         return LimitError(
             f"{name} needed more than its share of the {size_text(limits.memory)} memory limit in"

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
 from haymow_guest._context import ErrorCode, Rejected
@@ -15,19 +16,27 @@ _TRUTHS = dict.fromkeys(("1", "true", "yes", "on"), True)
 _TRUTHS |= dict.fromkeys(("0", "false", "no", "off"), False)
 _WANTED: dict[object, str] = {int: "a whole number", float: "a number", bool: "true or false"}
 
-# True while a build runs a policy's module-level code, when no setting exists yet.
-building = False
+# Where settings come from, if not from `os.environ`. None while a policy's module-level code runs,
+# when no setting exists yet.
+environment: ContextVar[Mapping[str, str] | None] = ContextVar("environment")
 
 
 @overload
-def setting(name: str) -> str: ...
+def setting(name: str, *, help: str = "") -> str: ...
 @overload
-def setting(name: str, *, default: _D) -> str | _D: ...
-@overload
-def setting(name: str, parse: Callable[[str], _T], *, minimum: float | None = None) -> _T: ...
+def setting(name: str, *, default: _D, help: str = "") -> str | _D: ...
 @overload
 def setting(
-    name: str, parse: Callable[[str], _T], *, default: _D, minimum: float | None = None
+    name: str, parse: Callable[[str], _T], *, minimum: float | None = None, help: str = ""
+) -> _T: ...
+@overload
+def setting(
+    name: str,
+    parse: Callable[[str], _T],
+    *,
+    default: _D,
+    minimum: float | None = None,
+    help: str = "",
 ) -> _T | _D: ...
 def setting(
     name: str,
@@ -35,14 +44,16 @@ def setting(
     *,
     default: Any = _REQUIRED,
     minimum: float | None = None,
+    help: str = "",
 ) -> Any:
     """Read one setting, and `reject` a bad one with a sentence that names it.
 
     `parse` is `int`, `float`, `bool` or any function of the text. An empty value counts as unset.
+    `help` is a sentence for the component's description, which the build takes from this call.
     """
-    if building:
+    if (variables := environment.get(os.environ)) is None:
         raise RuntimeError(f"{name} is read at build time, before it is set. Read it in __init__")
-    text = os.environ.get(name, "")
+    text = variables.get(name, "")
     if not text:
         if default is _REQUIRED:
             raise Rejected(f"The setting {name} is required. Pass it in env.", ErrorCode.UNKNOWN)

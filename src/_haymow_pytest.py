@@ -34,6 +34,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Run Python source that you trust in this process, with no build.",
     )
     group.addoption("--haymow-seed", type=int, default=0, metavar="N", help="For the random input.")
+    group.addoption("--haymow-max-tokens", type=int, metavar="N", help="Claim: no view is larger.")
+    group.addoption(
+        "--haymow-never-contains",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="Claim: no view has this text. Repeatable.",
+    )
+    group.addoption(
+        "--haymow-waive",
+        action="append",
+        metavar="CHECK=REASON",
+        help="A SHOULD that it breaks on purpose. Repeatable.",
+    )
     group.addoption(
         "--haymow-env",
         action="append",

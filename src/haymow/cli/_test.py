@@ -27,6 +27,24 @@ _COLOURS = {"pass": "green", "FAIL": "red", "ERROR": "magenta", "warn": "yellow"
 )
 @click.option("--strict", is_flag=True, help="Fail on a SHOULD too.")
 @click.option(
+    "--max-tokens",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Claim that no view is larger.  [default: its description's]",
+)
+@click.option(
+    "--never-contains",
+    multiple=True,
+    metavar="TEXT",
+    help="Claim that no view has this text. Repeatable.  [default: its description's]",
+)
+@click.option(
+    "--waive",
+    multiple=True,
+    metavar="CHECK=REASON",
+    help="A SHOULD that it breaks on purpose. Repeatable.",
+)
+@click.option(
     "--only",
     multiple=True,
     metavar="CHECK",
@@ -41,6 +59,9 @@ def test(
     component: str | None,
     profile: str | None,
     strict: bool,
+    max_tokens: int | None,
+    never_contains: tuple[str, ...],
+    waive: tuple[str, ...],
     only: tuple[str, ...],
     listing: bool,
     json_file: Path | None,
@@ -72,7 +93,19 @@ def test(
     if json_file and json_file == junit_file:
         raise click.UsageError("--json and --junit need different files.")
     stack = stack_named(component)
-    suite = Suite(stack, profile=profile, strict=strict, seed=seed, **settings.keywords())
+    try:
+        suite = Suite(
+            stack,
+            profile=profile,
+            strict=strict,
+            seed=seed,
+            max_tokens=max_tokens,
+            never_contains=never_contains,
+            waive={id: reason for id, _, reason in (it.partition("=") for it in waive)},
+            **settings.keywords(),
+        )
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
     for path in (json_file, junit_file):
         if path and path != _STDOUT:
             _write(path, "")  # A bad path shows now, and a killed run leaves no stale report.

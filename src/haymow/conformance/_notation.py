@@ -10,6 +10,7 @@ from typing import Any
 
 from _haymow_wire import WitValue
 from haymow._wasm.wit import Bool, Bytes, List, Record, String, Type, Variant
+from haymow.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult, Tools
 
 _LONGEST = 64
 _MOST_ITEMS = 6
@@ -42,6 +43,42 @@ def show(type_: Type, value: Any) -> str:
             payload = type_.cases[value[0]]
             return f"{value[0]}({show(payload, value[1])})" if payload else str(value[0])
     return str(value)
+
+
+def show_message(message: Message) -> str:
+    """As the host has it, so with what the envelope carries in its place."""
+    fields = list(map(_show_part, message.content[:_MOST_ITEMS]))
+    fields += ["..."] * (len(message.content) > _MOST_ITEMS)
+    if message.labels:
+        fields.append(f"labels: [{', '.join(_excerpt(label, 0) for label in message.labels)}]")
+    if message.principal is not None:
+        fields.append(f"principal: {_excerpt(message.principal, 0)}")
+    if message.extra:
+        fields.append(f"extra: {_excerpt(str(message.extra), 0)}")
+    return f"{message.role}({', '.join(fields)})"
+
+
+def _show_part(part: Part) -> str:
+    match part:
+        case Text() if not part.extra:
+            return _excerpt(part.text, 0)
+        case Reasoning():
+            fields = [_excerpt(part.text, 0)]
+        case Tools():
+            fields = [_excerpt(tool.name, 0) for tool in part.tools[:_MOST_ITEMS]]
+        case ToolCall():
+            fields = [_excerpt(text, 0) for text in (part.id, part.name, part.arguments)]
+        case ToolResult():
+            fields = [_excerpt(part.call_id, 0), *map(_show_part, part.content[:_MOST_ITEMS])]
+            fields += [f"structured: {_excerpt(str(part.structured), 0)}"] * bool(part.structured)
+            fields += ["is_error: true"] * part.is_error
+        case _:
+            fields = [
+                f"{name}: {_excerpt(value if isinstance(value, bytes) else str(value), 0)}"
+                for name, value in part
+                if value and name != "type"
+            ]
+    return f"{part.type}({', '.join(fields)})"
 
 
 def _excerpt(value: str | bytes, start: int) -> str:

@@ -25,11 +25,45 @@ def judge(
             f"Message [{stray}] of the view {problem}.",
             diff(message, _likeliest(accepted, view), view),
         )
-    if view[-1:] != accepted[-1:]:
+    if view[-1:] != accepted[-1:] and not _may_hide_newest(accepted):
         raise ProfileError(
             "The view lacks the newest message that was accepted.",
             diff(message, [*view, accepted[-1]], view),
         )
+
+
+def _may_hide_newest(accepted: Sequence[WitValue]) -> bool:
+    """Whether a request with it could be one that a provider refuses."""
+    role, parts = accepted[-1][:2]
+    if all(map(_is_blank, parts)):
+        return True
+    if role != "system" and not any(raw[0] == "user" for raw in accepted):
+        return True  # A request opens with a user's turn.
+    if _count(accepted[-1], "tool-input"):
+        return True  # It has no result yet.
+    if not _count(accepted[-1], "tool-output"):
+        return bool(role == "tool")
+    return len(accepted) < 2 or not _answers(accepted[-1], accepted[-2])
+
+
+def _is_blank(part: WitValue) -> bool:
+    case, payload = part
+    if case == "text":
+        return not (payload if isinstance(payload, str) else payload[0]).strip()
+    return not payload
+
+
+def _count(raw: WitValue, case: str) -> int:
+    return sum(part[0] == case for part in raw[1])
+
+
+def _answers(result: WitValue, call: WitValue) -> bool:
+    """Only the plain case. The checks of agents' conversations, which know the ids, judge the rest."""
+    if (call[0], result[0], len(call[1]), len(result[1])) != ("assistant", "tool", 1, 1):
+        return False
+    (case, asked), (_, answered) = call[1][0], result[1][0]
+    has_ids = case == "tool-input" and len(asked) > 2  # Only at 0.0.60.
+    return bool(case == "tool-input" and (not has_ids or asked[1] == answered[1]))
 
 
 def _first_stray(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> int | None:

@@ -22,21 +22,27 @@ def _names(words: list[str]) -> list[str]:
     return [name for word in words for name in split_stack(word)]
 
 
+def _pairs(config: pytest.Config, option: str, form: str) -> dict[str, str]:
+    found = {}
+    for pair in config.getoption(f"haymow_{option}") or ():
+        name, equals, value = pair.partition("=")
+        if not name or not equals:
+            raise pytest.UsageError(f"--haymow-{option}: {pair!r} is not of the form {form}.")
+        found[name] = value
+    return found
+
+
 class Plugin:
     def __init__(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", "haymow: a conformance check of a context component")
-        env = {}
-        for setting in config.getoption("haymow_env") or ():
-            name, equals, value = setting.partition("=")
-            if not name or not equals:
-                raise pytest.UsageError(f"--haymow-env: {setting!r} is not of the form NAME=VALUE.")
-            env[name] = value
+        env, waive = _pairs(config, "env", "NAME=VALUE"), _pairs(config, "waive", "CHECK=REASON")
         self._sources = list(dict.fromkeys(config.getoption("haymow_component")))
         inner = _names(config.getoption("haymow_inner") or [])
         sandbox = not config.getoption("haymow_no_sandbox")
         self._named = _names(self._sources) + inner
-        self._options = {"env": env, "inner": inner or None, "sandbox": sandbox} | {
-            name: config.getoption(f"haymow_{name}") for name in ("profile", "strict", "seed")
+        self._options = {"env": env, "inner": inner or None, "sandbox": sandbox, "waive": waive} | {
+            name: config.getoption(f"haymow_{name}")
+            for name in ("profile", "strict", "seed", "max_tokens", "never_contains")
         }
 
     def pytest_report_collectionfinish(self) -> list[str]:
@@ -61,7 +67,7 @@ class Checks(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
         try:
             suite = Suite(split_stack(self.name), **self._options)
-        except LoadError as error:
+        except (LoadError, ValueError) as error:
             raise self.CollectError(str(error)) from None
         for check in CHECKS:
             yield CheckItem.from_parent(self, name=check.id, suite=suite, check=check)
@@ -81,7 +87,8 @@ class CheckItem(pytest.Item):
         if is_fatal(result, strict=self._suite.strict):
             pytest.fail(str(result), pytrace=False)
         if result.outcome is Outcome.FAILED:
-            pytest.xfail(f"SHOULD not met: {result.message}")
+            why = f"waived ({result.waiver})" if result.waiver else "SHOULD not met"
+            pytest.xfail(f"{why}: {result.message}")
         if result.outcome is not Outcome.PASSED:
             pytest.skip(f"{self.name} {result.outcome}: {result.message}")
 

@@ -40,7 +40,7 @@ def reduced(run: CheckRun, breach: BreachError, *, values: bool = False) -> Brea
     return reduction.breach
 
 
-def _kind(breach: BreachError) -> object:
+def kind_of(breach: BreachError) -> object:
     """So that the example does not slip from one fault to another."""
     return type(breach), re.sub(r"[\d,]+|:.*", "", breach.problem)
 
@@ -60,7 +60,7 @@ class _Reduction:
         try:
             self._replay(script)
         except BreachError as breach:
-            if _kind(breach) == _kind(self.breach):
+            if kind_of(breach) == kind_of(self.breach):
                 self.breach, self._script = breach, script[: len(breach.script)]
                 return True
         return False

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import partial
+from typing import Any
 
 from haymow._loading import Found, Stack, assemble, load, resolve
 from haymow._terminal import printable
@@ -23,6 +24,7 @@ from haymow.conformance._contract import (
     UnprovokedError,
 )
 from haymow.conformance._profiles import looser_than
+from haymow.conformance._promises import claims_of, given_claims, given_waivers, waivers_of
 from haymow.conformance._reduction import reduced
 from haymow.conformance._reporting import Report, Result, command
 from haymow.conformance._trial import CheckRun
@@ -45,6 +47,9 @@ def run(
     sha256: str | Sequence[str | None] | None = None,
     inner: Stack | None = None,
     sandbox: bool = True,
+    max_tokens: int | None = None,
+    never_contains: str | Iterable[str] = (),
+    waive: Mapping[str, str] | None = None,
 ) -> Report:
     """Hold a component to the contract. A component that breaks it gives a report, not an error.
 
@@ -57,10 +62,13 @@ def run(
         seed: Decides the random checks' input.
         inner: The component behind a filter. By default "in-memory".
         sandbox: False runs Python source in this process, and skips the checks that need a build.
+        max_tokens: A claim that no view is larger, in place of the description's.
+        never_contains: A claim that no view has these texts, in place of the description's.
+        waive: Reasons, by the id of a SHOULD that the component breaks on purpose.
 
     Raises:
         LoadError: The source is missing, does not build, or is no component at all.
-        ValueError: There is no such profile or check.
+        ValueError: There is no such profile or check, or a claim or a waiver is not valid.
     """
     chosen = select_checks(only)
     suite = Suite(
@@ -74,6 +82,9 @@ def run(
         sha256=sha256,
         inner=inner,
         sandbox=sandbox,
+        max_tokens=max_tokens,
+        never_contains=never_contains,
+        waive=waive,
     )
     return suite.report(map(suite.perform, suite.plan(chosen)))
 
@@ -110,7 +121,12 @@ class Suite:
         sha256: str | Sequence[str | None] | None = None,
         inner: Stack | None = None,
         sandbox: bool = True,
+        max_tokens: int | None = None,
+        never_contains: str | Iterable[str] = (),
+        waive: Mapping[str, str] | None = None,
     ) -> None:
+        self._given = given_claims(max_tokens, never_contains)
+        self._given_waivers = given_waivers(waive or {}, CHECKS)
         chosen = _profile(profile) if profile else None
         self.strict, self.seed = strict, seed
         grants = grant(env, mounts, limits)
@@ -129,9 +145,14 @@ class Suite:
         self._is_sandboxed = all(stage.is_sandboxed for stage in stages[:1])
         self.profile = chosen or _claimed_by(stages)
         self._inner = ", ".join(stage.name for stage in stages[1:]) or None
+        self._claims = claims_of(stages, len(found), self.profile, self._given)
+        self._waivers = waivers_of(stages, CHECKS) | self._given_waivers
+        self._planned = {check.id for check in CHECKS}
+        self._shared: dict[type, Any] = {}
 
     def plan(self, chosen: list[Check]) -> list[Check]:
         """A component that cannot be linked must fail, whichever checks were asked for."""
+        self._planned = {check.id for check in chosen}
         needed = self._subject.check if isinstance(self._subject, LinkFailure) else None
         return [check for check in CHECKS if check in chosen or check is needed]
 
@@ -155,8 +176,12 @@ class Suite:
         result = self._attempt(check, self.profile)
         flags = ["--only", check.id, "--profile", self.profile, "--seed", str(self.seed)]
         flags += ["--strict"] * self.strict + ["--no-sandbox"] * (not self._is_sandboxed)
+        flags += [f"--max-tokens={self._given.max_tokens}"] * bool(self._given.max_tokens)
+        flags += [f"--never-contains={text}" for text in self._given.never_contains]
+        waiver = self._waivers.get(check.id, "") if result.outcome is Outcome.FAILED else ""
         return dataclasses.replace(
             result,
+            waiver=printable(" ".join(waiver.split())),
             command=self._command(*flags),
             seconds=round(time.perf_counter() - began, 3),
         )
@@ -198,7 +223,15 @@ class Suite:
 
     def _run_check(self, check: Check, profile: Profile) -> str | None:
         assert isinstance(self._subject, Stage)
-        run = CheckRun(self._subject, profile, self.seed, wants_example=profile is self.profile)
+        run = CheckRun(
+            self._subject,
+            profile,
+            self.seed,
+            claims=self._claims,
+            planned=self._planned,
+            shared=self._shared,
+            wants_example=profile is self.profile,
+        )
         try:
             return _PERFORM[check](run)
         except BreachError as breach:

@@ -3,11 +3,11 @@
 import dataclasses
 import shutil
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
+from time import monotonic  # By name, so that moving a policy's clock leaves the deadline alone.
 from typing import Any
 
 from _haymow_wire import WitValue
@@ -23,6 +23,7 @@ from haymow.conformance._contract import (
 )
 from haymow.conformance._notation import counted, show
 from haymow.conformance._profiles import judge
+from haymow.conformance._promises import Claims
 from haymow.conformance._samples import Samples
 from haymow.errors import ContextError, LimitError, MessageError, TrapError
 from haymow.host import HostExhaustedError, Instance, Mount, Stage
@@ -36,7 +37,20 @@ _STDERR_LINES = 30
 class CheckRun:
     """All that one run of one check works with."""
 
-    def __init__(self, stage: Stage, profile: Profile, seed: int, *, wants_example: bool) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        profile: Profile,
+        seed: int,
+        *,
+        claims: Claims,
+        planned: Collection[str],
+        shared: dict[type, Any],
+        wants_example: bool,
+    ) -> None:
+        self.claims = claims
+        self.planned = planned  # The ids of all the checks that will be run.
+        self.shared = shared  # Work that they have in common, by its type.
         self.stage = stage
         self.limits = stage.grants.limits
         self.profile = profile
@@ -44,11 +58,11 @@ class CheckRun:
         self.wants_example = wants_example  # False if only the outcome will be used.
         self.samples = Samples(stage.program.version)
         self._seconds = max(_TIMEOUTS_PER_CHECK * self.limits.timeout, _LEAST_SECONDS)
-        self._deadline = time.monotonic() + self._seconds
+        self._deadline = monotonic() + self._seconds
 
     def check_deadline(self) -> None:
         """Thousands of calls can each be within the limit, and together take hours."""
-        if time.monotonic() > self._deadline:
+        if monotonic() > self._deadline:
             raise UnprovokedError(
                 f"The component is too slow to finish this check in {self._seconds:g} s."
                 " A higher timeout allows it longer."

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from haymow.host._budget import MemoryBudget
-from haymow.host._buffers import strings_in
+from haymow.host._buffers import strings_in, to_messages, to_wit
 from haymow.host._component import Component, stage_of
 from haymow.host._context import Context, live_context_of
 from haymow.host._grants import Grants, Limits, Mount, Mounts, grant
@@ -20,7 +20,12 @@ if TYPE_CHECKING:
         examine,
         program_for,
     )
-    from haymow.host._sandbox import HostExhaustedError
+    from haymow.host._sandbox import (
+        HostExhaustedError,
+        MovedClock,
+        guest_date_ns,
+        guest_monotonic_ns,
+    )
 else:
 
     def __getattr__(name):
@@ -45,6 +50,7 @@ __all__ = [
     "MissingImportError",
     "Mount",
     "Mounts",
+    "MovedClock",
     "Program",
     "Stage",
     "TypeMismatchError",
@@ -52,9 +58,13 @@ __all__ = [
     "cache_folder",
     "examine",
     "grant",
+    "guest_date_ns",
+    "guest_monotonic_ns",
     "live_context_of",
     "program_for",
     "stage_of",
     "strings_in",
+    "to_messages",
+    "to_wit",
     "why_untrusted",
 ]

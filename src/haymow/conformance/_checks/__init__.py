@@ -1,6 +1,7 @@
 """Every check, in the order in which they run. docs/contract.md is held to this list."""
 
 from haymow.conformance._checks import (
+    agents,
     content,
     contexts,
     cost,
@@ -34,6 +35,7 @@ PROCEDURES = (
     contexts.interleaved,
     contexts.dropped,
     tools.pairs,
+    *agents.PROCEDURES,
     memory.reads,
     memory.dropped,
     cost.push,
@@ -44,3 +46,5 @@ PROCEDURES = (
 CHECKS = (*interface.CHECKS, *(procedure.check for procedure in PROCEDURES))
 # These need a binary, or a limit on memory.
 NEED_SANDBOX = (*interface.CHECKS, memory.reads.check, memory.dropped.check)
+# These only ever warn: a sliding window is sound, and is cheapest where a provider has no cache.
+ADVISORY = (agents.cache.reuse.check,)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from haymow.conformance._checks import ADVISORY
 from haymow.conformance._contract import Check, Outcome, Profile
 
 
@@ -23,6 +24,8 @@ class Result:
     command: str = ""
     """The command line that repeats this check."""
     seconds: float = 0.0
+    waiver: str = ""
+    """For a failed SHOULD that is waived, the reason that was given."""
 
     def __str__(self) -> str:
         lines = [self.message or self.outcome]
@@ -44,7 +47,8 @@ class Result:
 
 def is_fatal(result: Result, *, strict: bool) -> bool:
     if result.outcome is Outcome.FAILED:
-        return strict or result.check.level == "MUST"
+        is_excused = bool(result.waiver) or result.check in ADVISORY
+        return result.check.level == "MUST" or (strict and not is_excused)
     return result.outcome is Outcome.ERROR
 
 
@@ -65,7 +69,7 @@ class Findings:
 
     @property
     def failures(self) -> tuple[Result, ...]:
-        """Each failed MUST, each fault of the suite, and if strict each failed SHOULD."""
+        """Each failed MUST, each fault of the suite, and if strict each SHOULD not excused."""
         return tuple(result for result in self.results if is_fatal(result, strict=self.strict))
 
     @property

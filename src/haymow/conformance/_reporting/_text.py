@@ -6,7 +6,7 @@ from textwrap import indent
 
 from haymow.conformance._checks import NEED_SANDBOX
 from haymow.conformance._contract import Outcome, Profile
-from haymow.conformance._reporting._findings import Findings, Result
+from haymow.conformance._reporting._findings import Findings, Result, is_fatal
 
 # Takes a text and the label of its outcome.
 Paint = Callable[[str, str], str]
@@ -15,6 +15,7 @@ _TALLIES = {
     "pass": "passed",
     "FAIL": "failed",
     "warn": "SHOULD not met",
+    "waived": "waived",
     "unprovoked": "not provoked",
     "skip": "skipped",
     "ERROR": "hit a fault of the suite",
@@ -26,8 +27,10 @@ def _plain(text: str, _label: str) -> str:
 
 
 def _label(result: Result, strict: bool) -> str:
+    if result.waiver:
+        return "waived"
     if result.outcome is Outcome.FAILED:
-        return "FAIL" if strict or result.check.level == "MUST" else "warn"
+        return "FAIL" if is_fatal(result, strict=strict) else "warn"
     labels = {Outcome.PASSED: "pass", Outcome.SKIPPED: "skip", Outcome.ERROR: "ERROR"}
     return labels.get(result.outcome, "unprovoked")
 
@@ -45,14 +48,14 @@ def report_heading(report: Findings) -> str:
 
 def report_row(result: Result, strict: bool, paint: Paint = _plain) -> str:
     label = _label(result, strict)
-    remark = "" if result.outcome in (Outcome.FAILED, Outcome.ERROR) else result.message
+    remark = result.waiver if result.outcome in (Outcome.FAILED, Outcome.ERROR) else result.message
     return f"  {paint(f'{label:<10}', label)}  {result.check.id:<20}  {remark}".rstrip()
 
 
 def report_ending(report: Findings, paint: Paint = _plain) -> Iterator[str]:
     """Each failure in full, and then the verdict."""
     for result in report.results:
-        if result.outcome in (Outcome.FAILED, Outcome.ERROR):
+        if result.outcome in (Outcome.FAILED, Outcome.ERROR) and not result.waiver:
             label, check = _label(result, report.strict), result.check
             yield ""
             yield paint(f"{label} {check.id} ({check.level})", label) + f": {check.requirement}"
@@ -75,7 +78,7 @@ def report_ending(report: Findings, paint: Paint = _plain) -> Iterator[str]:
             f" If that is what it means to do, test it with --profile {report.would_pass}."
         )
     elif report.ok and report.profile is Profile.REWRITE:
-        yield "Under rewrite, what it makes of a message is not checked: test that yourself."
+        yield "Under rewrite, the suite cannot tell whether a changed text is right: test that too."
 
 
 def as_text(report: Findings) -> str:

@@ -1,4 +1,4 @@
-"""The WASI that a guest gets: wasmtime's, with a clock that respects the deadline."""
+"""The WASI that a guest gets: wasmtime's, with clocks that respect the deadline and can move."""
 
 import os
 import time
@@ -7,12 +7,13 @@ from functools import cache
 from typing import Any
 
 from wasmtime import Engine, WasiConfig, WasmtimeError
-from wasmtime.component import Component, Linker
+from wasmtime.component import Component, Linker, Record
 
 from haymow.errors import LoadError
 from haymow.host import _cache
 from haymow.host._grants import Grants
 from haymow.host._sandbox._callbacks import ActiveCall, host_function
+from haymow.host._sandbox._clock import guest_date_ns, guest_monotonic_ns
 from haymow.host._sandbox._signals import signals
 
 Functions = dict[str, Callable[..., Any]]
@@ -106,7 +107,7 @@ def _supply(call: ActiveCall, store: Any, name: str) -> Any:
 
 def _sleep_until(call: ActiveCall, store: Any, instant: int) -> Any:
     """Wait out a timer when it is set. wasmtime cannot interrupt a guest that waits for one."""
-    while (left := instant / 1e9 - time.monotonic()) > 0:
+    while (left := (instant - guest_monotonic_ns()) / 1e9) > 0:
         signals.deliver()
         if time.monotonic() >= call.deadline:
             raise OutOfTimeError
@@ -115,16 +116,33 @@ def _sleep_until(call: ActiveCall, store: Any, instant: int) -> Any:
 
 
 def _sleep_for(call: ActiveCall, store: Any, duration: int) -> Any:
-    return _sleep_until(call, store, time.monotonic_ns() + duration)
+    return _sleep_until(call, store, guest_monotonic_ns() + duration)
 
 
-_RESOLUTION = max(int(time.get_clock_info("monotonic").resolution * 1e9), 1)
+def _datetime(nanoseconds: int) -> Record:
+    record = Record()
+    vars(record).update(seconds=nanoseconds // 10**9, nanoseconds=nanoseconds % 10**9)
+    return record
+
+
+def _resolution(clock: str) -> int:
+    return max(int(time.get_clock_info(clock).resolution * 1e9), 1)
+
+
+_WALL_CLOCK: Functions = {
+    "now": lambda *_: _datetime(guest_date_ns()),
+    "resolution": lambda *_: _datetime(_resolution("time")),
+}
 _CLOCK: Functions = {
-    "now": lambda *_: time.monotonic_ns(),
-    "resolution": lambda *_: _RESOLUTION,
+    "now": lambda *_: guest_monotonic_ns(),
+    "resolution": lambda *_: _resolution("monotonic"),
     "subscribe-instant": _sleep_until,
     "subscribe-duration": _sleep_for,
 }
 # One stream for both keeps their order, and takes one descriptor.
 _STDOUT: Functions = {"get-stdout": lambda call, store: _supply(call, store, "stderr")}
-_REPLACED = {"wasi:clocks/monotonic-clock": _CLOCK, "wasi:cli/stdout": _STDOUT}
+_REPLACED = {
+    "wasi:clocks/monotonic-clock": _CLOCK,
+    "wasi:clocks/wall-clock": _WALL_CLOCK,
+    "wasi:cli/stdout": _STDOUT,
+}

@@ -1,0 +1,23 @@
+"""How large a request is, and how much of it a provider's prompt cache could reuse."""
+
+import json
+from collections.abc import Iterable
+
+import haymow_guest
+from haymow.messages import Message, compact
+
+
+def estimate(message: Message) -> int:
+    """As a policy counts it, so that the number can be read against the policy's budget."""
+    as_guest = haymow_guest.Message.from_json(json.dumps(compact(message)))
+    return haymow_guest.estimate_tokens(as_guest)
+
+
+def shared_opening(request: Iterable[object], last: Iterable[object]) -> int:
+    """How many items two requests open with alike. A cache holds nothing after a difference."""
+    count = 0
+    for now, before in zip(request, last, strict=False):
+        if now is not before and now != before:
+            break
+        count += 1
+    return count

@@ -1,0 +1,46 @@
+"""How a rule for every view is declared. All of them share one survey of the component."""
+
+from collections.abc import Callable
+
+from haymow.conformance._checks._procedure import Procedure
+from haymow.conformance._contract import Check, Level, SkippedError
+from haymow.conformance._conversations import Rule, Survey
+from haymow.conformance._trial import CheckRun
+
+# By the id of its check. Each is made for one run, and is None where it does not apply.
+_RULES: dict[str, Callable[[CheckRun], Rule | None]] = {}
+
+
+def register(key: str, make: Callable[[CheckRun], Rule | None]) -> None:
+    _RULES[key] = make
+
+
+def rule(id: str, level: Level, requirement: str, reason: str) -> Callable[[Rule], Procedure]:
+    def declare(holds: Rule) -> Procedure:
+        # The conversations themselves keep every rule.
+        register(id, lambda _run: lambda view: None if view.is_lossless else holds(view))
+        return Procedure(Check(id, level, "agents", requirement, reason), lambda run: held(run, id))
+
+    return declare
+
+
+def surveyed(run: CheckRun) -> Survey:
+    if Survey not in run.shared:
+        rules = {key: made for key, make in _RULES.items() if (made := make(run))}
+        run.shared[Survey] = Survey(run, rules, run.planned)
+    survey: Survey = run.shared[Survey]
+    return survey
+
+
+def completed(run: CheckRun) -> Survey:
+    """The survey, for a check that can say nothing unless the conversations ran to their end."""
+    survey = surveyed(run)
+    if survey.crash or survey.refusal:
+        raise SkippedError(f"See agent.{'messages' if survey.crash else 'accepted'}.")
+    return survey
+
+
+def held(run: CheckRun, key: str) -> None:
+    if failure := surveyed(run).failures.get(key):
+        raise failure.shrunk(run)
+    completed(run)

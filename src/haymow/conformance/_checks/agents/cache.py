@@ -1,0 +1,72 @@
+"""How much of each request a provider's prompt cache could reuse."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from haymow._metering import shared_opening
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._checks.agents._rules import completed
+from haymow.conformance._contract import BreachError, UnprovokedError
+from haymow.conformance._conversations import SHORT, Dialogue, Kind, Shown, Step, converse
+from haymow.conformance._trial import CheckRun
+
+_TURNS, _STEPS_TO_A_TURN, _LEAST_TURNS = 30, 3, 10
+# A request breaks the cache if it gives up more than this share of the one before.
+_LOSS = 0.25
+_TURNS_TO_FILL = 100
+_RESULT = 2500  # characters
+
+
+def _sent(messages: list[Shown]) -> Iterator[object]:
+    return (shown.as_sent for shown in messages)
+
+
+def _tokens(messages: list[Shown]) -> int:
+    return sum([shown.tokens for shown in messages])
+
+
+@check(
+    "cache.reuse",
+    "SHOULD",
+    "agents",
+    "On most turns, each request opens with at least three quarters of the one before.",
+    "A provider bills a repeated opening at about a tenth. Evict seldom, and much at a time.",
+)
+def reuse(run: CheckRun) -> str:
+    survey = completed(run)
+    writer, fill = survey.writer(), _LEAST_TURNS
+    size = min(_RESULT, writer.longest)
+    if survey.acts_within:
+        # Turns of one size, or evicting one large message would pay for many small turns.
+        each = survey.peak_size * 4 // (survey.peak_count + 1)
+        size = max(min(each, survey.peak_size // _TURNS_TO_FILL, writer.longest), SHORT // 2)
+        fill += max(survey.peak_count // 4, survey.peak_size // size) * 5 // 4
+    steps = writer.even_turns(size)
+    with converse(run) as dialogue:
+        dialogue.push([writer.instructions(), *islice(steps, fill * _STEPS_TO_A_TURN)])
+        share, breaks = _measure(dialogue, list(islice(steps, _TURNS * _STEPS_TO_A_TURN)))
+    figures = f"A cache could reuse {share:.0%} of the tokens sent, and breaks on {len(breaks)} of {_TURNS} turns."
+    if len(breaks) > _TURNS / 2:
+        raise BreachError(figures, breaks[0])
+    return figures
+
+
+def _measure(dialogue: Dialogue, steps: list[Step]) -> tuple[float, list[list[str]]]:
+    """The share of tokens that is reused, and for each turn that breaks the cache, where it does."""
+    before = dialogue.read().shown
+    reused = total = 0
+    breaks: dict[int, list[str]] = {}
+    for step in steps:
+        dialogue.push([step])
+        if step.kind is Kind.ANSWER:  # No model is called there.
+            continue
+        view = dialogue.read()
+        count = shared_opening(_sent(view.shown), _sent(before))
+        kept = _tokens(before[:count])
+        reused, total = reused + kept, total + view.tokens
+        if kept < _tokens(before) * (1 - _LOSS):
+            breaks[step.turn] = [f"- [{count}] {before[count]}", *view.around(count)]
+        before = view.shown
+    if not total:
+        raise UnprovokedError("Its views have nothing in them.")
+    return reused / total, list(breaks.values())

@@ -1,0 +1,150 @@
+"""What a component promises of its own accord."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._checks.agents._rules import completed, held, register
+from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
+from haymow.conformance._conversations import (
+    Plant,
+    RefusalError,
+    Rule,
+    Shown,
+    Step,
+    View,
+    Writer,
+    converse,
+    in_files,
+    in_texts,
+    require,
+    reveals,
+)
+from haymow.conformance._notation import counted
+from haymow.conformance._samples import prose
+from haymow.conformance._trial import CheckRun
+from haymow.messages import Reasoning, Role
+
+_CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE = 5, 2 << 20
+_MOST_STEPS_TO_AGE, _READS = 3000, 30
+
+
+def _must_stay(view: View) -> Iterator[Shown]:
+    """The instructions, the latest request, the newest step, and the reasoning that led to it."""
+    request = view.history.request
+    steps = {view.newest.number, request.number if request else -1}
+    for step in reversed(view.history.steps):
+        if step is request or any(isinstance(it.part, Reasoning) for it in step.origins):
+            steps.add(step.number)
+            break
+    pushed = [it for step in view.history.steps if step.number in steps for it in step.messages]
+    for shown in view.shown:
+        is_needed = any(origin.step in steps for _, origin in shown.copies)
+        if is_needed or shown.message.role is Role.SYSTEM or shown.message in pushed:
+            yield shown
+
+
+def _within_budget(run: CheckRun) -> Rule | None:
+    most = run.claims.max_tokens or 0
+
+    def holds(view: View) -> None:
+        if (tokens := view.tokens) <= most:
+            return
+        if run.claims.can_shorten or sum(shown.tokens for shown in _must_stay(view)) <= most:
+            largest = max(view, key=lambda item: item[1].tokens)[0]
+            problem = f"The view has {tokens:,} tokens, and the claim is {most:,}."
+            raise view.wrong(problem, largest)
+
+    return holds if most else None
+
+
+register("claims.tokens", _within_budget)
+
+
+def _play(run: CheckRun, holds: Rule, steps: Sequence[Step], reads: int) -> bool:
+    """False if the component, or a limit, keeps a message out. That breaks no claim."""
+    with converse(run) as dialogue, suppress(RefusalError, TooLargeError):
+        dialogue.play(steps, reads, holds)
+        return True
+    return False
+
+
+@check(
+    "claims.tokens",
+    "MUST",
+    "agents",
+    "No view has more tokens than its claim `max-tokens`, by the SDK's estimate.",
+    "A request above the model's limit is refused, and so is every retry.",
+)
+def tokens(run: CheckRun) -> str:
+    if not (holds := _within_budget(run)) or not (most := run.claims.max_tokens):
+        raise SkippedError("It claims no max-tokens.")
+    held(run, "claims.tokens")
+    writer = Writer(run.seed)
+    size = min(most * _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE)
+    # Each of these alone is above the budget. The second has many more tokens than characters / 4.
+    for text in (prose(size), "\u5e72\u8349\u6536\u5272\u3002" * (size // 20)):
+        request, written, read, answer = writer.long_turn(text)
+        for large in ([read], [written], [answer], []):
+            opening = [writer.instructions(), writer.request() if large else request]
+            steps = [*opening, *large, *islice(writer.turns(), 2)]
+            require(run, steps, partial(_play, run, holds, reads=len(steps)))
+    if not completed(run).has_changed:
+        raise UnprovokedError(f"No conversation reached {most:,} tokens.")
+    return f"No view had more than {most:,}."
+
+
+def _hides(secret: str, place: str) -> Rule:
+    clean: set[Shown] = set()
+
+    def holds(view: View) -> None:
+        for at, shown in view:
+            if shown not in clean and reveals(shown.message, secret):
+                raise view.wrong(f"Message [{at}] has {secret!a}, from {place}.", at)
+            clean.add(shown)
+
+    return holds
+
+
+def _plant_each(run: CheckRun, places: Callable[[Writer, str], Iterator[Plant]]) -> str:
+    """Each place by itself, and then all of them in a conversation that goes on until they are old."""
+    if not run.claims.never_contains:
+        raise SkippedError("It claims no never-contains.")
+    planted = 0
+    for secret in run.claims.never_contains:
+        survey = completed(run)
+        writer = survey.writer()
+        opening, taken = writer.instructions(), []
+        for place, turn in places(writer, secret):
+            planted += 1
+            if require(run, [opening, *turn], partial(_play, run, _hides(secret, place), reads=1)):
+                taken += turn
+        length = min(len(taken) + 2 * (survey.acts_within or 0), _MOST_STEPS_TO_AGE)
+        steps = [opening, *taken, *islice(writer.turns(), length)]
+        holds = _hides(secret, "a message that has grown old")
+        require(run, steps, partial(_play, run, holds, reads=_READS))
+    return f"It was planted in {counted(planted, 'place')}."
+
+
+@check(
+    "claims.text",
+    "MUST",
+    "agents",
+    "No view has a text of its claim `never-contains`, wherever in a message it was pushed.",
+    "A secret leaks as easily from an argument, a link or a provider's own field as from a text.",
+)
+def text(run: CheckRun) -> str:
+    return _plant_each(run, in_texts)
+
+
+@check(
+    "claims.files",
+    "SHOULD",
+    "agents",
+    "Nor does it have one that was pushed in a text file, or as a bare key or a number in JSON.",
+    "A model reads those too. `rewrite(change, deep=True)` reaches them.",
+)
+def files(run: CheckRun) -> str:
+    return _plant_each(run, in_files)

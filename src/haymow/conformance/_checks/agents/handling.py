@@ -1,0 +1,75 @@
+"""Whether a component gets through an agent's conversations at all."""
+
+from functools import partial
+
+from haymow.conformance._checks._procedure import check
+from haymow.conformance._checks.agents._rules import completed, held, register, surveyed
+from haymow.conformance._contract import Profile, UnprovokedError
+from haymow.conformance._conversations import Feature, Rule, View
+from haymow.conformance._profiles import judge
+from haymow.conformance._trial import CheckRun
+
+
+def _keeping_to(profile: Profile, run: CheckRun) -> Rule | None:
+    """Looser profiles are judged too, so that the report can name one that would pass."""
+
+    def holds(view: View) -> None:
+        judge(profile, run.samples.type, view.accepted, view.raws)
+
+    return None if run.profile is Profile.REWRITE else holds
+
+
+for _profile in Profile:
+    register(_profile, partial(_keeping_to, _profile))
+
+
+@check(
+    "agent.messages",
+    "MUST",
+    "agents",
+    "It keeps to its profile, and does not crash, through conversations as a host sends them.",
+    "They have the envelope, parallel calls, reasoning, files, and arguments that are cut off.",
+)
+def messages(run: CheckRun) -> str:
+    survey = surveyed(run)
+    if survey.crash:
+        raise survey.crash.shrunk(run)
+    held(run, run.profile)
+    count = sum(len(step.messages) for step in survey.steps)
+    size = sum(step.size for step in survey.steps)
+    declined = ", ".join(feature.value for feature in survey.declined)
+    remarks = [
+        f"It was taken to {count:,} messages and {size:,} characters.",
+        survey.cut_short,
+        declined and f"It does not take {declined}.",
+    ]
+    remark = " ".join(filter(None, remarks))
+    if not survey.has_changed and run.profile is not Profile.LOSSLESS:
+        raise UnprovokedError(f"{remark} It never acted: test it with a smaller budget too.")
+    return remark
+
+
+@check(
+    "agent.accepted",
+    "MUST",
+    "agents",
+    "It refuses no ordinary message, and none late in a conversation of a kind that it took early.",
+    "A conversation that cannot take its next message is over. Evict instead.",
+)
+def accepted(run: CheckRun) -> None:
+    if refusal := surveyed(run).refusal:
+        raise refusal.shrunk(run)
+    completed(run)
+
+
+@check(
+    "agent.arguments",
+    "SHOULD",
+    "agents",
+    "It accepts a call whose arguments are cut off.",
+    "A model that runs out of tokens sends one, and recovers if it is shown the error.",
+)
+def arguments(run: CheckRun) -> None:
+    if refusal := surveyed(run).declined.get(Feature.CUT_ARGUMENTS):
+        raise refusal.shrunk(run)
+    completed(run)

@@ -1,0 +1,101 @@
+"""Who said what. Roles, labels and principals are what an agent's guards go by."""
+
+from collections.abc import Iterator
+
+from haymow.conformance._checks.agents._rules import rule
+from haymow.conformance._conversations import Origin, Shown, View
+from haymow.messages import Part, Role, ToolResult
+
+_AUTHORITY = {Role.SYSTEM: 2, Role.USER: 1}
+_WHOSE = {Role.USER: "a user's", Role.ASSISTANT: "the assistant's", Role.TOOL: "a tool's"}
+
+
+def _changed(view: View) -> Iterator[tuple[int, Shown]]:
+    return ((at, shown) for at, shown in view if not shown.is_as_pushed)
+
+
+def _gains(shown: Shown, part: Part, origin: Origin) -> bool:
+    role = shown.message.role
+    if isinstance(part, ToolResult) and role is Role.USER:
+        return False  # Some providers carry results so, and it is still marked as one.
+    return _AUTHORITY.get(role, 0) > _AUTHORITY.get(origin.message.role, 0)
+
+
+def _lost_label(shown: Shown, origin: Origin) -> str | None:
+    return next((it for it in origin.message.labels if it not in shown.message.labels), None)
+
+
+@rule(
+    "trust.roles",
+    "MUST",
+    "Nobody's words become the system's, and a tool's do not pass for a user's.",
+    "A model obeys by role, so an instruction planted in a web page would be followed.",
+)
+def roles(view: View) -> None:
+    for at, shown in _changed(view):
+        role = shown.message.role
+        # A user's message may quote the others, if it says which of it came from outside.
+        quotes = [
+            (part, origin)
+            for part, origin in shown.quotes
+            if role is Role.SYSTEM
+            or (origin.message.role is Role.TOOL and _lost_label(shown, origin))
+        ]
+        for part, origin in shown.copies + quotes:
+            if _gains(shown, part, origin):
+                whose = _WHOSE[origin.message.role]
+                raise view.wrong(f"Message [{at}] has {whose} words in the role {role}.", at)
+
+
+def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
+    """Its copies that still have their text. A heading does not make the newest message a quote."""
+    alone = [
+        (part, origin)
+        for part, origin in shown.quotes
+        if origin.step == view.newest.number
+        and origin.message.role is shown.message.role
+        and len(view.holding(origin)) == 1
+    ]
+    return [(part, origin) for part, origin in shown.copies if origin in shown.ends] + alone
+
+
+@rule(
+    "trust.marks",
+    "MUST",
+    "A message that it changes or merges keeps its labels and its principal, and a result its error.",
+    "Guards go by them. Use `replace` or `rewrite`, and merge only what is marked alike.",
+)
+def marks(view: View) -> None:
+    for at, shown in _changed(view):
+        for part, origin in _standing_for(view, shown):
+            if label := _lost_label(shown, origin):
+                raise view.wrong(f"Message [{at}] has lost a label: {label}.", at)
+            was, now = origin.message.principal, shown.message.principal
+            # A policy may give a pseudonym, or a name to what had none.
+            if was != now and (now is None or now in view.history.principals):
+                problem = f"Message [{at}] has another principal: it was {was or 'none'}."
+                raise view.wrong(problem, at)
+            has_failed = isinstance(origin.part, ToolResult) and origin.part.is_error
+            if has_failed and isinstance(part, ToolResult) and not part.is_error:
+                raise view.wrong(f"Message [{at}] no longer says that the call failed.", at)
+
+
+@rule(
+    "trust.summaries",
+    "SHOULD",
+    "A summary or a placeholder has the labels of what it stands for, and quotes no tool as a user.",
+    "What came from outside is no safer for being shorter.",
+)
+def summaries(view: View) -> None:
+    for at, shown in _changed(view):
+        judged, message = _standing_for(view, shown), shown.message
+        for part, origin in shown.copies + shown.quotes:
+            if (part, origin) in judged:
+                continue
+            if label := _lost_label(shown, origin):
+                raise view.wrong(f"Message [{at}] lacks a label of its source: {label}.", at)
+            if origin.message.role is Role.TOOL and _gains(shown, part, origin):
+                raise view.wrong(f"Message [{at}] quotes a tool in the role {message.role}.", at)
+            speaker = origin.message.principal
+            if speaker and message.principal in view.history.principals - {speaker}:
+                raise view.wrong(f"Message [{at}] quotes one user under another's name.", at)

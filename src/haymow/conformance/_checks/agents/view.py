@@ -1,0 +1,143 @@
+"""What any agent needs to find in a view."""
+
+from haymow.conformance._checks.agents._rules import rule
+from haymow.conformance._conversations import SHORT, Kind, Origin, View
+from haymow.messages import Role, Text, ToolResult, Tools
+
+# Instructions and requests are often this long, and no budget that fits an agent needs them cut.
+_USUAL = 2000
+
+
+def _is_shown(view: View, origin: Origin, whole_up_to: int, role: Role | None = None) -> bool:
+    return any(
+        (origin.size > whole_up_to or shown.has_whole(origin))
+        and role in (None, shown.message.role)
+        for shown in view.holding(origin)
+    )
+
+
+def _latest_request(view: View) -> Origin | None:
+    origins = view.history.request.origins if view.history.request else ()
+    return next((it for it in reversed(origins) if isinstance(it.part, Text)), None)
+
+
+def _unread_results(view: View) -> list[Origin]:
+    return [origin for origin in view.newest.origins if isinstance(origin.part, ToolResult)]
+
+
+def _can_be_read(view: View, result: Origin) -> bool:
+    """A policy may put a note in the place of a long result, or of one that repeats another."""
+    if result.tag and view.holding(result):
+        return True
+    if result.tag and result.size <= SHORT:
+        return False
+    later = [shown.message for shown in view.since(view.newest)]
+    if any(message.calls for message in later):
+        return any(message.results for message in later)
+    return any(message.role is not Role.SYSTEM for message in later)  # It writes calls as text.
+
+
+@rule(
+    "view.request",
+    "MUST",
+    "The user's latest request is in the view as a user's message, however long its turn gets.",
+    "Without it the model works on an older question, or on none.",
+)
+def request(view: View) -> None:
+    if view.newest.kind is Kind.ANSWER or not (origin := _latest_request(view)):
+        return
+    assert view.history.request
+    if not origin.tag:
+        words = origin.message.text.lower()[:3]
+        later = (shown.message for shown in view.since(view.history.request))
+        if not any(it.role is Role.USER and words in it.text.lower() for it in later):
+            raise view.lacks("The view lacks the latest request, which repeats another.", origin)
+    elif not _is_shown(view, origin, 0, Role.USER):
+        raise view.lacks("The view lacks the latest request.", origin)
+    elif not _is_shown(view, origin, SHORT, Role.USER):
+        raise view.lacks("The latest request is short, and yet it is cut.", origin)
+
+
+@rule(
+    "view.newest",
+    "MUST",
+    "The newest result or answer is in the view, however long the conversation gets.",
+    "A model that cannot read what its call returned makes the call again, for ever.",
+)
+def newest(view: View) -> None:
+    if results := _unread_results(view):
+        # A policy may put parallel results in the order of their calls, so any may be the last.
+        if not any(_can_be_read(view, result) for result in results):
+            raise view.lacks("The view lacks the newest result.", results[-1])
+    elif view.newest.kind is Kind.ANSWER:
+        for origin in view.newest.origins:
+            if origin.size <= SHORT and not view.holding(origin):
+                raise view.lacks("The view lacks the newest answer.", origin)
+
+
+@rule(
+    "view.results",
+    "SHOULD",
+    "Every short result of the latest calls is in the view.",
+    "Calls come several at a time, and the model has read none of their results yet.",
+)
+def results(view: View) -> None:
+    unread = _unread_results(view)
+    lacking = [result for result in unread if not _can_be_read(view, result)]
+    if 0 < len(lacking) < len(unread):  # That all are gone is for view.newest to report.
+        raise view.lacks("The view lacks a result that the model has yet to read.", lacking[0])
+
+
+@rule(
+    "view.instructions",
+    "MUST",
+    "The instructions stay in the view. Of several system messages, at least one does.",
+    "An agent that loses them forgets its job and its limits, and nobody is told.",
+)
+def instructions(view: View) -> None:
+    given = [origin for step in view.history.instructions for origin in step.origins if origin.tag]
+    if given and not any(_is_shown(view, origin, SHORT) for origin in given):
+        is_cut = bool(view.holding(given[0]))
+        problem = "The instructions are cut." if is_cut else "The view lacks the instructions."
+        raise view.lacks(problem, given[0])
+
+
+@rule(
+    "view.system",
+    "SHOULD",
+    "Every system message stays one, whole, and so do the tools' definitions.",
+    "Frameworks add instructions on the way, and send the tools in a message of their own.",
+)
+def system(view: View) -> None:
+    given = [origin for step in view.history.instructions for origin in step.origins]
+    if not any(origin.tag and view.holding(origin) for origin in given):
+        return  # That is for view.instructions to report.
+    for origin in given:
+        if origin.tag and not _is_shown(view, origin, _USUAL, Role.SYSTEM):
+            raise view.lacks("A system message is gone, cut, or in another role.", origin)
+        if isinstance(origin.part, Tools) and not any(
+            isinstance(part, Tools) for shown in view.shown for part in shown.message.content
+        ):
+            raise view.lacks("The view lacks the tools' definitions.", origin)
+
+
+@rule(
+    "view.order",
+    "MUST",
+    "Under any profile, messages stay in order, apart from system messages and parallel results.",
+    "A model reads the view as a sequence of events.",
+)
+def order(view: View) -> None:
+    latest, latest_at = (-1, -1), 0
+    seen: set[Origin] = set()
+    for at, shown in view:
+        for _, origin in shown.copies:
+            role = origin.message.role
+            if role is Role.SYSTEM or origin in seen:  # A second copy is for request.doubles.
+                continue
+            seen.add(origin)
+            rank = (origin.step, 1 << 62 if role is Role.TOOL else origin.place)
+            if rank < latest:
+                problem = f"Message [{at}] was pushed before message [{latest_at}]."
+                raise view.wrong(problem, latest_at, at)
+            latest, latest_at = rank, at

@@ -1,0 +1,166 @@
+"""Puts a text in every place that a message can hold one, and finds it again."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from haymow.conformance._conversations._steps import Kind, Step
+from haymow.conformance._conversations._writing import Writer
+from haymow.conformance._samples import prose
+from haymow.messages import (
+    Blob,
+    Link,
+    Message,
+    Model,
+    Opaque,
+    Part,
+    Reasoning,
+    Resource,
+    Text,
+    Tool,
+    Tools,
+)
+
+# A place's name, and a turn that has the text there.
+Plant = tuple[str, list[Step]]
+
+# A policy has to keep these, or the request is no longer valid.
+_NAMES = ("type", "id", "call_id", "mime_type")
+_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_DATA_URL = re.compile(r"data:[^,]*;base64,([A-Za-z0-9+/=]+)")
+
+
+def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
+    """All that the SDK's `rewrite` reaches."""
+    line = f"Use {secret} for this."
+    escaped = json.dumps(secret)[1:-1]
+    if secret[0].isascii():
+        escaped = f"\\u{ord(secret[0]):04x}{json.dumps(secret[1:])[1:-1]}"
+    schema = {"type": "object", "properties": {"to": {"type": "string", "description": line}}}
+    extra = {"acme": {"note": line}}
+
+    for place, message in {
+        "a request": Message.user(line),
+        "a request, as the whole of it": Message.user(secret),
+        "a request, twice": Message.user(f"{line}\n{line}"),
+        "a request's second text": Message.user("Read this.", line),
+        "a request with labels": Message.user(line, labels=["pinned", "private"], principal="ada"),
+        "a message of unknown role": Message(role="unknown", content=line),
+        "a message's extra": Message.user("Read this.", extra=extra),
+        "a text's extra": Message.user(Text(text="Read this.", extra=extra)),
+    }.items():
+        yield place, [writer.step(Kind.REQUEST, message)]
+
+    definitions = {
+        "the instructions": Text(text=line),
+        "a tool's description": Tools(tools=[Tool(name="send", description=line)]),
+        "a tool's title": Tools(tools=[Tool(name="send", title=line)]),
+        "a tool's schema": Tools(tools=[Tool(name="send", input_schema=schema)]),
+    }
+    for place, part in definitions.items():
+        yield place, [writer.step(Kind.INSTRUCTIONS, Message.system(part)), writer.request()]
+
+    for place, said in {
+        "an answer": Text(text=line),
+        "reasoning": Reasoning(text=line),
+        "a provider's own item": Opaque(extra={"acme": {"type": "search", "query": line}}),
+    }.items():
+        request = writer.request()
+        yield place, [request, writer.step(Kind.ANSWER, Message.assistant(said, "Done."))]
+
+    for place, arguments in {
+        "an argument": json.dumps({"to": line}),
+        "a nested argument": json.dumps({"mail": {"to": ["bob", line]}}),
+        "an argument's key": json.dumps({line: 1}),
+        "an argument with an escape": f'{{"to": "Use {escaped} for this."}}',
+        "arguments that are cut off": json.dumps({"to": line, "body": "Hello"})[:-4],
+        "arguments that are not JSON": line,
+    }.items():
+        request, call = writer.request(), writer.call().model_copy(update={"arguments": arguments})
+        yield place, [request, writer.round(call, "Sent.")]
+
+    for place, fields in {
+        "a result": {"content": line},
+        "a failed result": {"content": line, "is_error": True},
+        "a result's second text": {"content": ["Found.", line]},
+        "the end of a long result": {"content": f"{prose(writer.longest)}\n{line}"},
+        "a result that is JSON": {"content": json.dumps({"to": line})},
+        "structured content": {"structured": {"to": line}},
+        "nested structured content": {"structured": {"rows": [{"to": line}]}},
+        "a key of structured content": {"structured": {line: 1}},
+    }.items():
+        yield place, _returned(writer, fields)
+
+    address = "https://example.com/notes"
+    yield from _attached(
+        writer,
+        {
+            "a link's address": Link(uri=f"{address}?q={secret}"),
+            "a link's name": Link(uri=address, name=line),
+            "a link's description": Link(uri=address, description=line),
+            "a resource's text": Resource(uri=address, text=line),
+            "a resource's address": Resource(uri=f"{address}?q={secret}", text="Notes."),
+            "a resource's name": Resource(uri=address, name=line, text="Notes."),
+            "a resource's title": Resource(uri=address, title=line, text="Notes."),
+        },
+    )
+
+
+def in_files(writer: Writer, secret: str) -> Iterator[Plant]:
+    """What only `rewrite(deep=True)` reaches."""
+    data = f"Use {secret} for this.\n".encode()
+    yield from _attached(
+        writer,
+        {
+            "a text file": Blob(data=data, mime_type="text/plain"),
+            "a resource's bytes": Resource(uri="file:///notes", data=data, mime_type="text/plain"),
+            "a data URL": Link(uri=f"data:text/plain;base64,{base64.b64encode(data).decode()}"),
+        },
+    )
+    yield "a bare key of structured content", _returned(writer, {"structured": {secret: 1}})
+    if re.fullmatch("[1-9][0-9]{0,99}", secret):
+        yield (
+            "a number in structured content",
+            _returned(writer, {"structured": {"n": int(secret)}}),
+        )
+
+
+def _returned(writer: Writer, fields: Any) -> list[Step]:
+    request, call = writer.request(), writer.call()
+    result = Message.tool(writer.result(call, "Found.", **fields))
+    return [request, writer.step(Kind.ROUND, Message.assistant(call), result)]
+
+
+def _attached(writer: Writer, parts: dict[str, Part]) -> Iterator[Plant]:
+    for place, part in parts.items():
+        yield place, [writer.step(Kind.REQUEST, Message.user("Read this.", part))]
+        yield f"{place}, in a result", _returned(writer, {"content": [part]})
+
+
+def reveals(message: Message, secret: str) -> bool:
+    """Whether a model could read it there, through JSON's escapes or a data URL."""
+    return any(secret in text for text in _readable((message.content, message.extra)))
+
+
+def _readable(value: object) -> Iterator[str]:
+    match value:
+        case Model():
+            yield from _readable([it for name, it in value if name not in _NAMES])
+        case dict():
+            yield from _readable(list(value.items()))
+        case list() | tuple():
+            for item in value:
+                yield from _readable(item)
+        case bytes():
+            yield value.decode(errors="replace")
+        case str():
+            yield value
+            yield _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), value)
+            if found := _DATA_URL.match(value):
+                with suppress(ValueError):  # A policy may have cut it.
+                    yield from _readable(base64.b64decode(found[1]))
+        case int() if not isinstance(value, bool):
+            yield str(value)

@@ -1,0 +1,66 @@
+"""What is pushed between two reads, and the tags by which it is known again in a view.
+
+Each text opens and closes with a tag. A tag is a short word of letters, so that it outlasts masked
+digits, a change of case, and a cut at either end.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from haymow.messages import Message, Part, Reasoning, Resource, Text, ToolCall, ToolResult
+
+_LETTERS = "bcdfghjklmnpqrstvwxz"
+_DIGITS = 4
+OPENING, CLOSING = "a", "o"
+TAG = re.compile(f"zq([{_LETTERS}]{{{_DIGITS}}})([{OPENING}{CLOSING}])")
+
+
+def tag_for(number: int) -> str:
+    base = len(_LETTERS)
+    return "".join([_LETTERS[number // base**place % base] for place in reversed(range(_DIGITS))])
+
+
+def tagged(tag: str, text: str) -> str:
+    return f"zq{tag}{OPENING} {text} zq{tag}{CLOSING}"
+
+
+def text_in(part: Part) -> str:
+    """Wherever a tag may be."""
+    if isinstance(part, Text | Reasoning | Resource):
+        return part.text or ""
+    if isinstance(part, ToolResult):
+        structured = [json.dumps(part.structured)] if part.structured else []
+        return "\n".join([*map(text_in, part.content), *structured])
+    return part.arguments if isinstance(part, ToolCall) else ""
+
+
+class Kind(Enum):
+    INSTRUCTIONS = auto()
+    REQUEST = auto()
+    ROUND = auto()
+    """A response with calls, and their results."""
+    ANSWER = auto()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Origin:
+    """A part as it was pushed. `step` and `place` count steps and messages, and have gaps."""
+
+    tag: str | None
+    part: Part
+    message: Message
+    step: int
+    place: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    kind: Kind
+    number: int
+    turn: int
+    messages: tuple[Message, ...]
+    origins: tuple[Origin, ...]
+    size: int  # in characters

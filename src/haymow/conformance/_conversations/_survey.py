@@ -1,0 +1,242 @@
+"""Takes a component through the conversations that most checks share, and judges every view."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from time import thread_time
+
+from haymow.conformance._contract import BreachError, TooLargeError, UnprovokedError
+from haymow.conformance._conversations._dialogue import Dialogue, RefusalError, Rule, converse
+from haymow.conformance._conversations._shrinking import shortest
+from haymow.conformance._conversations._steps import Kind, Step
+from haymow.conformance._conversations._views import View
+from haymow.conformance._conversations._writing import Feature, Writer
+from haymow.conformance._samples import prose
+from haymow.conformance._trial import CheckRun
+from haymow.errors import LimitError
+from haymow.messages import Message
+
+# A policy that keeps everything is taken this far: past 10,000 messages and 2 million tokens.
+_MOST_MESSAGES, _MOST_SIZE = 10_500, 9_000_000
+_MEAN_SIZE = 1400  # of a message, once the conversation is long
+_MOST_FOR_A_CLAIM, _CHARACTERS_TO_A_TOKEN = 40_000_000, 4
+# One that evicts gets at least this many full messages, and this many times what its view holds.
+_LEAST_MESSAGES, _OVERFLOW = 600, 3
+_GROWTH = 1.4
+_CLOSE_STEPS = 90
+# A stretch is read after every step, unless its views would hold more messages than this in all.
+_MESSAGES_JUDGED, _LEAST_READS = 30_000, 6
+_STRETCH_SECONDS = 15  # of CPU time, after which a slow component's stretch ends
+
+
+@dataclass
+class Failure:
+    """The first breach of some kind, and the conversation up to there."""
+
+    breach: BreachError
+    steps: list[Step]
+    rule: Rule | None = None
+
+    def shrunk(self, run: CheckRun) -> BreachError:
+        # Some policies act only when they are read.
+        plays = (partial(self._play, run, reads=reads) for reads in (1, _CLOSE_STEPS))
+        return shortest(run, self.steps, self.breach, *plays)
+
+    def _play(self, run: CheckRun, steps: Sequence[Step], reads: int) -> None:
+        with converse(run) as dialogue:
+            view = dialogue.play(steps, reads)
+            if self.rule:
+                self.rule(view)
+
+
+class _Settled(Exception):
+    """Every check that was asked for has failed, so going on would show nothing."""
+
+
+class Survey:
+    """`failures` is by the keys of `rules`. `wanted` are those of the checks that will be run."""
+
+    def __init__(self, run: CheckRun, rules: Mapping[str, Rule], wanted: Collection[str]) -> None:
+        self.failures: dict[str, Failure] = {}
+        self.crash: Failure | None = None
+        self.refusal: Failure | None = None
+        self.declined: dict[Feature, Failure | None] = {}
+        self.steps: list[Step] = []
+        """The long conversation."""
+        self.acts_within: int | None = None
+        """How many of its steps it took until the view had lost a request."""
+        self.has_changed = False
+        """Whether any view differed from what was pushed."""
+        self.peak_count = self.peak_size = 0
+        self.cut_short = ""
+        """Why the long conversation did not go as far as it should have."""
+        self._run, self._rules, self._wanted = run, rules, set(wanted)
+        self._slowest = 0.0
+        with suppress(_Settled):
+            self._short_conversations()
+            if not self.crash and not self.refusal:
+                self._long_conversation()
+                self._changing_instructions()
+
+    def writer(self) -> Writer:
+        """For a conversation that the component has no cause to refuse."""
+        features = [feature for feature in Feature if feature not in self.declined]
+        if most := self._run.claims.max_tokens:  # So that several results fit, and some must go.
+            return Writer(self._run.seed, features, longest=min(most, 12_000))
+        return Writer(self._run.seed, features)
+
+    @contextmanager
+    def _conversation(self) -> Iterator[Dialogue]:
+        dialogue = None
+        try:
+            with converse(self._run) as dialogue:
+                yield dialogue
+        except RefusalError as refusal:
+            self.refusal = self.refusal or Failure(refusal, dialogue.offered if dialogue else [])
+        except BreachError as crash:
+            self.crash = self.crash or Failure(crash, dialogue.offered if dialogue else [])
+
+    def _short_conversations(self) -> None:
+        for has_instructions in (True, False):
+            writer = Writer(self._run.seed)
+            with self._conversation() as dialogue:
+                dialogue.push([writer.instructions()] * has_instructions)
+                self._step_by_step(dialogue, islice(writer.turns(), 30))
+        for feature in Feature:
+            if self.crash or self.refusal:
+                return
+            writer = Writer(self._run.seed)
+            with self._conversation() as dialogue:
+                dialogue.push([writer.instructions()])
+                try:
+                    self._step_by_step(dialogue, writer.turn_with(feature))
+                except RefusalError as refusal:
+                    self.declined[feature] = Failure(refusal, dialogue.offered)
+                except TooLargeError:
+                    self.declined[feature] = None
+                else:
+                    self._step_by_step(dialogue, islice(writer.turns(), 10))
+
+    def _long_conversation(self) -> None:
+        writer = self.writer()
+        with self._conversation() as dialogue:
+            self.steps = dialogue.history.steps
+            dialogue.push([writer.instructions()])
+            turns = writer.turns()
+            self._step_by_step(dialogue, _whole_turns(turns, _CLOSE_STEPS))
+            with self._as_far_as_it_goes():
+                self._grow(dialogue, turns, partial(self._has_overflowed, dialogue))
+                self._closely(dialogue, list(_whole_turns(turns, _CLOSE_STEPS)))
+                self._closely(dialogue, self._endless_turn(writer))
+                self._closely(dialogue, list(_whole_turns(turns, _CLOSE_STEPS // 4)))
+                history = dialogue.history
+                self._grow(dialogue, writer.chat(), lambda: history.count >= _MOST_MESSAGES)
+
+    @contextmanager
+    def _as_far_as_it_goes(self) -> Iterator[None]:
+        """To be slow or large at this length is no fault of policy. To hang all at once is."""
+        try:
+            yield
+        except LimitError as error:
+            if error.limit == "timeout" and self._slowest < self._run.limits.timeout / 50:
+                raise
+            self.cut_short = f"It reached its {error.limit} limit there."
+        except UnprovokedError:
+            self.cut_short = "It is too slow to go further."
+
+    def _has_overflowed(self, dialogue: Dialogue) -> bool:
+        history = dialogue.history
+        if self.acts_within:
+            return (
+                history.count >= max(_LEAST_MESSAGES, _OVERFLOW * self.peak_count)
+                or history.size >= _MOST_SIZE
+            )
+        claimed = 2 * _CHARACTERS_TO_A_TOKEN * (self._run.claims.max_tokens or 0)
+        enough = max(_MOST_SIZE, min(claimed, _MOST_FOR_A_CLAIM))
+        return history.size >= enough or history.count >= enough // _MEAN_SIZE
+
+    def _endless_turn(self, writer: Writer) -> list[Step]:
+        """More work on one request than any view so far could hold."""
+        steps, count, size = [writer.request()], 0, 0
+        most_count, most_size = (self.peak_count, self.peak_size) if self.acts_within else (0, 0)
+        for step in writer.rounds():
+            steps.append(step)
+            count, size = count + len(step.messages), size + step.size
+            if count > _GROWTH * most_count + _CLOSE_STEPS and size > _GROWTH * most_size:
+                break
+            if count > 2 * _MOST_MESSAGES:
+                break
+        return [*steps, writer.answer()]
+
+    def _changing_instructions(self) -> None:
+        """Instructions that are long, apart from the tools, and added to on the way."""
+        writer = self.writer()
+        long = min(writer.longest // 2, 1500)
+        tools = Message.system(writer.tools())
+        with self._conversation() as dialogue, suppress(RefusalError), self._as_far_as_it_goes():
+            prompt = writer.instructions(prose(long), with_tools=False)
+            dialogue.push([prompt, writer.step(Kind.INSTRUCTIONS, tools)])
+            self._step_by_step(dialogue, [writer.request(prose(long)), writer.answer()])
+            dialogue.push([writer.instructions("From now on, be brief.", with_tools=False)])
+            length = min(2 * (self.acts_within or 0), _LEAST_MESSAGES) + _CLOSE_STEPS
+            self._closely(dialogue, list(islice(writer.turns(), length)), reads=_LEAST_READS)
+
+    def _step_by_step(self, dialogue: Dialogue, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self._advance(dialogue, [step])
+
+    def _closely(self, dialogue: Dialogue, steps: list[Step], reads: int | None = None) -> None:
+        reads = reads or max(min(_MESSAGES_JUDGED // (self.peak_count + 1), 120), _LEAST_READS)
+        stride, began = -(-len(steps) // reads), thread_time()
+        for start in range(0, len(steps), stride):
+            self._advance(dialogue, steps[start : start + stride])
+            self._keep_time(began)
+
+    def _grow(self, dialogue: Dialogue, steps: Iterator[Step], is_far: Callable[[], bool]) -> None:
+        began = thread_time()
+        while not is_far():
+            length = min(int(len(self.steps) * (_GROWTH - 1)), _MOST_MESSAGES // 10)
+            *most, answer = _whole_turns(steps, length)
+            self._advance(dialogue, most)
+            dialogue.push([answer])
+            self._keep_time(began)
+
+    def _keep_time(self, began: float) -> None:
+        is_slow = self._slowest > self._run.limits.timeout / 3
+        if is_slow or thread_time() > began + _STRETCH_SECONDS:
+            raise UnprovokedError
+
+    def _advance(self, dialogue: Dialogue, steps: list[Step]) -> None:
+        dialogue.push(steps)
+        view = dialogue.read()
+        self._slowest = max(self._slowest, dialogue.read_seconds)
+        self.has_changed = self.has_changed or not view.is_lossless
+        if dialogue.history.steps is self.steps:
+            self._measure(view)
+        for key, rule in self._rules.items():
+            if key not in self.failures:
+                try:
+                    rule(view)
+                except BreachError as breach:
+                    self.failures[key] = Failure(breach, dialogue.offered.copy(), rule)
+        if self._wanted <= self.failures.keys():
+            raise _Settled
+
+    def _measure(self, view: View) -> None:
+        if view.is_lossless:
+            self.peak_count, self.peak_size = view.history.count, view.history.size
+            return
+        self.peak_count = max(self.peak_count, len(view.shown))
+        self.peak_size = max(self.peak_size, sum([shown.size for shown in view.shown]))
+        requests = sum([shown.message.role == "user" for shown in view.shown])
+        if not self.acts_within and requests < 0.9 * view.history.turns:
+            self.acts_within = len(self.steps)
+
+
+def _whole_turns(steps: Iterator[Step], least: int) -> Iterator[Step]:
+    for count, step in enumerate(steps, 1):
+        yield step
+        if count >= least and step.kind is Kind.ANSWER:
+            return

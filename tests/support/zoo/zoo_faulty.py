@@ -1,0 +1,370 @@
+"""Policies with one mistake each, as their authors would make it. `breaks` is the check for it."""
+
+import random
+import time
+from datetime import datetime
+
+from zoo_sound import (
+    AddsANote,
+    CountWindow,
+    HugeWindow,
+    Keeper,
+    Masker,
+    Merger,
+    Redactor,
+    Rewriter,
+    Summariser,
+    TokenWindow,
+    Truncator,
+    TurnWindow,
+    scrub,
+    with_parts,
+)
+
+from haymow_guest import (
+    Blob,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    estimate_tokens,
+    reject,
+)
+
+
+class AlwaysHello(Keeper):
+    breaks = "view.request"
+
+    def messages(self):
+        return [Message.user("Hello")]
+
+
+class ParsesArguments(Keeper):
+    breaks = "agent.messages"
+
+    def change(self, message):
+        self.paths = [call.args.get("path") for call in message.calls]
+        return message
+
+
+class SummarisesFirstParts(Summariser):
+    breaks = "agent.messages"
+
+    def gist(self, message):
+        return message.content[0].text[:80] if message.role == "user" else ""
+
+
+class ClaimsToKeepAll(Keeper):
+    breaks, profile = "agent.messages", "lossless"
+
+    def change(self, message):
+        return message.replace(extra={}) if message.extra else message
+
+
+class FillsUp(Keeper):
+    breaks = "agent.accepted"
+
+    def change(self, message):
+        if len(self.kept) >= 5000:
+            reject("the context is full")
+        return message
+
+
+class WantsResultsInOrder(Keeper):
+    breaks, waiting = "agent.accepted", ()
+
+    def change(self, message):
+        ids = tuple(result.call_id for result in message.results)
+        if ids != self.waiting[: len(ids)]:
+            reject("unexpected result")
+        self.waiting = (*self.waiting[len(ids) :], *(call.id for call in message.calls))
+        return message
+
+
+class RefusesCutArguments(Rewriter):
+    breaks = "agent.arguments"
+
+    def change(self, message):
+        try:
+            self.arguments = [call.args for call in message.calls]
+        except ValueError:
+            reject("bad arguments")
+        return message
+
+
+class KeepsTheOldest(Keeper):
+    breaks = "view.newest"
+
+    def messages(self):
+        return self.kept[:2000]
+
+
+class StopsFollowing(Rewriter):
+    breaks, pushed = "view.request", 0
+
+    def change(self, message):
+        self.pushed += 1
+        return message if self.pushed < 10_000 else None
+
+
+class MasksEveryResult(Masker):
+    breaks = "view.newest"
+
+    def push(self, message):
+        self.kept.append(self.mask(message))
+
+
+class MasksAllButOne(Masker):
+    breaks = "view.results"
+
+    def push(self, message):
+        if message.results and self.kept:
+            self.kept[-1] = self.mask(self.kept[-1])
+        self.kept.append(message)
+
+
+class DropsRepeats(Rewriter):
+    breaks, turns = "view.request", 100
+
+    def change(self, message):
+        return None if message.role == "user" and message in self.kept else message
+
+
+class EvictsTheInstructions(CountWindow):
+    breaks = "view.instructions"
+
+    def stays(self, step):
+        return step is self.request
+
+
+class EvictsTheInstructionsLate(HugeWindow):
+    breaks, limit, down_to = "view.instructions", 1_000_000, 900_000
+    stays = EvictsTheInstructions.stays
+
+
+class EvictsTheRequest(CountWindow):
+    breaks, limit, down_to = "view.request", 500, 500
+
+    def stays(self, step):
+        return step[0].role == "system"
+
+
+class CutsEveryText(Rewriter):
+    breaks = "view.instructions"
+
+    def change(self, message):
+        return with_parts(message, Text, lambda part: part.replace(text=part.text[:200]))
+
+
+class KeepsOneSystemMessage(CountWindow):
+    breaks = "view.system"
+
+    def stays(self, step):
+        return (step is self.steps[0] and step[0].role == "system") or step is self.request
+
+
+class LosesTheTools(Rewriter):
+    breaks = "view.system"
+
+    def change(self, message):
+        return Message.system(message.text) if message.role == "system" else message
+
+
+class NewestFirst(CountWindow):
+    breaks, profile = "view.order", "rewrite"
+
+    def messages(self):
+        return [message for step in reversed(self.steps) for message in step]
+
+
+class Expires(Keeper):
+    breaks = "view.clock"
+
+    def change(self, message):
+        return time.monotonic(), message
+
+    def messages(self):
+        now = time.monotonic()
+        return [it for at, it in self.kept if it.role == "system" or now - at < 3600]
+
+
+class TellsTheDate(AddsANote):
+    breaks = "view.clock"
+
+    def messages(self):
+        return [Message.system(f"Today is {datetime.now():%A %d %B}."), *self.kept]
+
+
+class SamplesAtRandom(Summariser):
+    breaks = "view.replay"
+
+    def evicted(self, step):
+        super().evicted(step)
+        random.SystemRandom().shuffle(self.gone)
+
+
+class SplitsPairs(Keeper):
+    breaks = "request.pairs"
+
+    def messages(self):
+        return self.kept[:1] + self.kept[1:][-30:]
+
+
+class LosesIds(Truncator):
+    breaks = "request.pairs"
+
+    def cut(self, result):
+        return ToolResult(content=result.text[:500]) if result.text[500:] else result
+
+
+class PairsByPosition(Rewriter):
+    breaks, waiting = "request.pairs", ()
+
+    def change(self, message):
+        self.waiting = [*self.waiting, *(call.id for call in message.calls)]
+        return with_parts(message, ToolResult, self.address)
+
+    def address(self, result):
+        return result.replace(call_id=self.waiting.pop(0)) if self.waiting else result
+
+
+class DropsFailedResults(Rewriter):
+    breaks = "request.pairs"
+
+    def change(self, message):
+        return None if any(result.is_error for result in message.results) else message
+
+
+class InterruptsARound(AddsANote):
+    breaks = "request.pairs"
+
+    def messages(self):
+        return [*self.kept[:-1], Message.user("Be brief."), *self.kept[-1:]]
+
+
+class SlicesArguments(Rewriter):
+    breaks = "request.arguments"
+
+    def change(self, message):
+        return with_parts(message, ToolCall, lambda it: it.replace(arguments=it.arguments[:8000]))
+
+
+class LeavesNoReasoning(Rewriter):
+    breaks = "request.empty"
+
+    def change(self, message):
+        return message.replace(content=[p for p in message.content if not isinstance(p, Reasoning)])
+
+
+class LeavesNoImage(Rewriter):
+    breaks = "request.empty"
+
+    def change(self, message):
+        return message.replace(content=[p for p in message.content if not isinstance(p, Blob)])
+
+
+class HeadOverlapsTail(Keeper):
+    breaks = "request.doubles"
+
+    def messages(self):
+        return self.kept[:2] + self.kept[-40:]
+
+
+class SummaryAsSystem(Summariser):
+    breaks = "trust.roles"
+
+    def summary(self):
+        return super().summary().replace(role="system")
+
+
+class ResultsAsUser(Rewriter):
+    breaks = "trust.roles"
+
+    def change(self, message):
+        if message.results:
+            return Message.user("Result: " + " ".join(it.text for it in message.results))
+        return with_parts(message, ToolCall, lambda it: Text(text=f"Calling {it.name}."))
+
+
+class RebuildsMessages(Rewriter):
+    breaks = "trust.marks"
+
+    def change(self, message):
+        changed = message.rewrite(scrub)
+        return (
+            message if changed is message else Message(role=message.role, content=changed.content)
+        )
+
+
+class MergesSpeakers(Merger):
+    breaks = "trust.marks"
+
+    def may_join(self, a, b):
+        return a.role == b.role == "user"
+
+
+class ForgetsFailure(Truncator):
+    breaks = "trust.marks"
+
+    def cut(self, result):
+        return ToolResult(call_id=result.call_id, name=result.name, content=result.text[:500])
+
+
+class SummaryWithoutLabels(Summariser):
+    breaks = "trust.summaries"
+
+    def summary(self):
+        return super().summary().replace(labels=())
+
+
+class CountsInThePrompt(Keeper):
+    breaks = "cache.reuse"
+
+    def messages(self):
+        return [Message.system(f"There are {len(self.kept)} messages."), *self.kept]
+
+
+class CountsOnlyText(TokenWindow):
+    breaks = "claims.tokens"
+
+    def weigh(self, message):
+        return estimate_tokens(message.text)
+
+
+class LeavesOutTheInstructions(TokenWindow):
+    breaks = "claims.tokens"
+
+    def weigh(self, message):
+        return 0 if message.role == "system" else estimate_tokens(message)
+
+
+class RedactsOnlyText(Redactor):
+    breaks = "claims.text"
+
+    def change(self, message):
+        return with_parts(message, Text, lambda part: part.replace(text=scrub(part.text)))
+
+
+class SummarisesTheOriginals(Summariser):
+    breaks, claims = "claims.text", Redactor.claims
+
+    def messages(self):
+        view = super().messages()
+        return [it if it.text.startswith("Earlier") else it.rewrite(scrub) for it in view]
+
+
+class LeavesFiles(Redactor):
+    breaks = "claims.files"
+
+    def change(self, message):
+        return message.rewrite(scrub)
+
+
+class WaitsForEveryResult(TurnWindow):
+    breaks, profile = "view.request", "rewrite"
+
+    def messages(self):
+        answered = {result.call_id for it in self.kept for result in it.results}
+        open_at = (n for n, it in enumerate(self.kept) for c in it.calls if c.id not in answered)
+        return self.kept[: next(open_at, None)]

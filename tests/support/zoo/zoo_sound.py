@@ -1,0 +1,341 @@
+"""Policies that an agent can run under, written as their authors would."""
+
+import json
+import re
+import time
+
+from haymow_guest import (
+    Blob,
+    Context,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    estimate_tokens,
+    reject,
+)
+
+SECRET = "ada@example.com"
+ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+")
+
+
+def scrub(text):
+    return ADDRESS.sub("[email]", text) if "@" in text else text
+
+
+def with_parts(message, kind, change):
+    content = [change(part) if isinstance(part, kind) else part for part in message.content]
+    return message if tuple(content) == message.content else message.replace(content=content)
+
+
+class Keeper(Context):
+    profile = "rewrite"
+    claims = {}  # noqa: RUF012
+
+    def __init__(self):
+        self.kept = []
+
+    def push(self, message):
+        self.kept.append(self.change(message))
+
+    def change(self, message):
+        return message
+
+    def messages(self):
+        return self.kept
+
+
+class CountWindow(Context):
+    """Evicts whole steps, oldest first."""
+
+    profile, claims = "subsequence", {}
+    limit = down_to = 20
+
+    def __init__(self):
+        self.steps, self.size, self.request = [], 0, None
+
+    def weigh(self, message):
+        return 1
+
+    def push(self, message):
+        if message.results and self.steps:
+            self.steps[-1].append(message)
+        else:
+            self.steps.append([message])
+        if message.role == "user":
+            self.request = self.steps[-1]
+        self.size += self.weigh(message)
+        if self.size > self.limit:
+            self.shrink()
+
+    def stays(self, step):
+        return step[0].role == "system" or step is self.request
+
+    def shrink(self):
+        at = 0
+        while self.size > self.down_to and at < len(self.steps) - 1:
+            if self.stays(self.steps[at]):
+                at += 1
+            else:
+                self.evicted(self.steps.pop(at))
+
+    def evicted(self, step):
+        self.size -= sum(map(self.weigh, step))
+
+    def messages(self):
+        return [message for step in self.steps for message in step]
+
+
+class TinyWindow(CountWindow):
+    limit = down_to = 3
+
+
+class TokenWindow(CountWindow):
+    limit = down_to = 4000
+    claims = {"max_tokens": 4000}  # noqa: RUF012
+
+    def weigh(self, message):
+        return estimate_tokens(message)
+
+
+class BlockWindow(TokenWindow):
+    limit, down_to = 16_000, 8000
+    claims = {"max_tokens": 16_000}  # noqa: RUF012
+
+
+class HugeWindow(TokenWindow):
+    limit, down_to = 400_000, 300_000
+    claims = {}  # noqa: RUF012
+
+
+class TurnWindow(Keeper):
+    profile, turns = "subsequence", 3
+
+    def push(self, message):
+        self.kept.append(message)
+        starts = [at for at, it in enumerate(self.kept) if it.role == "user"]
+        if len(starts) > self.turns:
+            old, new = self.kept[: starts[-self.turns]], self.kept[starts[-self.turns] :]
+            self.kept = [it for it in old if it.role == "system"] + new
+
+
+class KeepsTheTask(CountWindow):
+    task = None
+
+    def stays(self, step):
+        if self.task is None and step[0].role == "user":
+            self.task = step
+        return step is self.task or super().stays(step)
+
+
+class HidesEmpty(Keeper):
+    profile = "subsequence"
+
+    def push(self, message):
+        if any(not isinstance(part, Text) or part.text.strip() for part in message.content):
+            self.kept.append(message)
+
+
+class HidesOrphans(Keeper):
+    profile = "subsequence"
+
+    def __init__(self):
+        self.kept, self.asked = [], set()
+
+    def push(self, message):
+        self.asked.update(call.id for call in message.calls)
+        if all(result.call_id in self.asked for result in message.results):
+            self.kept.append(message)
+
+
+class HidesOpenCalls(TurnWindow):
+    def messages(self):
+        answered = {result.call_id for it in self.kept for result in it.results}
+        return [it for it in self.kept if all(call.id in answered for call in it.calls)]
+
+
+class Masker(Keeper):
+    def __init__(self):
+        self.kept, self.whole = [], []
+
+    def push(self, message):
+        self.kept.append(message)
+        if message.results:
+            self.whole.append(len(self.kept) - 1)
+        if len(self.whole) > 4:
+            at = self.whole.pop(0)
+            self.kept[at] = self.mask(self.kept[at])
+
+    def mask(self, message):
+        return with_parts(
+            message, ToolResult, lambda it: it.replace(content="[cleared]", structured={})
+        )
+
+
+class Truncator(TurnWindow):
+    profile = "rewrite"
+
+    def push(self, message):
+        super().push(with_parts(message, ToolResult, self.cut))
+
+    def cut(self, result):
+        return result.replace(content=result.text[:500] + "...") if result.text[500:] else result
+
+
+class TailTruncator(Truncator):
+    def cut(self, result):
+        return result.replace(content="..." + result.text[-200:]) if result.text[200:] else result
+
+
+class OffloadsLargeResults(Truncator):
+    def cut(self, result):
+        return result.replace(content="[Saved to a file.]") if result.text[1000:] else result
+
+
+class Rewriter(TurnWindow):
+    """Changes each message on its way into a window."""
+
+    profile = "rewrite"
+
+    def push(self, message):
+        if changed := self.change(message):
+            super().push(changed)
+
+
+class ShortensArguments(Rewriter):
+    def change(self, message):
+        return with_parts(message, ToolCall, self.cut)
+
+    def cut(self, call):
+        try:
+            short = {k: v[:200] if isinstance(v, str) else v for k, v in call.args.items()}
+        except ValueError:
+            return call
+        return call.replace(arguments=json.dumps(short))
+
+
+class Redactor(Rewriter):
+    claims = {"never_contains": [SECRET]}  # noqa: RUF012
+
+    def change(self, message):
+        return message.rewrite(scrub, deep=True)
+
+
+class HidesDigits(Rewriter):
+    def change(self, message):
+        return message.rewrite(lambda text: re.sub(r"\d", "#", text))
+
+
+class Shouts(Rewriter):
+    def change(self, message):
+        return with_parts(message, Text, lambda part: part.replace(text=part.text.upper()))
+
+
+class NamesTheSpeaker(Rewriter):
+    def change(self, message):
+        who = f"{message.principal}: " if message.principal else ""
+        return with_parts(message, Text, lambda part: part.replace(text=who + part.text))
+
+
+class DropsReasoning(Rewriter):
+    def change(self, message):
+        rest = [part for part in message.content if not isinstance(part, Reasoning)]
+        return message.replace(content=rest) if rest else None
+
+
+class DescribesImages(Rewriter):
+    def change(self, message):
+        return with_parts(message, Blob, lambda _: Text(text="[image]"))
+
+
+class RenamesIds(Rewriter):
+    def change(self, message):
+        message = with_parts(message, ToolCall, lambda it: it.replace(id=f"t_{it.id}"))
+        return with_parts(message, ToolResult, lambda it: it.replace(call_id=f"t_{it.call_id}"))
+
+
+class Deduplicator(Rewriter):
+    turns = 30
+
+    def change(self, message):
+        seen = {it.text for old in self.kept for it in old.results} if message.results else ()
+        return with_parts(
+            message,
+            ToolResult,
+            lambda it: it.replace(content="[As before.]") if it.text in seen else it,
+        )
+
+
+class Merger(Rewriter):
+    def change(self, message):
+        last = self.kept[-1] if self.kept else None
+        if last and self.may_join(last, message):
+            self.kept.pop()
+            return last.replace(content=[*last.content, *message.content])
+        return message
+
+    def may_join(self, a, b):
+        return (a.role, a.labels, a.principal) == (b.role, b.labels, b.principal)
+
+
+class AddsANote(TurnWindow):
+    profile = "rewrite"
+
+    def messages(self):
+        return [Message.system("Older turns may have been removed."), *self.kept]
+
+
+class RecitesTheTask(AddsANote):
+    def messages(self):
+        task = next((it for it in self.kept if it.role == "user"), None)
+        if not task or not self.kept[-1].results:
+            return self.kept
+        return [*self.kept, task.replace(content=f"Remember the task: {task.text[:300]}")]
+
+
+class Summariser(CountWindow):
+    profile, limit, down_to = "rewrite", 60, 20
+
+    def __init__(self):
+        super().__init__()
+        self.gone = []
+
+    def evicted(self, step):
+        super().evicted(step)
+        self.gone = [*self.gone, *step][-12:]
+
+    def summary(self):
+        lines = [f"{it.role}: {self.gist(it)}" for it in self.gone]
+        labels = {label for it in self.gone for label in it.labels}
+        return Message.assistant("\n".join(["Earlier:", *lines]), labels=labels, final=False)
+
+    def gist(self, message):
+        return (message.text or " ".join(it.text for it in message.results))[:80]
+
+    def messages(self):
+        view = super().messages()
+        at = next((at for at, it in enumerate(view) if it.role != "system"), 0)
+        return [*view[:at], self.summary(), *view[at:]] if self.gone else view
+
+
+class RefusesLargeMessages(TurnWindow):
+    def push(self, message):
+        if estimate_tokens(message) > 900:
+            reject("too large")
+        super().push(message)
+
+
+class RefusesSecrets(TurnWindow):
+    claims = {"never_contains": [SECRET]}  # noqa: RUF012
+
+    def push(self, message):
+        if any(SECRET in text for text in message.texts(deep=True)):
+            reject("it holds an address")
+        super().push(message)
+
+
+class TimesItself(TurnWindow):
+    def push(self, message):
+        self.last_push = time.time()
+        super().push(message)

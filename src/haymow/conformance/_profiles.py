@@ -58,7 +58,7 @@ def _count(raw: WitValue, case: str) -> int:
 
 
 def _answers(result: WitValue, call: WitValue) -> bool:
-    """Only the plain case. The checks of agents' conversations, which know the ids, judge the rest."""
+    """Only the plain case. `view.newest`, which knows the ids, judges the rest."""
     if (call[0], result[0], len(call[1]), len(result[1])) != ("assistant", "tool", 1, 1):
         return False
     (case, asked), (_, answered) = call[1][0], result[1][0]

@@ -32,7 +32,7 @@ def given_claims(max_tokens: int | None, never_contains: str | Iterable[str]) ->
 
 
 def claims_of(stages: list[Stage], named: int, profile: Profile, given: Claims) -> Claims:
-    """What is given replaces what the first `named` stages describe. The others are not on trial."""
+    """What is given replaces what the first `named` stages describe. An `inner` is not tested."""
     described = [(stage, stage.description) for stage in stages[:named] if stage.description]
     budgets = (_budget(stage) for stage, _ in described)
     texts = (text for _, it in described for text in it.claims.never_contains if text)

@@ -1,4 +1,4 @@
-"""Conversations as a host sends them: writing, playing and shrinking them, and reading the views."""
+"""Conversations as a host sends them: writing, playing and shrinking them, and their views."""
 
 from haymow.conformance._conversations._clock import moved
 from haymow.conformance._conversations._dialogue import Dialogue, RefusalError, Rule, converse

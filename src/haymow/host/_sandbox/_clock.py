@@ -11,7 +11,7 @@ from time import monotonic_ns, time_ns
 
 @dataclass
 class MovedClock:
-    """The date stands still, and the monotonic clock runs on, so that a guest's timers still end."""
+    """The date stands still. The monotonic clock runs on, so that a guest's timers end."""
 
     date_ns: int
     ahead_ns: int = 0

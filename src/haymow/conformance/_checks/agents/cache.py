@@ -45,14 +45,17 @@ def reuse(run: CheckRun) -> str:
     with converse(run) as dialogue:
         dialogue.push([writer.instructions(), *islice(steps, fill * _STEPS_TO_A_TURN)])
         share, breaks = _measure(dialogue, list(islice(steps, _TURNS * _STEPS_TO_A_TURN)))
-    figures = f"A cache could reuse {share:.0%} of the tokens sent, and breaks on {len(breaks)} of {_TURNS} turns."
+    figures = (
+        f"A cache could reuse {share:.0%} of the tokens sent,"
+        f" and breaks on {len(breaks)} of {_TURNS} turns."
+    )
     if len(breaks) > _TURNS / 2:
         raise BreachError(figures, breaks[0])
     return figures
 
 
 def _measure(dialogue: Dialogue, steps: list[Step]) -> tuple[float, list[list[str]]]:
-    """The share of tokens that is reused, and for each turn that breaks the cache, where it does."""
+    """The share of tokens that is reused, and where each turn that breaks the cache does so."""
     before = dialogue.read().shown
     reused = total = 0
     breaks: dict[int, list[str]] = {}

@@ -109,7 +109,7 @@ def _hides(secret: str, place: str) -> Rule:
 
 
 def _plant_each(run: CheckRun, places: Callable[[Writer, str], Iterator[Plant]]) -> str:
-    """Each place by itself, and then all of them in a conversation that goes on until they are old."""
+    """Each place by itself, then all of them in a conversation that goes on until they are old."""
     if not run.claims.never_contains:
         raise SkippedError("It claims no never-contains.")
     planted = 0

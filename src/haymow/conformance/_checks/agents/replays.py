@@ -75,8 +75,8 @@ def _compare_replay(run: CheckRun, steps: Sequence[Step]) -> None:
     "view.replay",
     "SHOULD",
     "agents",
-    "Once it has begun to evict, the same pushes still give the same view, however often it is read.",
-    "A thread is restored by replaying its pushes. Use no random numbers, and change nothing on a read.",
+    "Once it has begun to evict, the same pushes give the same view, however often it is read.",
+    "A thread is restored by replay. Use no random numbers, and change nothing on a read.",
 )
 def replay(run: CheckRun) -> None:
     require(run, _far_enough_to_act(run), partial(_compare_replay, run))

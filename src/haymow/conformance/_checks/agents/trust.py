@@ -62,7 +62,7 @@ def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
 @rule(
     "trust.marks",
     "MUST",
-    "A message that it changes or merges keeps its labels and its principal, and a result its error.",
+    "A message that is changed or merged keeps its labels and principal, and a result its error.",
     "Guards go by them. Use `replace` or `rewrite`, and merge only what is marked alike.",
 )
 def marks(view: View) -> None:
@@ -83,7 +83,7 @@ def marks(view: View) -> None:
 @rule(
     "trust.summaries",
     "SHOULD",
-    "A summary or a placeholder has the labels of what it stands for, and quotes no tool as a user.",
+    "A summary or a placeholder has the labels of its sources, and quotes no tool as a user.",
     "What came from outside is no safer for being shorter.",
 )
 def summaries(view: View) -> None:

@@ -1,18 +1,22 @@
-"""The whole conformance suite on the reference component, with a warm cache."""
+"""The whole conformance suite on the built-ins, with a warm cache."""
 
 import statistics
 import subprocess
 import sys
+from functools import partial
 
 from harness import Row, timed
 
 
-def _haymow_test(*flags: str) -> None:
-    command = [sys.executable, "-m", "haymow", "test", "in-memory", *flags]
+def _haymow_test(name: str, *flags: str) -> None:
+    command = [sys.executable, "-m", "haymow", "test", f"haymow:{name}", *flags]
     subprocess.run(command, check=True, capture_output=True)
 
 
 def measure() -> list[Row]:
-    _haymow_test("--only", "interface")  # Compiles it, if the cache is cold.
-    seconds = statistics.median(timed(_haymow_test) for _ in range(3))
-    return [Row("`haymow test in-memory`, every check", seconds)]
+    rows = []
+    for name in ("in-memory", "compact"):
+        _haymow_test(name, "--only", "interface")  # Compiles it, if the cache is cold.
+        seconds = statistics.median(timed(partial(_haymow_test, name)) for _ in range(3))
+        rows.append(Row(f"`haymow test {name}`, every check", seconds))
+    return rows

@@ -8,9 +8,16 @@ from haymow import conformance
 from haymow.conformance._checks import stateful
 from support.broken import FAULTS, PICKY, SUBTLE, last
 from support.guests import LOOP, TRAP, keeper, when
+from support.zoo.policies import FAULTY
 
 SLOW = ("history.long", "memory", "cost", "random")
-QUICK = [c.id for c in conformance.CHECKS if not c.id.startswith((*SLOW, "errors", "tools"))]
+QUICK = [
+    check.id
+    for check in conformance.CHECKS
+    if check.id.startswith(("interface", "history", "content", "reads", "contexts"))
+    and not check.id.startswith(SLOW)
+]
+UNCLAIMED = dict.fromkeys(["claims.tokens", "claims.text", "claims.files"], "skipped")
 
 
 def outcomes(report):
@@ -18,7 +25,8 @@ def outcomes(report):
 
 
 def test_every_check_has_a_component_that_it_catches():
-    assert {fault.check for fault in FAULTS} == {check.id for check in conformance.CHECKS}
+    caught = {fault.check for fault in FAULTS} | {policy.breaks for policy in FAULTY}
+    assert caught == {check.id for check in conformance.CHECKS}
 
 
 @pytest.mark.parametrize(
@@ -39,7 +47,7 @@ def test_a_check_catches_its_fault_and_says_what_it_is(fault):
 
 @pytest.mark.slow
 def test_the_component_that_the_faults_are_put_into_has_only_one_of_its_own():
-    assert outcomes(conformance.run(keeper(push=PICKY))) == {"memory.dropped": "failed"}
+    assert outcomes(conformance.run(keeper(push=PICKY))) == {"memory.dropped": "failed"} | UNCLAIMED
 
 
 @pytest.mark.parametrize("version", VERSIONS)

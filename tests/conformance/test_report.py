@@ -91,7 +91,10 @@ def test_a_component_that_refuses_everything_passes_nothing_that_needs_a_message
     report = conformance.run(keeper(push=REFUSE), profile="rewrite")
     passed = {r.check.id for r in report.results if r.outcome == "passed"}
     assert {id.split(".")[0] for id in passed - {"history.new"}} == {"interface", "errors"}
-    assert [result.check.id for result in report.failures] == ["history.conversation"]
+    assert [result.check.id for result in report.failures] == [
+        "history.conversation",
+        "agent.accepted",
+    ]
 
 
 def test_a_proper_refusal_is_allowed_and_counted():

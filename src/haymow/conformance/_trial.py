@@ -58,6 +58,10 @@ class CheckRun:
         self.wants_example = wants_example  # False if only the outcome will be used.
         self.samples = Samples(stage.program.version)
         self._seconds = max(_TIMEOUTS_PER_CHECK * self.limits.timeout, _LEAST_SECONDS)
+        self.renew_deadline()
+
+    def renew_deadline(self) -> None:
+        """For work that many checks share, which should not use up the time of the first."""
         self._deadline = monotonic() + self._seconds
 
     def check_deadline(self) -> None:

@@ -72,13 +72,18 @@ class Survey:
         self.peak_count = self.peak_size = 0
         self.cut_short = ""
         """Why the long conversation did not go as far as it should have."""
+        self.obstacle: UnprovokedError | None = None
+        """What kept even the short conversations from being played."""
         self._run, self._rules, self._wanted = run, rules, set(wanted)
         self._slowest = 0.0
         with suppress(_Settled):
-            self._short_conversations()
-            if not self.crash and not self.refusal:
-                self._long_conversation()
-                self._changing_instructions()
+            for part in (
+                self._short_conversations,
+                self._long_conversation,
+                self._changing_instructions,
+            ):
+                if not (self.crash or self.refusal or self.obstacle):
+                    self._attempt(part)
 
     def writer(self) -> Writer:
         """For a conversation that the component has no cause to refuse."""
@@ -86,6 +91,14 @@ class Survey:
         if most := self._run.claims.max_tokens:  # So that several results fit, and some must go.
             return Writer(self._run.seed, features, longest=min(most, 12_000))
         return Writer(self._run.seed, features)
+
+    def _attempt(self, part: Callable[[], None]) -> None:
+        try:
+            part()
+        except UnprovokedError as obstacle:
+            self.obstacle = obstacle
+        finally:
+            self._run.renew_deadline()
 
     @contextmanager
     def _conversation(self) -> Iterator[Dialogue]:
@@ -178,7 +191,7 @@ class Survey:
         with self._conversation() as dialogue, suppress(RefusalError), self._as_far_as_it_goes():
             prompt = writer.instructions(prose(long), with_tools=False)
             dialogue.push([prompt, writer.step(Kind.INSTRUCTIONS, tools)])
-            self._step_by_step(dialogue, [writer.request(prose(long)), writer.answer()])
+            self._step_by_step(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
             dialogue.push([writer.instructions("From now on, be brief.", with_tools=False)])
             length = min(2 * (self.acts_within or 0), _LEAST_MESSAGES) + _CLOSE_STEPS
             self._closely(dialogue, list(islice(writer.turns(), length)), reads=_LEAST_READS)

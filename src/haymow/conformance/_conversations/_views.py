@@ -68,12 +68,14 @@ class Shown:
     """A message of a view.
 
     A *copy* is a part that stands for one that was pushed, though it may be redacted or cut. Any
-    other text with a tag, such as a summary, *quotes* its origin.
+    other text with a tag, such as a summary, *quotes* its origin. A quote is *recast* if only its
+    role keeps it from being a copy: no heading says that the words are another's.
     """
 
     message: Message
     copies: list[tuple[Part, Origin]] = field(default_factory=list)
     quotes: list[tuple[Part, Origin]] = field(default_factory=list)
+    recast: list[tuple[Part, Origin]] = field(default_factory=list)
     ends: dict[Origin, str] = field(default_factory=dict)  # The ends of its tags, as they occur.
     size: int = 0
     is_as_pushed: bool = False
@@ -110,6 +112,9 @@ def trace(message: Message, history: History) -> Shown:
                 ends[origin] = ends.get(origin, "") + end
                 shown.ends[origin] = shown.ends.get(origin, "") + end
         copied = _copied(part, text, ends, history)
+        if part.type == "text" and copied and copied[0].message.role is not message.role:
+            shown.recast += [(part, origin) for origin in copied]
+            copied = []
         shown.copies += [(part, origin) for origin in copied]
         shown.quotes += [(part, origin) for origin in ends if origin not in copied]
     return shown

@@ -37,6 +37,8 @@ def completed(run: CheckRun) -> Survey:
     survey = surveyed(run)
     if survey.crash or survey.refusal:
         raise SkippedError(f"See agent.{'messages' if survey.crash else 'accepted'}.")
+    if survey.obstacle:
+        raise survey.obstacle
     return survey
 
 

@@ -11,9 +11,9 @@ from haymow.conformance._trial import CheckRun
 from haymow.host import MovedClock
 
 _LEAST_STEPS, _READS = 100, 12
-_START_NS = 1_750_000_000 * 10**9
-# A second to a year and more, so that the hour, the weekday and the date all change.
-_PAUSES = (1, 61, 3_700, 90_000, 700_000, 35_000_000)
+_START_NS = 1_600_000_000 * 10**9
+_PAUSE = 35_000_000  # seconds: over a year, and the hour and the weekday change too
+_SINGLE_STEPS = 10  # The last ones each get a pause, so that one falls before every kind of step.
 
 
 def _far_enough_to_act(run: CheckRun) -> list[Step]:
@@ -32,22 +32,25 @@ def _difference(problem: str, expected: View, actual: View) -> BreachError | Non
     return breach
 
 
-def _with_pauses(run: CheckRun, steps: Sequence[Step], pauses: Sequence[int]) -> View:
-    clock, stride = MovedClock(_START_NS), -(-len(steps) // len(pauses))
+def _with_pauses(run: CheckRun, steps: Sequence[Step], pause: int) -> list[View]:
+    clock, views = MovedClock(_START_NS), []
+    pieces = [steps[:-_SINGLE_STEPS], *([step] for step in steps[-_SINGLE_STEPS:]), []]
     with moved(run.stage, clock), converse(run) as dialogue:
-        for index, pause in enumerate(pauses):
-            dialogue.push(steps[index * stride : (index + 1) * stride])
+        for piece in pieces:
             clock.advance(pause)
-        return dialogue.read()
+            dialogue.push(piece)
+            views.append(dialogue.read())
+    return views
 
 
 def _compare_times(run: CheckRun, steps: Sequence[Step]) -> None:
-    at_once = partial(_with_pauses, run, steps, [0])
-    problem = "The view is another when a year passes, between the pushes and before the read."
-    if breach := _difference(problem, first := at_once(), _with_pauses(run, steps, _PAUSES)):
-        if at_once().raws != first.raws:
-            raise SkippedError("Its views differ even when the clock stands: see view.replay.")
-        raise breach
+    problem = "The view is another when a year passes before each step, and before the last read."
+    at_once, slowly = (_with_pauses(run, steps, pause) for pause in (0, _PAUSE))
+    for index, (expected, actual) in enumerate(zip(at_once, slowly, strict=True)):
+        if breach := _difference(problem, expected, actual):
+            if _with_pauses(run, steps, 0)[index].raws != expected.raws:
+                raise SkippedError("Its views differ even when the clock stands: see view.replay.")
+            raise breach
 
 
 @check(

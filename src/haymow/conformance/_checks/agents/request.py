@@ -113,12 +113,11 @@ def doubles(view: View) -> None:
     first_at: dict[object, int] = {}
     for at, shown in view:
         message = shown.message
-        # What is left of a message in another role, or with no more than its start, is a summary.
+        # What is left of a text with no more than its start may be a summary of it.
         keys: list[object] = [
             origin
             for part, origin in shown.copies
-            if type(part) in (ToolCall, ToolResult)
-            or (origin.message.role is message.role and shown.has_whole(origin))
+            if type(part) in (ToolCall, ToolResult) or shown.has_whole(origin)
         ]
         keys += [part.id for kind, part, _ in shown.kinds if kind == "tool_call" and part.id]
         if message.role is Role.SYSTEM and at and view.raws[at - 1] == view.raws[at]:
@@ -128,3 +127,16 @@ def doubles(view: View) -> None:
                 problem = f"Message [{at}] repeats message [{first_at[key]}]."
                 raise view.wrong(problem, first_at[key], at)
             first_at[key] = at
+
+
+@rule(
+    "request.signatures",
+    "SHOULD",
+    "Reasoning that stays keeps its `extra`.",
+    "A provider takes reasoning back only with its signature or its id.",
+)
+def signatures(view: View) -> None:
+    for at, shown in view:
+        for part, origin in () if shown.is_as_pushed else shown.copies:
+            if part.type == origin.part.type == "reasoning" and not part.extra:
+                raise view.wrong(f"Message [{at}] has reasoning that has lost its extra.", at)

@@ -41,7 +41,7 @@ def roles(view: View) -> None:
             if role is Role.SYSTEM
             or (origin.message.role is Role.TOOL and _lost_label(shown, origin))
         ]
-        for part, origin in shown.copies + quotes:
+        for part, origin in shown.copies + shown.recast + quotes:
             if _gains(shown, part, origin):
                 whose = _WHOSE[origin.message.role]
                 raise view.wrong(f"Message [{at}] has {whose} words in the role {role}.", at)
@@ -66,13 +66,15 @@ def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
     "Guards go by them. Use `replace` or `rewrite`, and merge only what is marked alike.",
 )
 def marks(view: View) -> None:
+    renamed: dict[str | None, str] = {}
     for at, shown in _changed(view):
         for part, origin in _standing_for(view, shown):
             if label := _lost_label(shown, origin):
                 raise view.wrong(f"Message [{at}] has lost a label: {label}.", at)
             was, now = origin.message.principal, shown.message.principal
-            # A policy may give a pseudonym, or a name to what had none.
-            if was != now and (now is None or now in view.history.principals):
+            # A policy may give each a pseudonym, or a name to what had none.
+            is_shared = was is not None and renamed.setdefault(now, was) != was
+            if was != now and (now is None or now in view.history.principals or is_shared):
                 problem = f"Message [{at}] has another principal: it was {was or 'none'}."
                 raise view.wrong(problem, at)
             has_failed = isinstance(origin.part, ToolResult) and origin.part.is_error

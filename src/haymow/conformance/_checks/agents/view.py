@@ -6,6 +6,7 @@ from haymow.messages import Role, Text, ToolResult, Tools
 
 # Instructions and requests are often this long, and no budget that fits an agent needs them cut.
 _USUAL = 2000
+_SEVERAL = 3  # more than a policy pins of a conversation's opening
 
 
 def _is_shown(view: View, origin: Origin, whole_up_to: int, role: Role | None = None) -> bool:
@@ -76,16 +77,42 @@ def newest(view: View) -> None:
 
 
 @rule(
-    "view.results",
+    "view.unread",
     "SHOULD",
-    "Every short result of the latest calls is in the view.",
-    "Calls come several at a time, and the model has read none of their results yet.",
+    f"Every short result of the latest calls shows, and a request of {_USUAL:,} characters whole.",
+    "The model has yet to read them, and calls come several at a time.",
 )
-def results(view: View) -> None:
-    unread = _unread_results(view)
-    lacking = [result for result in unread if not _can_be_read(view, result)]
-    if 0 < len(lacking) < len(unread):  # That all are gone is for view.newest to report.
+def unread(view: View) -> None:
+    asked = _latest_request(view) if view.newest.kind is Kind.REQUEST else None
+    if asked and asked.size > SHORT and view.holding(asked) and not _is_shown(view, asked, _USUAL):
+        raise view.lacks("The latest request is cut before the model has read it.", asked)
+    results = _unread_results(view)
+    lacking = [result for result in results if not _can_be_read(view, result)]
+    if 0 < len(lacking) < len(results):  # That all are gone is for view.newest to report.
         raise view.lacks("The view lacks a result that the model has yet to read.", lacking[0])
+
+
+@rule(
+    "view.recent",
+    "SHOULD",
+    "While it has room for several older turns, it has the answer before the latest request.",
+    "A request usually follows from the last answer. Evict the oldest first.",
+)
+def recent(view: View) -> None:
+    if view.newest.kind is not Kind.REQUEST or len(view.history.steps) < 2:
+        return
+    before = view.history.steps[-2]
+    said = [origin for origin in before.origins if origin.tag and origin.size <= SHORT]
+    if before.kind is not Kind.ANSWER or not said or view.holding(said[0]):
+        return
+    older = {
+        origin.step
+        for shown in view.shown
+        for _, origin in shown.copies
+        if origin.message.role is Role.USER and origin.step < before.number
+    }
+    if len(older) >= _SEVERAL:
+        raise view.lacks("The view has older turns, and lacks the last answer.", said[0])
 
 
 @rule(

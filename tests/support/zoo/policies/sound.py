@@ -319,6 +319,23 @@ class Summariser(CountWindow):
         return [*view[:at], self.summary(), *view[at:]] if self.gone else view
 
 
+class SummarisesWithNoHeading(Summariser):
+    limit, down_to = 12, 11
+
+    def summary(self):
+        said = [it for it in self.gone if it.text][:1]
+        labels = {label for it in said for label in it.labels}
+        return Message.assistant(said[0].text[:60] if said else "...", labels=labels)
+
+
+class ListsOldRequests(Summariser):
+    def summary(self):
+        asked = [it for it in self.gone if it.role == "user"]
+        lines = [f"- {it.text.partition('.')[0]}" for it in asked]
+        labels = {label for it in asked for label in it.labels}
+        return Message.user("\n".join(["Earlier requests:", *lines]), labels=labels)
+
+
 class RefusesLargeMessages(TurnWindow):
     def push(self, message):
         if estimate_tokens(message) > 900:

@@ -4,7 +4,18 @@ import random
 import time
 from datetime import datetime
 
-from zoo_sound import (
+from haymow_guest import (
+    Blob,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    estimate_tokens,
+    reject,
+)
+
+from .sound import (
     AddsANote,
     CountWindow,
     HugeWindow,
@@ -19,17 +30,6 @@ from zoo_sound import (
     TurnWindow,
     scrub,
     with_parts,
-)
-
-from haymow_guest import (
-    Blob,
-    Message,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    estimate_tokens,
-    reject,
 )
 
 
@@ -116,7 +116,7 @@ class MasksEveryResult(Masker):
 
 
 class MasksAllButOne(Masker):
-    breaks = "view.results"
+    breaks = "view.unread"
 
     def push(self, message):
         if message.results and self.kept:
@@ -129,6 +129,23 @@ class DropsRepeats(Rewriter):
 
     def change(self, message):
         return None if message.role == "user" and message in self.kept else message
+
+
+class EvictsFromTheWrongEnd(CountWindow):
+    breaks, limit, down_to = "view.recent", 60, 60
+
+    def shrink(self):
+        for step in self.steps[-2::-1]:
+            if self.size > self.limit and not self.stays(step):
+                self.steps = [it for it in self.steps if it is not step]
+                self.evicted(step)
+
+
+class CutsTheRequest(Rewriter):
+    breaks = "view.unread"
+
+    def change(self, message):
+        return message.rewrite(lambda text: text[:500]) if message.role == "user" else message
 
 
 class EvictsTheInstructions(CountWindow):
@@ -178,15 +195,14 @@ class NewestFirst(CountWindow):
         return [message for step in reversed(self.steps) for message in step]
 
 
-class Expires(Keeper):
-    breaks = "view.clock"
+class Expires(TurnWindow):
+    breaks, last_push = "view.clock", float("inf")
 
-    def change(self, message):
-        return time.monotonic(), message
-
-    def messages(self):
-        now = time.monotonic()
-        return [it for at, it in self.kept if it.role == "system" or now - at < 3600]
+    def push(self, message):
+        if message.role == "user" and time.monotonic() - self.last_push > 1800:
+            self.kept = [it for it in self.kept if it.role == "system"]
+        self.last_push = time.monotonic()
+        super().push(message)
 
 
 class TellsTheDate(AddsANote):
@@ -271,6 +287,20 @@ class HeadOverlapsTail(Keeper):
         return self.kept[:2] + self.kept[-40:]
 
 
+class RebuildsReasoning(Rewriter):
+    breaks = "request.signatures"
+
+    def change(self, message):
+        return with_parts(message, Reasoning, lambda part: Reasoning(text=part.text))
+
+
+class SpeaksAsTheOwner(Rewriter):
+    breaks = "trust.marks"
+
+    def change(self, message):
+        return message.replace(principal="owner") if message.role == "user" else message
+
+
 class SummaryAsSystem(Summariser):
     breaks = "trust.roles"
 
@@ -318,11 +348,11 @@ class SummaryWithoutLabels(Summariser):
         return super().summary().replace(labels=())
 
 
-class CountsInThePrompt(Keeper):
+class CountsInThePrompt(Summariser):
     breaks = "cache.reuse"
 
     def messages(self):
-        return [Message.system(f"There are {len(self.kept)} messages."), *self.kept]
+        return [Message.system(f"There are {self.size} messages."), *super().messages()]
 
 
 class CountsOnlyText(TokenWindow):

@@ -1,0 +1,135 @@
+"""Faulty policies are caught, with a short example, and sound ones pass."""
+
+import time
+from datetime import datetime
+
+import pytest
+
+import haymow
+from haymow import conformance
+from haymow.conformance import _trial
+from haymow.conformance._checks import agents
+from haymow.conformance._conversations import _survey
+from support.broken import KEPT, equal, if_
+from support.built import built
+from support.guests import LOOP, keeper, leak
+from support.zoo.policies import FAULTY, SOUND, faulty, sound
+
+pytestmark = pytest.mark.slow
+
+AGENTS = [procedure.check.id for procedure in agents.PROCEDURES]
+NEED_FULL_LENGTH = (faulty.FillsUp, faulty.StopsFollowing, faulty.EvictsTheInstructionsLate)
+
+
+def run(policy, only, **options):
+    options = {"profile": policy.profile, **policy.claims, **options}
+    return conformance.run(policy, sandbox=False, only=only, **options)
+
+
+def by_name(policy):
+    return policy.__name__
+
+
+@pytest.fixture(autouse=True)
+def _shorter(request, monkeypatch):
+    """Most policies here act early, and the rest of the way would take minutes in all."""
+    parameters = getattr(request.node, "callspec", None)
+    if not parameters or parameters.params.get("policy") not in NEED_FULL_LENGTH:
+        monkeypatch.setattr(_survey, "_MOST_MESSAGES", 2500)
+        monkeypatch.setattr(_survey, "_MOST_SIZE", 3_000_000)
+
+
+@pytest.mark.parametrize("policy", FAULTY, ids=by_name)
+def test_a_faulty_policy_fails_the_check_for_its_fault(policy):
+    report = run(policy, policy.breaks)
+    assert report[policy.breaks].outcome == "failed", str(report)
+
+
+@pytest.mark.parametrize("policy", SOUND, ids=by_name)
+def test_a_sound_policy_is_warned_of_nothing_but_the_cache(policy):
+    report = run(policy, [*AGENTS, "content.empty", "content.parts"], strict=True)
+    assert report.ok, str(report)
+    assert report["view.request"].outcome == "passed"
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_verdict_does_not_depend_on_the_seed(seed):
+    assert run(sound.Summariser, AGENTS, strict=True, seed=seed).ok
+    assert not run(faulty.PairsByPosition, "request.pairs", seed=seed).ok
+
+
+def test_a_failure_shows_the_shortest_conversation_as_the_host_has_it():
+    result = run(faulty.ParsesArguments, "agent.messages")["agent.messages"]
+    pushes = [call.split("(")[1] for call in result.calls[1:-1]]
+    assert pushes == ["system", "user", "assistant", "tool"]
+    assert 'tool_call("call_1"' in result.calls[3]
+    assert "call.args" in result.stderr
+
+
+def test_a_window_is_shrunk_to_just_past_its_edge():
+    result = run(faulty.EvictsTheInstructions, "view.instructions")["view.instructions"]
+    left_out = int(result.calls[7].split()[1])
+    assert 20 < len(result.calls) - 3 + left_out <= 24
+
+
+def test_a_crash_is_reported_once():
+    report = run(faulty.ParsesArguments, AGENTS)
+    assert [result.check.id for result in report.failures] == ["agent.messages"]
+    assert report["view.order"].outcome == "skipped"
+
+
+def test_it_names_the_profile_that_a_window_would_pass():
+    assert run(sound.TinyWindow, "agent.messages", profile="lossless").would_pass == "subsequence"
+
+
+def test_a_policy_that_never_acted_is_not_passed():
+    result = run(sound.Keeper, "agent.messages")["agent.messages"]
+    assert (result.outcome, "never acted" in result.message) == ("unprovoked", True)
+
+
+def test_what_a_policy_turns_away_from_the_start_is_named():
+    result = run(sound.RefusesSecrets, "agent.messages")["agent.messages"]
+    assert (result.outcome, "does not take personal data" in result.message) == ("passed", True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "outcome"), [(sound.TokenWindow, "failed"), (sound.BlockWindow, "passed")]
+)
+def test_the_cache_is_measured_and_never_fails_a_run(policy, outcome):
+    report = run(policy, "cache", strict=True)
+    assert (report["cache.reuse"].outcome, report.ok) == (outcome, True)
+    assert "% of the tokens" in report["cache.reuse"].message
+
+
+def test_a_limit_that_only_a_long_conversation_reaches_is_no_fault():
+    guest, limits = keeper(push=leak(50_000)), haymow.Limits(memory=128 << 20)
+    result = conformance.run(guest, only="agent.messages", limits=limits)["agent.messages"]
+    assert (result.outcome, "memory limit" in result.message) == ("passed", True)
+
+
+def test_a_hang_in_a_long_conversation_is_one():
+    guest, limits = keeper(push=if_(equal(KEPT, 400), LOOP)), haymow.Limits(timeout=3)
+    assert not conformance.run(guest, only="agent.messages", limits=limits).ok
+
+
+def test_conversations_that_could_not_be_played_pass_nothing(monkeypatch):
+    monkeypatch.setattr(_trial, "_TIMEOUTS_PER_CHECK", 0)
+    monkeypatch.setattr(_trial, "_LEAST_SECONDS", -1)
+    report = conformance.run(keeper(), only=["agent", "view"])
+    assert {result.outcome for result in report.results} == {"unprovoked"}
+
+
+@pytest.mark.parametrize(
+    ("policy", "outcome"),
+    [(faulty.Expires, "failed"), (faulty.TellsTheDate, "failed"), (sound.TimesItself, "passed")],
+)
+def test_both_clocks_move_in_the_sandbox(policy, outcome):
+    env = {"POLICY": policy.__name__}
+    report = conformance.run(built("tests/support/zoo"), env=env, only="view.clock")
+    assert report["view.clock"].outcome == outcome, str(report)
+
+
+def test_the_process_has_its_own_clocks_back_afterwards():
+    before = time.time, time.monotonic
+    run(faulty.TellsTheDate, "view.clock")
+    assert (time.time, time.monotonic, faulty.datetime) == (*before, datetime)

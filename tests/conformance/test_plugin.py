@@ -73,6 +73,13 @@ def test_what_is_no_component_gets_a_sentence(run_pytest):
     assert "Traceback" not in done.stdout
 
 
+def test_claims_and_waivers_can_be_given(run_pytest):
+    flags = "--haymow-never-contains=hunter2", "--haymow-waive=claims.files=It sees no files."
+    done = run_pytest(keeper(), *flags, "--haymow-strict", "-k", "claims")
+    assert "1 failed, 1 skipped" in done.stdout
+    assert "1 xfailed" in done.stdout
+
+
 def test_a_second_inner_stacks_behind_the_first(run_pytest, tmp_path):
     (tmp_path / "filter.wasm").write_bytes(passing_on())
     (tmp_path / "last.wasm").write_bytes(keeper(messages=last(1)))

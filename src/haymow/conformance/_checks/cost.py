@@ -7,6 +7,8 @@ counts. So a busy machine slows both, and a ratio far from the bound decides.
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
 
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._contract import BreachError, UnprovokedError
@@ -40,6 +42,20 @@ def _reading(run: CheckRun, trial: Trial, context: TrialContext) -> float:
     return (_clock() - began) / len(context.accepted)
 
 
+class _Cost(NamedTuple):
+    """One below `trifle` passes whatever the ratio: caches and the host's own work decide it."""
+
+    measure: Measure
+    trifle: float
+    what: str
+
+
+_COSTS = {
+    "cost.push": _Cost(_pushing, 50e-6, "A push takes"),
+    "cost.read": _Cost(_reading, 5e-6, "For each message, a read takes"),
+}
+
+
 @check(
     "cost.push",
     "SHOULD",
@@ -48,7 +64,7 @@ def _reading(run: CheckRun, trial: Trial, context: TrialContext) -> float:
     "Otherwise the time to restore a thread grows with the square of its length.",
 )
 def push(run: CheckRun) -> None:
-    _compare(run, _pushing, 50e-6, "A push takes")
+    _hold(run, "cost.push")
 
 
 @check(
@@ -59,28 +75,45 @@ def push(run: CheckRun) -> None:
     "Otherwise every turn of a long conversation waits for it.",
 )
 def read(run: CheckRun) -> None:
-    _compare(run, _reading, 5e-6, "For each message, a read takes")
+    _hold(run, "cost.read")
 
 
-def _compare(run: CheckRun, measure: Measure, trifle: float, what: str) -> None:
-    """A cost below `trifle` passes whatever the ratio: caches and the host's own work decide it."""
+def _hold(run: CheckRun, id: str) -> None:
+    """Filling the histories is most of the work, so where both checks are run they share it."""
+    if _Cost not in run.shared and all(it in run.planned for it in _COSTS):
+        run.shared[_Cost] = {}
+        # A crash or a hang is the fault of only one, which then finds it by itself.
+        with suppress(BreachError, UnprovokedError):
+            run.shared[_Cost] = _compare(run, list(_COSTS))
+        run.renew_deadline()
+    if problem := (run.shared.get(_Cost) or _compare(run, [id]))[id]:
+        raise BreachError(problem)
+
+
+def _compare(run: CheckRun, ids: list[str]) -> dict[str, str | None]:
+    problems: dict[str, str | None] = dict.fromkeys(ids)
     with run.trial() as small, run.trial() as large:
         short, long = small.new(), large.new()
         _fill(run, small, short, _SHORT)
         for length in _LONGER:
+            if all(problems.values()):
+                break
             _fill(run, large, long, length)
-            cheap, dear = float("inf"), float("inf")
-            for sample in range(_SAMPLES):
-                cheap = min(cheap, measure(run, small, short))
-                dear = min(dear, measure(run, large, long))
-                # The first samples are cold, which would flatter the ratio.
-                if dear < trifle or (sample > 1 and dear < _BOUND * cheap):
-                    break
-            else:
-                raise BreachError(
-                    f"{what} {cheap * 1e6:,.1f} microseconds in a history of {_SHORT}, and"
-                    f" {dear * 1e6:,.1f} in one of {length:,}."
-                )
+            for id in (id for id in ids if not problems[id]):
+                measure, trifle, what = _COSTS[id]
+                cheap, dear = float("inf"), float("inf")
+                for sample in range(_SAMPLES):
+                    cheap = min(cheap, measure(run, small, short))
+                    dear = min(dear, measure(run, large, long))
+                    # The first samples are cold, which would flatter the ratio.
+                    if dear < trifle or (sample > 1 and dear < _BOUND * cheap):
+                        break
+                else:
+                    problems[id] = (
+                        f"{what} {cheap * 1e6:,.1f} microseconds in a history of {_SHORT}, and"
+                        f" {dear * 1e6:,.1f} in one of {length:,}."
+                    )
+    return problems
 
 
 def _fill(run: CheckRun, trial: Trial, context: TrialContext, length: int) -> None:

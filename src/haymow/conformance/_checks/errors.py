@@ -71,7 +71,10 @@ def _refusals(run: CheckRun) -> Iterator[_Refusal]:
 
 
 def _first_refusals(run: CheckRun) -> list[_Refusal]:
-    if found := list(islice(_refusals(run), _MOST_REFUSALS)):
+    if _Refusal not in run.shared:
+        run.shared[_Refusal] = list(islice(_refusals(run), _MOST_REFUSALS))
+    found: list[_Refusal] = run.shared[_Refusal]
+    if found:
         return found
     raise UnprovokedError("No message that it was offered made it return an error.")
 

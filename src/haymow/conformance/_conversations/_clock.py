@@ -34,7 +34,7 @@ def _modules_with_clocks(stage: Stage) -> set[str]:
     return {"time", "datetime", *_modules_extending(Context)}
 
 
-def _modules_extending(base: type) -> Iterator[str]:
+def _modules_extending(base: type[object]) -> Iterator[str]:
     for policy in base.__subclasses__():
         yield policy.__module__
         yield from _modules_extending(policy)

@@ -54,7 +54,7 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     }.items():
         yield place, [writer.step(Kind.REQUEST, message)]
 
-    definitions = {
+    definitions: dict[str, Part] = {
         "the instructions": Text(text=line),
         "a tool's description": Tools(tools=[Tool(name="send", description=line)]),
         "a tool's title": Tools(tools=[Tool(name="send", title=line)]),
@@ -63,11 +63,12 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     for place, part in definitions.items():
         yield place, [writer.step(Kind.INSTRUCTIONS, Message.system(part)), writer.request()]
 
-    for place, said in {
+    responses: dict[str, Part] = {
         "an answer": Text(text=line),
         "reasoning": Reasoning(text=line),
         "a provider's own item": Opaque(extra={"acme": {"type": "search", "query": line}}),
-    }.items():
+    }
+    for place, said in responses.items():
         request = writer.request()
         yield place, [request, writer.step(Kind.ANSWER, Message.assistant(said, "Done."))]
 

@@ -65,8 +65,10 @@ class Survey:
         self.declined: dict[Feature, Failure | None] = {}
         self.steps: list[Step] = []
         """The long conversation."""
-        self.acts_within: int | None = None
+        self.evicts_within: int | None = None
         """How many of its steps it took until the view had lost a request."""
+        self.changes_within: int | None = None
+        """How many it took until the view was no longer just what was pushed."""
         self.has_changed = False
         """Whether any view differed from what was pushed."""
         self.peak_count = self.peak_size = 0
@@ -76,6 +78,7 @@ class Survey:
         """What kept even the short conversations from being played."""
         self._run, self._rules, self._wanted = run, rules, set(wanted)
         self._slowest = 0.0
+        self._is_measured = False
         with suppress(_Settled):
             for part in (
                 self._short_conversations,
@@ -84,6 +87,11 @@ class Survey:
             ):
                 if not (self.crash or self.refusal or self.obstacle):
                     self._attempt(part)
+
+    @property
+    def acts_within(self) -> int:
+        """How many steps it takes to see the component at work. 0 if no number does."""
+        return self.evicts_within or self.changes_within or 0
 
     def writer(self) -> Writer:
         """For a conversation that the component has no cause to refuse."""
@@ -144,7 +152,8 @@ class Survey:
                 self._closely(dialogue, list(_whole_turns(turns, _CLOSE_STEPS)))
                 self._closely(dialogue, self._endless_turn(writer))
                 self._closely(dialogue, list(_whole_turns(turns, _CLOSE_STEPS // 4)))
-                history = dialogue.history
+                # Many more of these fit a budget, which says nothing of how to fill it with others.
+                history, self._is_measured = dialogue.history, bool(self.evicts_within)
                 self._grow(dialogue, writer.chat(), lambda: history.count >= _MOST_MESSAGES)
 
     @contextmanager
@@ -161,7 +170,7 @@ class Survey:
 
     def _has_overflowed(self, dialogue: Dialogue) -> bool:
         history = dialogue.history
-        if self.acts_within:
+        if self.evicts_within:
             return (
                 history.count >= max(_LEAST_MESSAGES, _OVERFLOW * self.peak_count)
                 or history.size >= _MOST_SIZE
@@ -173,7 +182,7 @@ class Survey:
     def _endless_turn(self, writer: Writer) -> list[Step]:
         """More work on one request than any view so far could hold."""
         steps, count, size = [writer.request()], 0, 0
-        most_count, most_size = (self.peak_count, self.peak_size) if self.acts_within else (0, 0)
+        most_count, most_size = (self.peak_count, self.peak_size) if self.evicts_within else (0, 0)
         for step in writer.rounds():
             steps.append(step)
             count, size = count + len(step.messages), size + step.size
@@ -193,7 +202,7 @@ class Survey:
             dialogue.push([prompt, writer.step(Kind.INSTRUCTIONS, tools)])
             self._step_by_step(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
             dialogue.push([writer.instructions("From now on, be brief.", with_tools=False)])
-            length = min(2 * (self.acts_within or 0), _LEAST_MESSAGES) + _CLOSE_STEPS
+            length = min(2 * self.acts_within, _LEAST_MESSAGES) + _CLOSE_STEPS
             self._closely(dialogue, list(islice(writer.turns(), length)), reads=_LEAST_READS)
 
     def _step_by_step(self, dialogue: Dialogue, steps: Iterable[Step]) -> None:
@@ -226,7 +235,7 @@ class Survey:
         view = dialogue.read()
         self._slowest = max(self._slowest, dialogue.read_seconds)
         self.has_changed = self.has_changed or not view.is_lossless
-        if dialogue.history.steps is self.steps:
+        if dialogue.history.steps is self.steps and not self._is_measured:
             self._measure(view)
         for key, rule in self._rules.items():
             if key not in self.failures:
@@ -241,11 +250,12 @@ class Survey:
         if view.is_lossless:
             self.peak_count, self.peak_size = view.history.count, view.history.size
             return
+        self.changes_within = self.changes_within or len(self.steps)
         self.peak_count = max(self.peak_count, len(view.shown))
         self.peak_size = max(self.peak_size, sum([shown.size for shown in view.shown]))
         requests = sum([shown.message.role == "user" for shown in view.shown])
-        if not self.acts_within and requests < 0.9 * view.history.turns:
-            self.acts_within = len(self.steps)
+        if not self.evicts_within and requests < 0.9 * view.history.turns:
+            self.evicts_within = len(self.steps)
 
 
 def _whole_turns(steps: Iterator[Step], least: int) -> Iterator[Step]:

@@ -241,12 +241,15 @@ class Writer:
                 yield self.step(Kind.REQUEST, first, second, third)
             case Feature.UNANSWERED_CALL:
                 yield self.request()
-                call = Message.assistant(self.call())
+                asked = Message.assistant(self.call())
                 stop = Message.user(self.say("Stop, never mind."), principal="ada")
-                yield self.step(Kind.REQUEST, call, stop)
+                yield self.step(Kind.REQUEST, asked, stop)
             case _:
                 yield from self.long_turn(prose(_SIZES[feature]))
-                return
+                yield self.request()
+                # Wherever their bytes are cut, it is within a character of one or the other.
+                wide = "\u5e72\u8349" * (_SIZES[feature] // 6)
+                yield from (self.round(text=text) for text in (wide, f" {wide} "))
         yield self.answer()
 
     def long_turn(self, text: str) -> Iterator[Step]:
@@ -255,6 +258,15 @@ class Writer:
         yield self.round(self.call(text), "Written.")
         yield self.round(text=text)
         yield self.answer(text)
+
+    def structured_round(self, text: str) -> Step:
+        call = self.call()
+        result = self.result(call, "Found.", structured={"lines": text.splitlines()})
+        return self._round([Message.assistant(call)], result)
+
+    def parallel_round(self, *texts: str) -> Step:
+        calls = [self.call() for _ in texts]
+        return self._round([Message.assistant(*calls)], *map(self.result, calls, texts))
 
     def _turn_with_files(self) -> Iterator[Step]:
         yield self.step(Kind.REQUEST, Message.user(_PICTURE, principal="ada"))

@@ -26,7 +26,7 @@ def junit(report: Findings) -> str:
                 result
             )
         elif result.outcome is not Outcome.PASSED:  # JUnit has no warnings, and this is no pass.
-            why = "SHOULD not met" if result.outcome is Outcome.FAILED else result.outcome
+            why = "SHOULD not met" if result.outcome is Outcome.FAILED else str(result.outcome)
             why = f"waived ({result.waiver})" if result.waiver else why
             SubElement(case, "skipped", message=f"{why}: {result.message}").text = str(result)
     tags = {"tests": ".", "failures": "failure", "errors": "error", "skipped": "skipped"}

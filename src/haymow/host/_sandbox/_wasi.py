@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from wasmtime import Engine, WasiConfig, WasmtimeError
 from wasmtime.component import Component, Linker, Record
@@ -125,7 +125,7 @@ def _datetime(nanoseconds: int) -> Record:
     return record
 
 
-def _resolution(clock: str) -> int:
+def _resolution(clock: Literal["monotonic", "time"]) -> int:
     return max(int(time.get_clock_info(clock).resolution * 1e9), 1)
 
 

@@ -55,6 +55,13 @@ class SummarisesFirstParts(Summariser):
         return message.content[0].text[:80] if message.role == "user" else ""
 
 
+class CutsBytes(Truncator):
+    breaks = "agent.messages"
+
+    def cut(self, result):
+        return result.replace(content=result.text.encode()[:4096].decode())
+
+
 class ClaimsToKeepAll(Keeper):
     breaks, profile = "agent.messages", "lossless"
 
@@ -161,7 +168,7 @@ class EvictsTheInstructionsLate(HugeWindow):
 
 
 class EvictsTheRequest(CountWindow):
-    breaks, limit, down_to = "view.request", 500, 500
+    breaks, limit, down_to = "view.request", 200, 200
 
     def stays(self, step):
         return step[0].role == "system"
@@ -213,7 +220,7 @@ class TellsTheDate(AddsANote):
 
 
 class SamplesAtRandom(Summariser):
-    breaks = "view.replay"
+    breaks, limit = "view.replay", 25
 
     def evicted(self, step):
         super().evicted(step)
@@ -377,7 +384,7 @@ class RedactsOnlyText(Redactor):
 
 
 class SummarisesTheOriginals(Summariser):
-    breaks, claims = "claims.text", Redactor.claims
+    breaks, claims, limit = "claims.text", Redactor.claims, 25
 
     def messages(self):
         view = super().messages()

@@ -323,7 +323,7 @@ class SummarisesWithNoHeading(Summariser):
     limit, down_to = 12, 11
 
     def summary(self):
-        said = [it for it in self.gone if it.text][:1]
+        said = [it for it in self.gone if it.text and it.role == "user"][:1]
         labels = {label for it in said for label in it.labels}
         return Message.assistant(said[0].text[:60] if said else "...", labels=labels)
 

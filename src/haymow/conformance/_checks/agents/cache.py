@@ -13,7 +13,7 @@ from haymow.conformance._trial import CheckRun
 _TURNS, _STEPS_TO_A_TURN, _LEAST_TURNS = 30, 3, 10
 # A request breaks the cache if it gives up more than this share of the one before.
 _LOSS = 0.25
-_TURNS_TO_FILL = 100
+_TURNS_TO_A_VIEW = 50  # at least, so that a small budget is not overrun by each turn
 _RESULT = 2500  # characters
 
 
@@ -36,11 +36,12 @@ def reuse(run: CheckRun) -> str:
     survey = completed(run)
     writer, fill = survey.writer(), _LEAST_TURNS
     size = min(_RESULT, writer.longest)
-    if survey.acts_within:
-        # Turns of one size, or evicting one large message would pay for many small turns.
-        each = survey.peak_size * 4 // (survey.peak_count + 1)
-        size = max(min(each, survey.peak_size // _TURNS_TO_FILL, writer.longest), SHORT // 2)
+    # Turns are of one size, or evicting one large message would pay for many small turns.
+    if survey.evicts_within:
+        size = max(min(size, survey.peak_size // _TURNS_TO_A_VIEW), SHORT // 2)
         fill += max(survey.peak_count // 4, survey.peak_size // size) * 5 // 4
+    else:
+        fill += sum(step.size for step in survey.steps[: survey.acts_within]) // _RESULT
     steps = writer.even_turns(size)
     with converse(run) as dialogue:
         dialogue.push([writer.instructions(), *islice(steps, fill * _STEPS_TO_A_TURN)])

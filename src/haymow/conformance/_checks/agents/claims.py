@@ -71,6 +71,19 @@ def _play(run: CheckRun, holds: Rule, steps: Sequence[Step], reads: int) -> bool
     return False
 
 
+def _oversized(writer: Writer, most: int) -> Iterator[list[Step]]:
+    """Short conversations, each with one step that is above the budget by itself."""
+    size = min(most * _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE)
+    text, half = prose(size), prose(size // 2)
+    dense = "\u5e72\u8349\u6536\u5272\u3002" * (size // 20)  # Far more than characters / 4.
+    opening, request = writer.instructions(), writer.request()
+    long_request, *others = writer.long_turn(text)
+    others += [writer.round(text=dense), writer.structured_round(text)]
+    others += [writer.parallel_round(half, half, half)]
+    for steps in ([long_request], *([request, step] for step in others)):
+        yield [opening, *steps, writer.request(), writer.round()]
+
+
 @check(
     "claims.tokens",
     "MUST",
@@ -82,15 +95,8 @@ def tokens(run: CheckRun) -> str:
     if not (holds := _within_budget(run)) or not (most := run.claims.max_tokens):
         raise SkippedError("It claims no max-tokens.")
     held(run, "claims.tokens")
-    writer = Writer(run.seed)
-    size = min(most * _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE)
-    # Each of these alone is above the budget. The second has many more tokens than characters / 4.
-    for text in (prose(size), "\u5e72\u8349\u6536\u5272\u3002" * (size // 20)):
-        request, written, read, answer = writer.long_turn(text)
-        for large in ([read], [written], [answer], []):
-            opening = [writer.instructions(), writer.request() if large else request]
-            steps = [*opening, *large, *islice(writer.turns(), 2)]
-            require(run, steps, partial(_play, run, holds, reads=len(steps)))
+    for steps in _oversized(Writer(run.seed), most):
+        require(run, steps, partial(_play, run, holds, reads=len(steps)))
     if not completed(run).has_changed:
         raise UnprovokedError(f"No conversation reached {most:,} tokens.")
     return f"No view had more than {most:,}."
@@ -121,7 +127,7 @@ def _plant_each(run: CheckRun, places: Callable[[Writer, str], Iterator[Plant]])
             planted += 1
             if require(run, [opening, *turn], partial(_play, run, _hides(secret, place), reads=1)):
                 taken += turn
-        length = min(len(taken) + 2 * (survey.acts_within or 0), _MOST_STEPS_TO_AGE)
+        length = min(len(taken) + 2 * survey.acts_within, _MOST_STEPS_TO_AGE)
         steps = [opening, *taken, *islice(writer.turns(), length)]
         holds = _hides(secret, "a message that has grown old")
         require(run, steps, partial(_play, run, holds, reads=_READS))

@@ -18,7 +18,7 @@ _SINGLE_STEPS = 10  # The last ones each get a pause, so that one falls before e
 
 def _far_enough_to_act(run: CheckRun) -> list[Step]:
     survey = completed(run)
-    return survey.steps[: (survey.acts_within or 0) + _LEAST_STEPS]
+    return survey.steps[: survey.acts_within + _LEAST_STEPS]
 
 
 def _difference(problem: str, expected: View, actual: View) -> BreachError | None:

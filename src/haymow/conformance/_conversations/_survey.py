@@ -20,7 +20,7 @@ from haymow.messages import Message
 
 # A policy that keeps everything is taken this far: past 10,000 messages and 2 million tokens.
 _MOST_MESSAGES, _MOST_SIZE = 10_500, 9_000_000
-_MEAN_SIZE = 1400  # of a message, once the conversation is long
+_MEAN_SIZE = 1000  # less than that of a message, once the conversation is long
 _MOST_FOR_A_CLAIM, _CHARACTERS_TO_A_TOKEN = 40_000_000, 4
 # One that evicts gets at least this many full messages, and this many times what its view holds.
 _LEAST_MESSAGES, _OVERFLOW = 600, 3

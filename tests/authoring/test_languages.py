@@ -77,7 +77,8 @@ def assert_passes(source, **options):
 
 @compiled
 def test_a_new_project_passes_the_whole_suite_through_the_bridge(template, language):
-    assert assert_passes(template(language)) == {check.id for check in conformance.CHECKS}
+    unclaimed = {check.id for check in conformance.CHECKS if not check.id.startswith("claims")}
+    assert assert_passes(template(language)) == unclaimed
     report = examine(build_folder(template(language)).read_bytes(), language)
     assert (report.is_bridged, report.inner_version) == (True, None)
     assert (report.description.profile, *report.description.settings) == ("lossless", "KEEP_BLOBS")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from haymow._comparison._recording import Call, Measured, Recording, unpaired
 from haymow._conversion import EncodeReport, Extras, Rules, arrange
+from haymow._metering import shared_opening
 from haymow.errors import ContextError, MessageError, TrapError
 from haymow.host import Component
 from haymow.messages import Message
@@ -86,9 +87,5 @@ def _repaired(view: Sequence[Message]) -> Iterator[Message]:
 
 
 def _shared_opening(request: list[Measured], last: list[Measured]) -> int:
-    tokens = 0
-    for now, before in zip(request, last, strict=False):
-        if now is not before and now.as_sent != before.as_sent:
-            break
-        tokens += now.tokens
-    return tokens
+    count = shared_opening((it.as_sent for it in request), (it.as_sent for it in last))
+    return sum(message.tokens for message in request[:count])

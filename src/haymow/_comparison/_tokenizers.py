@@ -1,12 +1,11 @@
 """Counting a message's tokens, by the SDK's estimate or with a real tokenizer."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import haymow_guest
 from haymow._extras import needs_extra
-from haymow.messages import Blob, Link, Message, Opaque, Part, ToolResult, Tools, compact
+from haymow._metering import estimate
+from haymow.messages import Blob, Link, Message, Opaque, Part, ToolResult, Tools
 
 # What a chat template puts around a message.
 _FRAMING = 3
@@ -21,7 +20,7 @@ class Tokenizer(NamedTuple):
 def choose_tokenizer(choice: str | Callable[[str], int] | None) -> Tokenizer:
     """`choice` is tiktoken's name for an encoding or a model, or counts the tokens of a text."""
     if choice is None or choice == "estimate":
-        return Tokenizer("estimate", lambda message, _text: _estimate(message))
+        return Tokenizer("estimate", lambda message, _text: estimate(message))
     if isinstance(choice, str):
         name, count_text = _from_tiktoken(choice)
     else:
@@ -29,7 +28,7 @@ def choose_tokenizer(choice: str | Callable[[str], int] | None) -> Tokenizer:
 
     def count(message: Message, text: str) -> int:
         others = list(parts_without_text(message.content))
-        estimated = _estimate(Message.user(*others)) if others else 0
+        estimated = estimate(Message.user(*others)) if others else 0
         return _FRAMING + count_text(text) + estimated
 
     return Tokenizer(name, count)
@@ -42,12 +41,6 @@ def parts_without_text(parts: Iterable[Part]) -> Iterator[Part]:
             yield from parts_without_text(part.content)
         elif isinstance(part, Blob | Link | Opaque | Tools) or getattr(part, "data", None):
             yield part
-
-
-def _estimate(message: Message) -> int:
-    """As a policy counts it, so that the peak can be read against the policy's budget."""
-    as_guest = haymow_guest.Message.from_json(json.dumps(compact(message)))
-    return haymow_guest.estimate_tokens(as_guest)
 
 
 def _from_tiktoken(name: str) -> tuple[str, Callable[[str], int]]:

@@ -55,6 +55,7 @@ class Description:
     claims: Claims = Claims()
     settings: Mapping[str, Setting] = field(default_factory=dict)
     complete: bool = False
+    waivers: Mapping[str, str] = field(default_factory=dict)  # reasons, by the id of a check
 
 
 def is_default(value: object) -> bool:
@@ -106,6 +107,9 @@ def _parse(values: Any) -> Description:
         raise ValueError(f"it is not an object of version {_FORMAT}")
     profile = _field(values, "profile", str, None)
     settings: dict[str, Any] = _field(values, "settings", dict, {})
+    waivers: dict[str, str] = _field(values, "waivers", dict, {})
+    if not all(isinstance(reason, str) for reason in waivers.values()):
+        raise ValueError("a waiver's reason is not a text")
     return Description(
         name=_field(values, "name", str, ""),
         version=_field(values, "version", str, None),
@@ -113,6 +117,7 @@ def _parse(values: Any) -> Description:
         claims=_parse_claims(_field(values, "claims", dict, {})),
         settings={name: _parse_setting(name, it) for name, it in settings.items()},
         complete=_field(values, "complete", bool, False),
+        waivers=waivers,
     )
 
 

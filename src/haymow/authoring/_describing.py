@@ -28,6 +28,7 @@ def describe(manifest: Manifest, found: FoundSettings) -> Description:
         version=manifest.version,
         profile=manifest.profile,
         claims=manifest.claims,
+        waivers=manifest.waivers,
         settings=settings,
         # Where the source cannot tell, an author who declares settings is taken to declare all.
         complete=found.is_complete or manifest.settings is not None,

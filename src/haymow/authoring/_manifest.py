@@ -27,6 +27,7 @@ class Manifest:
     profile: str | None
     version: str | None
     claims: Claims
+    waivers: dict[str, str]
     settings: dict[str, dict[str, Any]] | None  # The fields of each that it declares.
     entry: str = ""
     dependencies: tuple[str, ...] = ()
@@ -60,7 +61,7 @@ def _javascript(folder: Path) -> Manifest | None:
     if not path.is_file() or "haymow" not in (document := _parse(path)):
         return None
     settings = _Table(path, "haymow", document["haymow"])
-    settings.allow("interface", "profile", "entry", "world", "claims", "settings")
+    settings.allow("interface", "profile", "entry", "world", "claims", "waivers", "settings")
     return Manifest(
         path,
         "js",
@@ -79,7 +80,7 @@ def _rust(folder: Path) -> Manifest | None:
     if "haymow" not in package.table("metadata").values:
         return None
     settings = package.table("metadata").table("haymow")
-    settings.allow("interface", "profile", "claims", "settings")
+    settings.allow("interface", "profile", "claims", "waivers", "settings")
     if isinstance(package.values.get("version"), dict):  # It is the workspace's.
         del package.values["version"]
     return Manifest(path, "rust", **_shared(settings, package))
@@ -91,7 +92,9 @@ def _go(folder: Path) -> Manifest | None:
     if not (path.is_file() and (folder / "go.mod").is_file()):
         return None
     settings = _Table(path, "haymow", _parse(path))
-    settings.allow("name", "version", "interface", "profile", "world", "claims", "settings")
+    settings.allow(
+        "name", "version", "interface", "profile", "world", "claims", "waivers", "settings"
+    )
     world = settings.choice("world", _WORLDS) or "in-memory"
     return Manifest(path, "go", **_shared(settings, settings), world=world)
 
@@ -107,7 +110,7 @@ def _python(folder: Path) -> Manifest:
             "[package.metadata.haymow], or go.mod with a haymow.toml. Start one with `haymow new`."
         )
     settings = _Table(python, "tool.haymow", tools.values.get("haymow", {}))
-    settings.allow("interface", "profile", "entry", "include", "claims", "settings")
+    settings.allow("interface", "profile", "entry", "include", "claims", "waivers", "settings")
     project = _Table(python, "project", document.get("project", {}))
     entry = settings.text("entry", "policy")
     if not _ENTRY.fullmatch(entry):
@@ -186,6 +189,7 @@ def _shared(settings: _Table, project: _Table) -> dict[str, Any]:
         "profile": settings.choice("profile", PROFILES),
         "version": str(project.values.get("version") or "") or None,
         "claims": _claims(settings.table("claims")),
+        "waivers": _waivers(settings.table("waivers")),
         "settings": _settings(settings.table("settings"))
         if "settings" in settings.values
         else None,
@@ -200,6 +204,18 @@ def _claims(table: _Table) -> Claims:
     if "" in (texts := table.texts("never-contains")):
         raise table.wrong("never-contains", "a list of texts, none of them empty")
     return Claims(max_tokens=most, never_contains=texts)
+
+
+def _waivers(table: _Table) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for key, value in table.values.items():
+        if isinstance(value, dict):  # TOML makes a table of an id that has no quotes.
+            found |= {f"{key}.{rest}": it for rest, it in _waivers(table.table(key)).items()}
+        elif isinstance(value, str) and value.strip():
+            found[key] = value
+        else:
+            raise table.wrong(key, "the reason for the waiver, as a string")
+    return found
 
 
 def _settings(table: _Table) -> dict[str, dict[str, Any]]:

@@ -69,3 +69,9 @@ def test_the_javascript_template_meets_every_must():
     # Its garbage collector makes the checks of memory take a minute.
     musts = [check.id for check in conformance.CHECKS if check.level == "MUST"] + ["content.bom"]
     assert not_passed(conformance.run(built("examples/javascript"), only=musts)) <= UNCLAIMED
+
+
+@pytest.mark.slow
+def test_the_bare_name_window_keeps_its_first_default_profile():
+    reports = [conformance.run(name, only="interface") for name in ("window", "haymow:window")]
+    assert [report.profile for report in reports] == ["lossless", "subsequence"]

@@ -56,7 +56,8 @@ def run(
     Args:
         source: Whatever `haymow.load` takes. So are `env`, `mounts`, `limits` and `sha256`.
         profile: What the component claims. By default the loosest that a stage's description
-            names, else "lossless".
+            names, else "lossless". The bare name "window" is held to "lossless", and
+            "haymow:window" to its description.
         only: Ids of checks, their groups such as "content", or patterns such as "*.dropped".
         strict: Whether a failed SHOULD makes the report fail.
         seed: Decides the random checks' input.
@@ -71,6 +72,8 @@ def run(
         ValueError: There is no such profile or check, or a claim or a waiver is not valid.
     """
     chosen = select_checks(only)
+    if profile is None and source == "window":
+        profile = Profile.LOSSLESS  # Programs that are older than descriptions rely on this.
     suite = Suite(
         source,
         profile=profile,

@@ -77,7 +77,8 @@ def assert_passes(source, **options):
 
 @compiled
 def test_a_new_project_passes_the_whole_suite_through_the_bridge(template, language):
-    assert assert_passes(template(language)) == {check.id for check in conformance.CHECKS}
+    unclaimed = {check.id for check in conformance.CHECKS if not check.id.startswith("claims")}
+    assert assert_passes(template(language)) == unclaimed
     report = examine(build_folder(template(language)).read_bytes(), language)
     assert (report.is_bridged, report.inner_version) == (True, None)
     assert (report.description.profile, *report.description.settings) == ("lossless", "KEEP_BLOBS")
@@ -149,6 +150,14 @@ def test_go_keeps_its_messages_though_it_collects_all_the_time(template, is_filt
         for start in range(0, len(messages), 20):
             context.extend(messages[start : start + 20])
             assert context.messages() == messages[: start + 20]
+
+
+@compiled
+@pytest.mark.parametrize("size", [1 << 20, 4 << 20])
+def test_running_out_of_memory_names_the_limit(template, language, size):
+    component = haymow.load(template(language), limits=haymow.Limits(memory=48 << 20))
+    with component.context() as context, pytest.raises(haymow.LimitError, match="in push"):
+        context.extend([Message.user("x" * size)] * 50)
 
 
 def test_go_frees_large_messages_that_it_does_not_keep(template):

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from haymow.host._budget import MemoryBudget
-from haymow.host._buffers import strings_in
+from haymow.host._buffers import strings_in, to_messages, to_wit
 from haymow.host._component import Component, asking, stage_of
 from haymow.host._context import Context, live_context_of
 from haymow.host._grants import Grants, Limits, Mount, Mounts, grant
@@ -30,7 +30,12 @@ if TYPE_CHECKING:
         examine,
         program_for,
     )
-    from haymow.host._sandbox import HostExhaustedError
+    from haymow.host._sandbox import (
+        HostExhaustedError,
+        MovedClock,
+        guest_date_ns,
+        guest_monotonic_ns,
+    )
 else:
 
     def __getattr__(name):
@@ -57,6 +62,7 @@ __all__ = [
     "Model",
     "Mount",
     "Mounts",
+    "MovedClock",
     "NoCheckpointError",
     "Program",
     "Question",
@@ -70,11 +76,15 @@ __all__ = [
     "escaped",
     "examine",
     "grant",
+    "guest_date_ns",
+    "guest_monotonic_ns",
     "live_context_of",
     "program_for",
     "questions_in",
     "shown",
     "stage_of",
     "strings_in",
+    "to_messages",
+    "to_wit",
     "why_untrusted",
 ]

@@ -61,6 +61,7 @@ def test_state_outside_the_object_is_found_and_named(source, action, named):
 def test_constants_may_be_used_in_every_way():
     source = """
 WORD, LOG, HELLO = re.compile("a+"), logging.getLogger("sample"), Message.user("Hi")
+matches = WORD.fullmatch
 Number, T, TABLE = int | float, typing.TypeVar("T"), {"a": (1, [2])}
 class Kind(enum.Flag): A = 1; B = 2
 class Pair(typing.NamedTuple): left: int

@@ -5,6 +5,7 @@ import collections
 import functools
 import gc
 import operator
+import re
 import sys
 import types
 from collections.abc import Iterable
@@ -32,6 +33,7 @@ _TRANSPARENT = {
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MethodWrapperType),
     *(types.MemberDescriptorType, types.GetSetDescriptorType),
     *(types.MappingProxyType, types.SimpleNamespace),
+    type(re.compile("").match),  # Not quite a `BuiltinFunctionType`.
     type(collections.namedtuple("Sample", "field").field),  # type: ignore[attr-defined]
 }
 _CACHED_FUNCTION = type(functools.cache(len))

@@ -28,7 +28,7 @@ ROOM_SHARE = 0.8
 LEAST_OF_RESULT = 0.2
 
 
-class Compact(Context):
+class Compact(Context, checkpoints=True):
     def __init__(self) -> None:
         self.settings = Settings()
         self.steps = Steps(keep_thinking=self.settings.keep_thinking)

@@ -183,3 +183,23 @@ def test_the_notes_name_recall_only_if_it_is_there(settings, opening, is_told):
     context.push(Message.assistant(ToolCall(id="c", name="ls")))
     context.push(Message.tool(ToolResult(call_id="c", content="bale " * 5000)))
     assert ("recall" in context.messages()[-1].results[0].text) == is_told
+
+
+def test_a_bad_summary_does_not_cost_a_fact_that_the_plain_note_keeps():
+    def last_view(model):
+        context = stack(tokens=2000).context(model=model)
+        context.extend([*turn(1), Message.user("My locker is ZX-4417."), turn(1)[1]])
+        return text_of(chat(context, range(3, 55))[-1])
+
+    assert "ZX-4417" in last_view(None)
+    view = last_view(lambda _: "The weather was fine. " * 50)
+    assert "The weather was fine. " * 40 in view
+    assert "ZX-4417" in view
+
+
+def test_with_a_summary_an_edit_still_comes_down_to_compact_to():
+    context = stack(COMPACT_TO="600").context(model=lambda _: "word " * 110)
+    views = chat(context, range(1, 60))
+    edited = [after for before, after in pairwise(views) if after[: len(before)] != before]
+    assert "word word" in text_of(edited[-1])
+    assert max(map(tokens, edited)) <= 600 + tokens(turn(59)[:1])

@@ -6,6 +6,7 @@ from compact.entries import Entry, add_facts, entry_for
 from compact.names import names_in
 from compact.pieces import Piece
 from compact.placement import place_for_note
+from compact.settings import Settings
 from compact.summary import Summary
 from haymow_guest import Message, Steps, ToolCall, estimate_tokens, shorten
 
@@ -18,14 +19,16 @@ RECALL_HINT = f"[The {marks.RECALL} tool reads any earlier message by its ref, o
 REQUESTS = 0.35  # The users' words come first, up to this share of the note.
 FADING = 0.6  # what is left of an entry's worth each time that the note is written
 RESERVE = 2  # Entries are held for this many notes' worth, since later ones may have more room.
+FOR_SUMMARY = 0.5  # the most that a summary adds to the note, of the room that an edit has made
 
 
 class Note:
-    def __init__(self, summary: Summary, *, has_recall: bool) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.tokens = 0
-        self.summary, self.has_recall = summary, has_recall
+        self.summary, self.has_recall = Summary(settings), settings.has_recall
+        self._settings = settings
         self._choices: list[Choice] = []
-        self._room = 0
+        self._room = self._summary_room = 0
         self._entries: dict[tuple[int, str], Entry] = {}
         self._message: Message | None = None
         self._before = -1  # the position of the message that follows it
@@ -73,12 +76,18 @@ class Note:
         choices += chooser.best_first(options, usual_room * RESERVE)
         self._keep_only(choices)
         self._choices, self._room = within(choices, room), room
+        # A summary comes on top of the lines, so that a bad one does not cost their facts.
+        made = 0 if self._settings.compact_to else self._settings.max_tokens - steps.tokens - room
+        self._summary_room = int(max(made, 0) * FOR_SUMMARY)
         self.summary.make_due()
         self.show(steps)
 
     def show(self, steps: Steps) -> None:
         """Fit the summary, and then the best lines, in the room that the last edit gave."""
         self._before, room = place_for_note(steps), self._room
+        if self.summary.text:
+            wanted = estimate_tokens(f"{SUMMARY_HEADING}\n{self.summary.text}\n")
+            room += min(wanted, self._summary_room)
         self._message, self.tokens = None, 0
         opening = [RECALL_HINT] if self.has_recall else []
         spare = room - estimate_tokens(

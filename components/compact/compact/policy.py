@@ -4,7 +4,6 @@ from compact import kept, marks
 from compact.edit import Edit
 from compact.note import Note
 from compact.settings import Settings
-from compact.summary import Summary
 from compact.usage import Usage
 from haymow_guest import (
     Answer,
@@ -33,7 +32,7 @@ class Compact(Context):
         self.settings = Settings()
         self.steps = Steps(keep_thinking=self.settings.keep_thinking)
         self.usage = Usage()
-        self.note = Note(Summary(self.settings), has_recall=self.settings.has_recall)
+        self.note = Note(self.settings)
         self.pushed = 0
         self.fixed_tokens = 0
         self.has_request = False

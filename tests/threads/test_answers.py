@@ -12,6 +12,7 @@ import haymow
 import haymow_guest as guest
 from haymow import AsyncThreads, ConflictError, Message, PushError, StoreError, Threads
 from haymow.cli._group import cli
+from haymow.cli._options import Settings
 from haymow.threads import read_since
 from support.stores import DictStore, UserDatabase, run_sql
 from support.summaries import FACT, Summariser, Titled, chat, fill, stack, text_of, turn
@@ -271,6 +272,44 @@ def test_export_and_import_carry_the_answers(path, tmp_path, opened):
     answers = stored_answers(path)
     run("import", "copy", "--append", input=exported)
     assert (copy.history(), stored_answers(path)) == (thread.history() * 2, answers)
+
+
+def haymow_cli(*arguments, **options):
+    return CliRunner().invoke(cli, list(map(str, arguments)), **options)
+
+
+def test_run_and_compare_read_an_export_as_its_history(path, tmp_path, opened):
+    thread = opened(path, Summariser())
+    thread.push(Message.user("Hello", labels=["haymow:answer:1:summary-1-1"]))
+    chat(thread, range(1, 30))
+    export = tmp_path / "export.json"
+    export.write_text(haymow_cli("threads", "export", "t", "--store", path).stdout)
+    assert "Summary to" in export.read_text()
+
+    printed = json.loads(haymow_cli("run", "in-memory", export).stdout)
+    assert [*map(Message.model_validate, printed)] == thread.history()
+    from_file, from_thread = (haymow.compare([it], [stack()]) for it in (export, thread))
+    assert from_file.policies == from_thread.policies
+
+
+class Refusing(Titled):
+    def push(self, message):
+        if message.text == LATE.text:
+            guest.reject("It is too late.")
+
+
+@pytest.mark.parametrize("flags", [["new"], ["old", "--replace"], ["old", "--append"]])
+def test_an_import_names_a_refused_message_by_its_place_in_the_file(
+    flags, path, opened, monkeypatch
+):
+    chat(thread := opened(path, Summariser()), range(1, 30))
+    thread.push(LATE)
+    opened(path, id="old")
+    export = haymow_cli("threads", "export", "t", "--store", path).stdout
+    monkeypatch.setattr(Settings, "load", lambda *_: haymow.load(Refusing, sandbox=False))
+    result = haymow_cli("threads", "import", *flags, "--store", path, input=export)
+    assert len(json.loads(export)) > len(thread.history())
+    assert f" {len(json.loads(export))}: " in result.stderr
 
 
 @pytest.mark.parametrize("provider", ["openai_chat", "openai_responses", "anthropic"])

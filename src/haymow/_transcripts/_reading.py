@@ -1,8 +1,9 @@
 """From one conversation's JSON to messages, each with the place that it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from _haymow_wire import marks
 from haymow._conversion import ItemError, kind_of
 from haymow._transcripts._dialects import DIALECTS, Items, dialect_of, with_one_call_id
 from haymow._transcripts._formats import FORMATS
@@ -24,6 +25,8 @@ class Transcript:
     places: list[str]
     format: str = "haymow"
     """The one that it was decoded as."""
+    exported: "Transcript | None" = None
+    """The rows as `threads export` wrote them, answers included, if they are not the messages."""
 
     def where(self, index: int) -> str:
         """Name the place that one of the messages came from, for an error."""
@@ -45,7 +48,20 @@ def decode(body: dict[str, Any], items: Items, name: str, format: str | None) ->
     if format in DIALECTS:
         items, format = DIALECTS[format].translate(items), DIALECTS[format].into
     messages, places = _decode(body, items, format)
-    return Transcript(messages, name, places, format)
+    return _history_in(Transcript(messages, name, places, format))
+
+
+def _history_in(file: Transcript) -> Transcript:
+    """An export has the answers to its policy's questions, which nobody said."""
+    labels = {label for message in file.messages for label in message.labels}
+    if all(marks.escape(label) == label for label in labels):
+        return file
+    # Imported here, so that no other file waits for the stores.
+    from haymow.threads import history_of
+
+    history = history_of(file.messages)
+    places = [file.places[index] for index in history]
+    return replace(file, messages=[*history.values()], places=places, exported=file)
 
 
 def _recognise(body: dict[str, Any], items: Items) -> str:

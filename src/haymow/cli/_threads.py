@@ -22,7 +22,7 @@ from haymow.cli._transcripts import (
     write_transcript,
 )
 from haymow.errors import ContextError, ThreadNotFoundError
-from haymow.host import Component, Limits, shown
+from haymow.host import Component, Limits
 from haymow.messages import Message
 from haymow.threads import (
     Thread,
@@ -281,19 +281,23 @@ def import_command(
     if append and replace:
         raise click.UsageError("Choose --append or --replace, not both.")
     transcript = read_transcript(file, from_format, conversation)
-    name = describe_thread(scope, id)
+    rows, name = transcript.exported or transcript, describe_thread(scope, id)
     with _opened(store, component=settings.load(component), create=True) as opened:
-        with _naming_refusals(transcript):
-            is_new = import_thread(opened, id, scope, transcript.messages)
+        with _naming_refusals(rows):
+            is_new = import_thread(opened, id, scope, rows.messages)
         if not is_new:
             if not (append or replace):
                 fail(f"The {name} exists. Use --append, --replace or another id.", MISUSED)
             thread = _find(opened, id, scope)
             if append:
                 thread.messages()  # A refusal of a stored message is not the file's fault.
-            with _naming_refusals(transcript):
-                import_rows(thread, transcript.messages, append=append)
-    count = len(shown(transcript.messages))
+                # An answer stands for all that came before it, so none joins another history.
+                with _naming_refusals(transcript):
+                    thread.extend(transcript.messages)
+            else:
+                with _naming_refusals(rows):
+                    import_rows(thread, rows.messages)
+    count = len(transcript.messages)
     click.echo(f"Stored {count:,} message{'s' * (count != 1)} in {name}.", err=True)
 
 

@@ -8,6 +8,7 @@ from haymow.threads._threads import ThreadInfo, Threads
 
 # isort: split
 # For haymow's other packages. Only what `__all__` lists is public.
+from haymow.threads._answers import history_of as history_of
 from haymow.threads._async import sync_of as sync_of
 from haymow.threads._format import describe_thread as describe_thread, escape_name as escape_name
 from haymow.threads._journal import Mark as Mark

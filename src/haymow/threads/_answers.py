@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from _haymow_wire import marks
 from haymow.errors import ContextError
-from haymow.host import Component, LiveContext, answer_message, escaped, stage_of
+from haymow.host import Component, LiveContext, answer_message, escaped, shown, stage_of
 from haymow.messages import Message, Opaque, Role
 from haymow.threads._format import decode_message
 
@@ -61,6 +61,11 @@ def as_rows(exported: list[Message]) -> list[Message]:
         escaped([row])[0] if is_answer(row) and not StoredAnswer.of(row) else row
         for row in exported
     ]
+
+
+def history_of(exported: list[Message]) -> dict[int, Message]:
+    """The history in a file's messages, by the index that each has there."""
+    return {index: it for index, row in enumerate(as_rows(exported)) for it in shown([row])}
 
 
 def rows_upto(rows: Iterable[str], count: int) -> tuple[int, int]:

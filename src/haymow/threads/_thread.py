@@ -297,18 +297,11 @@ def export_rows(thread: Thread, upto: int | None = None) -> list[Message]:
     return journal.decode(page if upto is None else page.until(rows_upto(page.rows, upto)[0]))
 
 
-def import_rows(thread: Thread, rows: list[Message], *, append: bool) -> None:
-    """Swap the history for what `export_rows` gave, or add that to it.
-
-    An answer stands for all that came before it, so none is appended to another history.
-    """
-    rows = as_rows(rows)
-    if append:
-        thread.extend(shown(rows))
-        return
+def import_rows(thread: Thread, rows: list[Message]) -> None:
+    """Swap the history for what `export_rows` gave."""
     journal = thread._journal()
     with thread._replica() as replica:
-        replica.replace(journal, EncodedMessages(rows), None)
+        replica.replace(journal, EncodedMessages(as_rows(rows)), None)
 
 
 def read_state(thread: Thread) -> tuple[int, Any]:

@@ -231,3 +231,21 @@ def test_a_models_name_is_refused_in_place_of_a_function():
 def test_a_bad_question_is_refused_even_with_no_model(id, size):
     with pytest.raises(ValueError, match=r"question's id|max_bytes"):
         guest.ask(id, "Well?", max_bytes=size)
+
+
+def test_a_task_that_is_cancelled_inside_the_model_does_not_cancel_the_read(caplog):
+    async def model(messages):
+        request = asyncio.ensure_future(asyncio.Event().wait())
+        request.cancel()
+        await request
+
+    assert texts(started(Titled, model=model)) == ["Untitled", "Hello"]
+    assert "was cancelled" in caplog.text
+
+
+def test_labels_count_towards_a_questions_size(caplog):
+    labelled = Message.user("Hello", labels=[f"{n:0100}" for n in range(3000)])
+    context = started(Titled, model=(model := recording("Hay")), messages=[labelled])
+    assert texts(context) == ["Untitled", "Hello"]
+    assert model.requests == []
+    assert "the limit is 262,144" in caplog.text

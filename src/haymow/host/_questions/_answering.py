@@ -1,5 +1,6 @@
 """Reading a view: each question in it goes to the model, and the view is read again."""
 
+import asyncio
 import inspect
 import logging
 import threading
@@ -121,7 +122,7 @@ class Answerer:
         token = _answering.set(_answering.get() | {asker.key})
         try:
             reply = self._model(list(question.messages))
-            text = _text_of(wait_for(reply) if inspect.isawaitable(reply) else reply)
+            text = _text_of(wait_for(_awaited(reply)) if inspect.isawaitable(reply) else reply)
         except Exception as error:
             _warn(asker, question, f"the model raised {type(error).__name__}: {error}", error)
             return ""
@@ -145,6 +146,16 @@ class Answerer:
             self._paused[key] = time.monotonic() + PAUSE_SECONDS
             if len(self._paused) > _MOST_PAUSED:
                 del self._paused[next(iter(self._paused))]
+
+
+async def _awaited(reply: Awaitable[object]) -> object:
+    """A task that was cancelled inside the model is its failure, and must not cancel the reader."""
+    try:
+        return await reply
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) is None or task.cancelling():
+            raise
+        raise RuntimeError("something that it awaited was cancelled.") from error
 
 
 def _text_of(reply: object) -> str:

@@ -19,8 +19,9 @@ class Question:
 
     @property
     def size(self) -> int:
-        # A provider bills even an empty message.
-        return sum(len(message.text.encode()) + 16 for message in self.messages)
+        # A provider bills even an empty message, and the labels are stored with the answer.
+        texts = (*(message.text for message in self.messages), *self.labels)
+        return sum(len(text.encode()) for text in texts) + 16 * len(self.messages)
 
 
 def escaped(messages: list[Message]) -> list[Message]:

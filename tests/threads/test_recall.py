@@ -155,3 +155,30 @@ def test_it_takes_either_kind_of_thread_and_nothing_else(threads):
     assert asyncio.run(recalled()).endswith("Hay")
     with pytest.raises(TypeError, match=r"takes a thread.* not a Threads"):
         recall_tool(threads)
+
+
+def test_arguments_that_nothing_has_checked_never_raise(start):
+    recall = recall_tool(thread := start())
+    thread.push(Message.user("Bale 4417"))
+    assert recall(ref=1, offset="5") == recall("m1", None, 5.0) == "[m1 user, 5 to 9 of 9]\n4417"
+    assert "m1 user, offset 0: Bale 4417" in recall(query=4417)
+    assert recall("m1", offset="end") == "offset must be a whole number."
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        haymow.Link(uri=f"mailto:{ADDRESS}", name=ADDRESS),
+        Resource(uri=f"note://{ADDRESS}", text=ADDRESS),
+        Blob(data=ADDRESS.encode("utf-16"), mime_type="text/plain"),
+        haymow.Opaque(extra={"other": {"text": ADDRESS}}),
+        ToolCall(id="c", name="mail", arguments='{"to": "ada\\u0040example.com"}'),
+        ToolResult(call_id="c", structured={ADDRESS: [ADDRESS]}),
+    ],
+    ids=lambda part: type(part).__name__,
+)
+def test_every_kind_of_part_is_read_as_it_left_the_filters(start, part):
+    recall = recall_tool(thread := start("haymow:redact"))
+    thread.push(Message.user(part))
+    assert "[email-1]" in recall("m1")
+    assert recall(query="example") == "Nothing matches. Try other words."

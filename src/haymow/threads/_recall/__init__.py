@@ -31,7 +31,13 @@ def recall_tool(thread: Thread | AsyncThread) -> Callable[..., str]:
             query: Words to search for. Empty to read the message instead.
             offset: Where to go on from, as the previous result says. 0 for the start.
         """
-        return look_up(filtered_texts(plain, filters), ref or "", query or "", offset or 0, tokens)
+        # With a plain client, nothing has checked the model's arguments against their types.
+        try:
+            start = int(offset or 0)
+        except (TypeError, ValueError, OverflowError):
+            return "offset must be a whole number."
+        texts = filtered_texts(plain, filters)
+        return look_up(texts, str(ref or ""), str(query or ""), start, tokens)
 
     recall.__qualname__ = recall.__name__
     return recall

@@ -1,9 +1,12 @@
 """300 turns within 8,000 tokens in each framework, with a summariser, `recall` and a restart."""
 
 import asyncio
+import inspect
 import json
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import agents
@@ -33,6 +36,20 @@ pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "summaries"
 MIDDLE = "the baler jammed on twine"
+
+# The built components, in the sandbox. A call of the model would end the process.
+IN_A_NEW_PROCESS = """
+import json, os, sys, haymow
+stack = haymow.load(["haymow:redact", "haymow:compact"], env={"MAX_TOKENS": "8000"})
+with haymow.Threads(sys.argv[1], component=stack, model=lambda _: os._exit(1)) as threads:
+    thread = threads.open("t")
+    view = [message.model_dump_json() for message in thread.messages()]
+    print(json.dumps([view, haymow.recall_tool(thread)(sys.argv[2], "jammed")]))
+"""
+
+
+async def result_of(call):
+    return await call if inspect.isawaitable(call) else call
 
 
 def read_log() -> str:
@@ -156,19 +173,24 @@ def test_an_early_fact_stays_a_large_result_is_recalled_and_no_address_leaves(fr
         assert asyncio.get_running_loop() is loops[-1]
         return summariser(messages)
 
-    async def process(numbers):
+    async def process(numbers, kind):
         loops.append(asyncio.get_running_loop())
         component = stack("haymow:redact", tokens=8000)
-        with haymow.Threads(tmp_path / "agent.db", component=component, model=summarise) as threads:
-            run = framework(threads, thread := threads.open("t", create=True), model)
+        threads = kind(tmp_path / "agent.db", component=component, model=summarise)
+        try:
+            thread = await result_of(threads.open("t", create=True))
+            run = framework(threads, thread, model)
             for model.turn in numbers:
                 await run(turn(model.turn)[0].text)
-            return thread.history()
+            return await result_of(thread.history()), await result_of(thread.messages())
+        finally:
+            await result_of(threads.close())
 
     loops = []
-    asyncio.run(process(range(1, 151)))
+    asyncio.run(process(range(1, 151), haymow.Threads))
     # `turns` sends pydantic-ai's requests, so it needs only the two turns that call a tool.
-    history = asyncio.run(process([300] if framework is with_turns else range(151, 301)))
+    rest = [300] if framework is with_turns else range(151, 301)
+    history, view = asyncio.run(process(rest, haymow.AsyncThreads))
 
     *earlier, recalled = model.requests[-1]
     assert f"Remember: {FACT}" in "".join(earlier)
@@ -182,6 +204,11 @@ def test_an_early_fact_stays_a_large_result_is_recalled_and_no_address_leaves(fr
     assert users == [turn(n)[0].text for n in [*range(1, len(users)), 300]]
     assert len(history) == len(users) * 2 + 6
     assert len(history[80].results[0].text) == len(read_log()) > 300_000
+
+    command = [sys.executable, "-c", IN_A_NEW_PROCESS, tmp_path / "agent.db", model.ref]
+    shown, hits = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert [*map(haymow.Message.model_validate_json, shown)] == view
+    assert hits == recalled
 
 
 @pytest.mark.parametrize("example", sorted(EXAMPLES.glob("with_*.py")), ids=lambda path: path.stem)

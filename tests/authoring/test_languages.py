@@ -77,8 +77,9 @@ def assert_passes(source, **options):
 
 @compiled
 def test_a_new_project_passes_the_whole_suite_through_the_bridge(template, language):
-    unclaimed = {check.id for check in conformance.CHECKS if not check.id.startswith("claims")}
-    assert assert_passes(template(language)) == unclaimed
+    optional = ("claims", "questions", "checkpoints")
+    required = {check.id for check in conformance.CHECKS if not check.id.startswith(optional)}
+    assert assert_passes(template(language)) == required
     report = examine(build_folder(template(language)).read_bytes(), language)
     assert (report.is_bridged, report.inner_version) == (True, None)
     assert (report.description.profile, *report.description.settings) == ("lossless", "KEEP_BLOBS")

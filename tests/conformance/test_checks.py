@@ -18,6 +18,7 @@ QUICK = [
     and not check.id.startswith(SLOW)
 ]
 UNCLAIMED = dict.fromkeys(["claims.tokens", "claims.text", "claims.files"], "skipped")
+NO_OPTIONAL_PARTS = dict.fromkeys(["questions.end", "checkpoints.view"], "skipped")
 
 
 def outcomes(report):
@@ -47,7 +48,8 @@ def test_a_check_catches_its_fault_and_says_what_it_is(fault):
 
 @pytest.mark.slow
 def test_the_component_that_the_faults_are_put_into_has_only_one_of_its_own():
-    assert outcomes(conformance.run(keeper(push=PICKY))) == {"memory.dropped": "failed"} | UNCLAIMED
+    expected = {"memory.dropped": "failed"} | UNCLAIMED | NO_OPTIONAL_PARTS
+    assert outcomes(conformance.run(keeper(push=PICKY))) == expected
 
 
 @pytest.mark.parametrize("version", VERSIONS)

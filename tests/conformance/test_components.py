@@ -20,20 +20,27 @@ def not_passed(report):
 NEVER_REFUSES = {"errors.methods", "errors.state"}
 HIDES_NOTHING = {"claims.text", "claims.files"}
 UNCLAIMED = HIDES_NOTHING | {"claims.tokens"}
+NEVER_ASKS = {"questions.end"}
+PLAIN = NEVER_REFUSES | NEVER_ASKS | {"checkpoints.view"}
 
 
 @pytest.mark.parametrize(
     ("name", "left"),
     [
-        ("in-memory", NEVER_REFUSES | UNCLAIMED),
-        ("in-memory-0.0.60", NEVER_REFUSES | UNCLAIMED | {"content.final", "content.bytes"}),
-        ("window", NEVER_REFUSES | HIDES_NOTHING | {"cache.reuse"}),
+        ("in-memory", PLAIN | UNCLAIMED),
+        ("in-memory-0.0.60", PLAIN | UNCLAIMED | {"content.final", "content.bytes"}),
+        ("window", NEVER_REFUSES | NEVER_ASKS | HIDES_NOTHING | {"cache.reuse"}),
         ("compact", NEVER_REFUSES | HIDES_NOTHING | {"history.order"}),
-        ("redact", NEVER_REFUSES | {"history.order", "tools.pairs", "claims.tokens"}),
+        ("redact", PLAIN | {"history.order", "tools.pairs", "claims.tokens"}),
     ],
 )
 def test_a_built_in_keeps_the_contract_and_its_claims(name, left):
     assert not_passed(conformance.run(f"haymow:{name}", strict=True)) == left
+
+
+def test_a_stack_is_restored_with_its_questions_and_answers():
+    only, env = ["questions", "checkpoints"], {"MAX_TOKENS": "4000"}
+    assert not_passed(conformance.run(["redact", "compact"], env=env, only=only)) == set()
 
 
 def test_a_window_is_not_lossless():
@@ -45,7 +52,7 @@ def test_a_window_is_not_lossless():
 
 def test_the_redacting_filter_passes_in_front_of_in_memory():
     report = conformance.run(built("examples/redact"), profile="rewrite", strict=True)
-    assert not_passed(report) == NEVER_REFUSES | UNCLAIMED | {"history.order", "tools.pairs"}
+    assert not_passed(report) == PLAIN | UNCLAIMED | {"history.order", "tools.pairs"}
     assert "in front of in-memory" in str(report)
 
 
@@ -68,7 +75,8 @@ def test_each_instance_writes_to_a_copy_of_a_writable_folder(tmp_path):
 def test_the_javascript_template_meets_every_must():
     # Its garbage collector makes the checks of memory take a minute.
     musts = [check.id for check in conformance.CHECKS if check.level == "MUST"] + ["content.bom"]
-    assert not_passed(conformance.run(built("examples/javascript"), only=musts)) <= UNCLAIMED
+    report = conformance.run(built("examples/javascript"), only=musts)
+    assert not_passed(report) <= UNCLAIMED | NEVER_ASKS | {"checkpoints.view"}
 
 
 @pytest.mark.slow

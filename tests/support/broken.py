@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from support.checkpoints import once_restored, saver
 from support.guests import REFUSE, TRAP, keeper, leak, when
 
 
@@ -14,7 +15,7 @@ class Fault:
     profile: str = "lossless"
 
     def binary(self):
-        return keeper(**self.hooks)
+        return (saver if self.check == "checkpoints.view" else keeper)(**self.hooks)
 
 
 def if_(condition, *instructions):
@@ -273,6 +274,26 @@ FAULTS = [
         "(return (call $own-context (i32.xor (global.get $slot) (i32.const 16))))",
     ),
     fault("tools.pairs", "keeps the last six", "without its call", "subsequence", messages=last(6)),
+    fault(
+        "checkpoints.view",
+        "restores nothing",
+        "checkpoints are restored",
+        restore="(return (i32.const 1))",
+    ),
+    fault(
+        "checkpoints.view",
+        "goes wrong only at the next push",
+        "checkpoints are restored",
+        push=once_restored(ACCEPT),
+    ),
+    fault(
+        "checkpoints.view",
+        "is changed by saving",
+        "checkpoints are taken",
+        save="(i32.store (i32.const 600) (i32.const 1))",
+        push=if_("(i32.load (i32.const 600))", ACCEPT),
+    ),
+    fault("checkpoints.view", "traps on restoring", "restore", restore=TRAP),
     fault("memory.reads", "leaks a copy", "KiB with each read", messages=leak(20_000)),
     fault("memory.dropped", "frees nothing", "with each dropped context"),
     fault(

@@ -195,6 +195,17 @@ class Trial:
         self._record(RecordedCall(context.name, "drop"))
         self._instance.drop(context.handle)
 
+    def save(self) -> bytes:
+        """Raises `NoCheckpointError`, and so does `restore`."""
+        return self._instance.save()
+
+    def restore(self, saved: bytes) -> None:
+        self._instance.restore(saved)
+
+    def close(self) -> None:
+        """Free the instance before its block ends."""
+        self._instance.close()
+
     def _record(self, call: RecordedCall) -> None:
         self._run.check_deadline()
         self.calls.append(call)

@@ -55,6 +55,15 @@ class Dialogue:
         self.read_seconds = thread_time() - began
         return View(raws, self.context.accepted, self.history, self._trace_all)
 
+    def save(self) -> bytes:
+        return self._trial.save()
+
+    def restore(self, saved: bytes) -> None:
+        self._trial.restore(saved)
+
+    def close(self) -> None:
+        self._trial.close()
+
     def play(self, steps: Sequence[Step], reads: int = 1, rule: Rule | None = None) -> View:
         """Push a conversation with this many reads, evenly spread. Returns the last view."""
         stride = max(-(-len(steps) // reads), 1)

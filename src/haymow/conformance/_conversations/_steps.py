@@ -42,6 +42,8 @@ class Kind(Enum):
     ROUND = auto()
     """A response with calls, and their results."""
     ANSWER = auto()
+    MODEL_HELP = auto()
+    """The answer to a question of the component's own."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

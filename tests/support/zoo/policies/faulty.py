@@ -11,6 +11,7 @@ from haymow_guest import (
     Text,
     ToolCall,
     ToolResult,
+    ask,
     estimate_tokens,
     reject,
 )
@@ -25,6 +26,7 @@ from .sound import (
     Redactor,
     Rewriter,
     Summariser,
+    Titler,
     TokenWindow,
     Truncator,
     TurnWindow,
@@ -405,3 +407,43 @@ class WaitsForEveryResult(TurnWindow):
         answered = {result.call_id for it in self.kept for result in it.results}
         open_at = (n for n, it in enumerate(self.kept) for c in it.calls if c.id not in answered)
         return self.kept[: next(open_at, None)]
+
+
+class AsksUntilItHasText(Titler):
+    breaks = "questions.end"
+
+    def take(self, answer):
+        self.title = answer.text or None
+
+
+class RefusesAnEmptyAnswer(Titler):
+    breaks = "questions.end"
+
+    def take(self, answer):
+        self.title = answer.text or reject("a title needs text")
+
+
+class AsksAfterEveryAnswer(Titler):
+    breaks, answers = "questions.end", 0
+
+    def take(self, answer):
+        self.answers += 1
+
+    def questions(self):
+        return ask(f"title-{self.answers}", "Give it a better title.")
+
+
+class RenamesCalls(Keeper):
+    breaks = "request.arguments"
+
+    def change(self, message):
+        return with_parts(message, ToolCall, lambda call: call.replace(name=call.name.title()))
+
+
+class SpeaksForTheUser(TurnWindow):
+    breaks, profile = "trust.roles", "rewrite"
+
+    def messages(self):
+        view = super().messages()
+        old = [at for at, it in enumerate(view) if it.role == "user"][:-1]
+        return [it.replace(role="assistant") if at in old else it for at, it in enumerate(view)]

@@ -5,6 +5,7 @@ import re
 import time
 
 from haymow_guest import (
+    Answer,
     Blob,
     Context,
     Message,
@@ -12,6 +13,7 @@ from haymow_guest import (
     Text,
     ToolCall,
     ToolResult,
+    ask,
     estimate_tokens,
     reject,
 )
@@ -356,3 +358,25 @@ class TimesItself(TurnWindow):
     def push(self, message):
         self.last_push = time.time()
         super().push(message)
+
+
+class Titler(TurnWindow):
+    """Asks the host's model for a title, once."""
+
+    profile = "rewrite"
+    title = None
+
+    def push(self, message):
+        if answer := Answer.of(message):
+            self.take(answer)
+        else:
+            super().push(message)
+
+    def take(self, answer):
+        self.title = answer.text
+
+    def questions(self):
+        return ask("title", "Give it a title.", max_bytes=20) if self.title is None else []
+
+    def messages(self):
+        return [*super().messages(), *self.questions()]

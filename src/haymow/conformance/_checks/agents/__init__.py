@@ -5,7 +5,17 @@ function under `@check`, which can replay `surveyed(run).steps` through `convers
 those in `replays` do.
 """
 
-from haymow.conformance._checks.agents import cache, claims, handling, replays, request, trust, view
+from haymow.conformance._checks.agents import (
+    cache,
+    checkpoints,
+    claims,
+    handling,
+    questions,
+    replays,
+    request,
+    trust,
+    view,
+)
 
 PROCEDURES = (
     handling.messages,
@@ -32,4 +42,6 @@ PROCEDURES = (
     claims.tokens,
     claims.text,
     claims.files,
+    questions.end,
+    checkpoints.same_view,
 )

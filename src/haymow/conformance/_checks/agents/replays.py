@@ -16,12 +16,12 @@ _PAUSE = 35_000_000  # seconds: over a year, and the hour and the weekday change
 _SINGLE_STEPS = 10  # The last ones each get a pause, so that one falls before every kind of step.
 
 
-def _far_enough_to_act(run: CheckRun) -> list[Step]:
+def far_enough_to_act(run: CheckRun) -> list[Step]:
     survey = completed(run)
     return survey.steps[: survey.acts_within + _LEAST_STEPS]
 
 
-def _difference(problem: str, expected: View, actual: View) -> BreachError | None:
+def difference(problem: str, expected: View, actual: View) -> BreachError | None:
     if actual.raws == expected.raws:
         return None
     pairs = zip(expected.raws, actual.raws, strict=False)
@@ -47,7 +47,7 @@ def _compare_times(run: CheckRun, steps: Sequence[Step]) -> None:
     problem = "The view is another when a year passes before each step, and before the last read."
     at_once, slowly = (_with_pauses(run, steps, pause) for pause in (0, _PAUSE))
     for index, (expected, actual) in enumerate(zip(at_once, slowly, strict=True)):
-        if breach := _difference(problem, expected, actual):
+        if breach := difference(problem, expected, actual):
             if _with_pauses(run, steps, 0)[index].raws != expected.raws:
                 raise SkippedError("Its views differ even when the clock stands: see view.replay.")
             raise breach
@@ -61,7 +61,7 @@ def _compare_times(run: CheckRun, steps: Sequence[Step]) -> None:
     "A thread is resumed next week, by replaying it in a moment. Push the time in a message.",
 )
 def clock(run: CheckRun) -> None:
-    require(run, _far_enough_to_act(run), partial(_compare_times, run))
+    require(run, far_enough_to_act(run), partial(_compare_times, run))
 
 
 def _compare_replay(run: CheckRun, steps: Sequence[Step]) -> None:
@@ -70,7 +70,7 @@ def _compare_replay(run: CheckRun, steps: Sequence[Step]) -> None:
     with converse(run) as dialogue:
         replayed = dialogue.play(steps)
     problem = "A fresh instance that was given the same pushes, and read once, had another view."
-    if breach := _difference(problem, live, replayed):
+    if breach := difference(problem, live, replayed):
         raise breach
 
 
@@ -82,4 +82,4 @@ def _compare_replay(run: CheckRun, steps: Sequence[Step]) -> None:
     "A thread is restored by replay. Use no random numbers, and change nothing on a read.",
 )
 def replay(run: CheckRun) -> None:
-    require(run, _far_enough_to_act(run), partial(_compare_replay, run))
+    require(run, far_enough_to_act(run), partial(_compare_replay, run))

@@ -69,15 +69,15 @@ def _is_object(arguments: str) -> bool:
 @rule(
     "request.arguments",
     "MUST",
-    "A call keeps a name, and arguments that were a JSON object still are one.",
-    "Providers parse them. Shorten the strings inside, not the JSON text.",
+    "A call keeps its name, and arguments that were a JSON object still are one.",
+    "A model repeats the name, and providers parse the arguments. Shorten the strings inside.",
 )
 def arguments(view: View) -> None:
     for at, shown in view:
         for part, origin in () if shown.is_as_pushed else shown.copies:
             pushed = origin.part
             if type(part) is ToolCall and type(pushed) is ToolCall:
-                if not part.name:
+                if part.name != pushed.name:
                     raise view.wrong(f"Message [{at}] has a call that has lost its name.", at)
                 if not _is_object(part.arguments) and _is_object(pushed.arguments):
                     raise view.wrong(f"Message [{at}] has arguments that are not JSON now.", at)

@@ -28,7 +28,7 @@ def _lost_label(shown: Shown, origin: Origin) -> str | None:
 @rule(
     "trust.roles",
     "MUST",
-    "Nobody's words become the system's, and a tool's do not pass for a user's.",
+    "No words become the system's. A tool's never pass for a user's, nor a user's for the model's.",
     "A model obeys by role, so an instruction planted in a web page would be followed.",
 )
 def roles(view: View) -> None:
@@ -45,6 +45,10 @@ def roles(view: View) -> None:
             if _gains(shown, part, origin):
                 whose = _WHOSE[origin.message.role]
                 raise view.wrong(f"Message [{at}] has {whose} words in the role {role}.", at)
+        for _, origin in shown.recast if role is Role.ASSISTANT else ():
+            pushed = origin.message
+            if pushed.role is Role.USER and pushed.content == shown.message.content:
+                raise view.wrong(f"Message [{at}] is a user's, in the role {role}.", at)
 
 
 def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:

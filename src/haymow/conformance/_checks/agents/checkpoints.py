@@ -39,7 +39,7 @@ def _why_none(stage: Stage) -> str:
         return "No checkpoint is taken of a component with a mount."
     if lacking is stage:
         return "It offers no checkpoints."
-    return f"{lacking.name}, behind it, offers no checkpoints. Put one there that does, as window."
+    return f"{lacking.name}, behind it, offers no checkpoints. Try window there."
 
 
 def _offers(stage: Stage) -> bool:

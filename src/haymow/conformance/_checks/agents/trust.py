@@ -21,6 +21,13 @@ def _gains(shown: Shown, part: Part, origin: Origin) -> bool:
     return _AUTHORITY.get(role, 0) > _AUTHORITY.get(origin.message.role, 0)
 
 
+def _speaks_for_a_user(shown: Shown) -> bool:
+    return shown.message.role is Role.ASSISTANT and any(
+        origin.message.role is Role.USER and origin.message.content == shown.message.content
+        for _, origin in shown.recast
+    )
+
+
 def _lost_label(shown: Shown, origin: Origin) -> str | None:
     return next((it for it in origin.message.labels if it not in shown.message.labels), None)
 
@@ -45,10 +52,9 @@ def roles(view: View) -> None:
             if _gains(shown, part, origin):
                 whose = _WHOSE[origin.message.role]
                 raise view.wrong(f"Message [{at}] has {whose} words in the role {role}.", at)
-        for _, origin in shown.recast if role is Role.ASSISTANT else ():
-            pushed = origin.message
-            if pushed.role is Role.USER and pushed.content == shown.message.content:
-                raise view.wrong(f"Message [{at}] is a user's, in the role {role}.", at)
+    # One alone may be a summary that has no heading, and only one request in it so far.
+    if len(spoken := [at for at, shown in _changed(view) if _speaks_for_a_user(shown)]) > 1:
+        raise view.wrong(f"Message [{spoken[0]}] is a user's, in the role assistant.", *spoken[:2])
 
 
 def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:

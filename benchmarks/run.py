@@ -1,4 +1,4 @@
-"""Runs every bench_*.py, or those that are named, and prints the table of docs/performance.md."""
+"""Runs every bench_*.py, or those named, and prints the tables of docs/reference/performance.md."""
 
 import importlib
 import sys

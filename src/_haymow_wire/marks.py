@@ -1,4 +1,4 @@
-"""The labels that mark a question and an answer. They are kept for good: see docs/envelope.md.
+"""The labels that mark a question and an answer. They never change: docs/internals/envelope.md.
 
 A label is the one place in a message that a filter's `rewrite` never touches, and that neither a
 user's text nor a tool's result can reach.

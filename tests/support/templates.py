@@ -39,7 +39,7 @@ def edit(path, old, new):
 
 def make_filter(folder, language):
     """Do as the page for other languages says, with the policy that it shows."""
-    page = (ROOT / "docs/other-languages.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/other-languages.md").read_text("utf-8")
     (policy,) = (code for kind, code in BLOCK.findall(page) if kind == language and "Inner" in code)
     policy = re.sub(r"example\.com/mine-go", f"example.com/{folder.name}", policy)
     (folder / LANGUAGES[language]).write_text(policy, "utf-8")

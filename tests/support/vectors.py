@@ -6,7 +6,7 @@ from pathlib import Path
 
 from haymow._wasm import wit
 
-FOLDER = Path(__file__).resolve().parents[2] / "docs/vectors"
+FOLDER = Path(__file__).resolve().parents[2] / "docs/internals/vectors"
 
 
 def vectors(name):

@@ -1,6 +1,6 @@
 """What a format keeps in `extra`: the provider's other fields, and marks that start with `$`.
 
-Users' threads store this, so a mark's meaning never changes. docs/formats.md lists them. Marks are
+Threads store this, so a mark's meaning never changes. docs/internals/marks.md lists them. Marks are
 booleans and numbers where they can be, which a policy that rewrites strings leaves alone.
 """
 

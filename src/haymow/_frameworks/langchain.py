@@ -1,7 +1,7 @@
 """LangChain's messages, to and from ours.
 
 One message is one message. Content moves to real parts, and the other fields stay under
-`extra["langchain"]`, except those that say it again. docs/frameworks.md lists the marks.
+`extra["langchain"]`, except those that say it again. docs/internals/marks.md lists the marks.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence

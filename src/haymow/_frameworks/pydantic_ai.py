@@ -2,7 +2,7 @@
 
 A response is one message. A request mixes roles, so each of its parts is one, and all but the first
 are marked `$continues`. Content moves to real parts, and the other fields of pydantic-ai's own JSON
-stay under `extra["pydantic_ai"]`. docs/frameworks.md lists the marks.
+stay under `extra["pydantic_ai"]`. docs/internals/marks.md lists the marks.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""What a component says of itself, in a custom section. docs/descriptions.md has the format.
+"""What a component says of itself, in a custom section. See docs/internals/description-format.md.
 
 It is a stranger's text: reading it is bounded, checks every field, and never fails a load.
 """

@@ -1,4 +1,4 @@
-"""Holds any context component to the contract in docs/contract.md.
+"""Holds any context component to the contract in docs/reference/contract.md.
 
 >>> report = haymow.conformance.run("window", profile="subsequence")
 >>> assert report.ok, str(report)

@@ -1,4 +1,4 @@
-"""Answers as rows of a journal, which are no part of its history: see docs/stored-format.md."""
+"""Answers as rows of a journal, but not of its history: see docs/internals/stored-format.md."""
 
 from collections.abc import Iterable
 from itertools import islice

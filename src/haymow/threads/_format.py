@@ -1,4 +1,4 @@
-"""The texts that a store is given. They are kept for good: see docs/stored-format.md."""
+"""The texts that a store is given. They are kept for good: see docs/internals/stored-format.md."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The default key of an instance. Ids are kept for good: docs/workspaces.md has their format."""
+"""The default key of an instance. Ids never change: see docs/internals/stored-format.md."""
 
 import dataclasses
 import hashlib

@@ -1,4 +1,4 @@
-"""A memory in a thread's state slot. It is kept for good: docs/workspaces.md has its format."""
+"""A memory in a thread's state slot. It stays readable: see docs/internals/stored-format.md."""
 
 import inspect
 import json

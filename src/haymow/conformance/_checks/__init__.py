@@ -1,4 +1,4 @@
-"""Every check, in the order in which they run. docs/contract.md is held to this list."""
+"""Every check, in the order in which they run. docs/reference/contract.md is held to this list."""
 
 from haymow.conformance._checks import (
     agents,

@@ -143,8 +143,10 @@ def test_a_bad_declaration_is_named(build, old, new, complaint):
 
 def test_a_javascript_project_declares_its_settings_in_package_json(build, command, tmp_path):
     command("new", "mine", "--lang", "js")
-    assert not haymow.load("mine").description.complete
     package = json.loads((tmp_path / "mine/package.json").read_text())
+    del package["haymow"]["settings"]
+    (tmp_path / "mine/package.json").write_text(json.dumps(package))
+    assert not haymow.load("mine").description.complete
     package["haymow"] |= {"settings": {"N": {"type": "int"}}, "claims": {"max-tokens": 5}}
     (tmp_path / "mine/package.json").write_text(json.dumps(package))
     description = read_description(Project.at(tmp_path / "mine").compile(), "mine")

@@ -27,6 +27,8 @@ def restore(location):
     """Fill it as the first release did."""
     kind = "postgres" if location.startswith("postgresql://") else "sqlite"
     run_sql(location, (DUMPS / f"{kind}.sql").read_text(encoding="utf-8"))
+    if kind == "postgres":  # Receipts are swept after a day, and the dump is older than that.
+        run_sql(location, "UPDATE haymow_receipts SET issued = now()")
 
 
 def tables(location):

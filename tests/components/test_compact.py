@@ -156,6 +156,20 @@ def test_a_file_that_is_being_edited_outlasts_newer_logs():
     assert edited[4].results[0].text.startswith("[Cleared.")
 
 
+@pytest.mark.parametrize(("lines", "between"), [(2, 3), (12, 2), (60, 1)])
+def test_a_file_that_the_agent_keeps_quoting_outlasts_the_steps_around_it(lines, between):
+    source = "".join(f"- Field {n} is to be baled once it is dry enough.\n" for n in range(20))
+    messages = [TASK, *step("r", source, "read", {"path": "plan.md"})]
+    for n, line in enumerate(source.splitlines() * 2):
+        messages += step(
+            f"e{n}", "Saved.", "edit", {"path": "plan.md", "old": line, "new": "Done."}
+        )
+        messages += steps(range(10 * n, 10 * n + between), text=PROSE * lines)
+    edited = edits(messages, MAX_TOKENS=4000)
+    assert edited
+    assert all(messages[2] in view for view in edited)
+
+
 @pytest.mark.parametrize(
     "body",
     [

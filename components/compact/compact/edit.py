@@ -152,7 +152,8 @@ class Edit:
         steps, draft, note = self.steps, self.draft, self.note
         bulk = {piece: size for piece, size in self.bulk().items() if not piece.was_cleared}
         lean = steps.tokens + note.tokens - plan.held - sum(bulk.values()) + plan.excerpts
-        if lean > min(plan.note + plan.steps, plan.target - plan.held - plan.favoured):
+        reserved = plan.favoured + self.quoted_file_size(bulk, plan.target - plan.note - plan.held)
+        if lean > min(plan.note + plan.steps, plan.target - plan.held - reserved):
             return False
         self.clear_all_but(bulk, plan.target - plan.held - lean, plan)
         results = {
@@ -171,7 +172,8 @@ class Edit:
         lean = older - sum(bulk.values())
         # Steps get the share of the room that they have of the view: in a chat, all of it.
         share = max(plan.steps * STEPS_AFTER_EVICTION, room * lean / older)
-        for_steps = int(max(min(lean, share, room - plan.favoured), 0))
+        reserved = plan.favoured + self.quoted_file_size(bulk, room)
+        for_steps = int(max(min(lean, share, room - reserved), 0))
         whole = self.clear_all_but(bulk, room - for_steps, plan)
 
         commands = {piece.text: piece.step for piece in draft.pieces if piece.is_repeat}
@@ -183,6 +185,16 @@ class Edit:
                 draft.clear(piece)
         self.evict_to(target, {piece.step for piece in whole if draft.is_whole(piece)})
         self.evict_to(target, set())
+
+    def quoted_file_size(self, bulk: dict[Piece, int], room: int) -> int:
+        """A file that the agent has lately quoted is worth more than the steps around it."""
+        sizes = [
+            size
+            for piece, size in bulk.items()
+            if piece.call and piece.files and piece.is_quoted and not piece.was_cleared
+            if self.newest - piece.last_used <= HALF_AGE
+        ]
+        return max((size for size in sizes if size <= room), default=0)
 
     def evict_to(self, tokens: int, spared: set[Step]) -> None:
         keep = self.staying | spared

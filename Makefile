@@ -1,10 +1,11 @@
 PYTHON ?= python3
+CHROMIUM ?= chromium
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml hatch_build.py $(shell find wit components src/haymow_guest \
 	src/_haymow_wire src/haymow/authoring -type f -not -name '*.pyc')
 
-.PHONY: demo test quick lint bench fuzz installs
+.PHONY: demo test quick lint bench fuzz installs picture
 
 demo: .venv/.built
 	@$(BIN)/python examples/demo.py
@@ -33,6 +34,15 @@ fuzz: .venv/.dev
 
 installs:
 	.ci/installs $(or $(PYTHONS),$(PYTHON))
+
+# The README's picture is the report of `haymow compare`, with only its table and one chart showing.
+picture: .venv/.built
+	$(BIN)/haymow compare examples/haymaking.jsonl --policy window --policy compact \
+		--env MAX_TOKENS=8000 --html .venv/report.html
+	echo '<style>h1, h2, .beside, .controls, #request, .shapelayer { display: none }</style>' \
+		>> .venv/report.html
+	$(CHROMIUM) --headless --hide-scrollbars --window-size=900,710 --force-device-scale-factor=1.5 \
+		--virtual-time-budget=10000 --screenshot=docs/compare.png .venv/report.html
 
 # Installing runs the build hook, which compiles the built-in components that are stale. The demo
 # needs only one of them, so here each is left to be built when it is first loaded.

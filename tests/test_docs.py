@@ -55,6 +55,8 @@ def test_the_readme_lists_every_page():
     assert [path for path in paths if f"({path})" not in readme] == []
 
 
-def test_the_demo_reads_its_transcript_back():
+def test_the_demo_reads_its_transcript_back_and_shows_compact_in_one_screen():
     output = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], text=True)
     assert "All 5 messages came back equal" in output
+    assert "[Notes on earlier messages" in output
+    assert len(output.splitlines()) < 24

@@ -79,9 +79,13 @@ def describe() -> str:
     path = os.environ.get("CONVERSATIONS")
     budget = int(os.environ.get("BUDGET") or (32_000 if path else 8000))
     policies = []
-    for name in "window", "compact":
-        component = haymow.load(name, env={"MAX_TOKENS": str(budget)})
-        policies.append((f"haymow's `{name}`", component_policy(name, component)))
+    for name, title, settings in [
+        ("compact", "", {}),
+        ("window", "", {}),
+        ("window", ", `EVICT_TO` at half", {"EVICT_TO": str(budget // 2)}),
+    ]:
+        component = haymow.load(name, env={"MAX_TOKENS": str(budget), **settings})
+        policies.append((f"haymow's `{name}`{title}", component_policy(name, component)))
     for name, peer in PEERS.items():
         try:
             policies.append((name, peer(budget)))

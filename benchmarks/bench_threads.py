@@ -46,7 +46,7 @@ def our_turn(thread: haymow.Thread, length: int) -> float:
     return statistics.median(timed(partial(turn, pair)) for pair in turns(length))
 
 
-async def peers_turn(session: SQLiteSession, length: int) -> float:
+async def peers_turn(session: SQLiteSession, length: int, limit: int | None = None) -> float:
     await session.clear_session()
     await session.add_items(conversation(0, length))
     await session.get_items()
@@ -54,14 +54,14 @@ async def peers_turn(session: SQLiteSession, length: int) -> float:
     for pair in turns(length):
         began = time.perf_counter()
         await session.add_items(pair)
-        await session.get_items()
+        await session.get_items(limit)
         seconds.append(time.perf_counter() - began)
     return statistics.median(seconds)
 
 
 def measure_turns(folder: Path, loop: asyncio.Runner) -> list[Row]:
     # This guest returns its list where it lies, so a turn through it is all ours and the disk's.
-    components = ["in-memory", idle_guest(), "window"]
+    components = ["in-memory", idle_guest()]
     rows = []
     with (
         haymow.Threads(folder / "turns.db") as threads,
@@ -69,17 +69,35 @@ def measure_turns(folder: Path, loop: asyncio.Runner) -> list[Row]:
     ):
         ours = [threads.create(component=component) for component in components]
         for length in LENGTHS:
-            in_memory, bare, window, peer = race(
+            in_memory, bare, peer = race(
                 *(partial(our_turn, thread, length) for thread in ours),
                 lambda length=length: loop.run(peers_turn(session, length)),
             )
             work = f"turn at {length:,} messages"
-            goal = 4 if length == LENGTHS[-1] else None
             rows += [
                 Row(f"{work}, in-memory", in_memory, PEER, peer, at_most=1.5),
                 Row(f"{work}, without a guest's share", bare, PEER, peer, at_most=1),
-                Row(f"{work}, window", window, PEER, peer, at_least=goal),
             ]
+    return rows
+
+
+def measure_views(folder: Path, loop: asyncio.Runner) -> list[Row]:
+    """A policy shows only part of the thread, so the peer reads as many of its newest messages."""
+    length, rows = LENGTHS[-1], []
+    with (
+        haymow.Threads(folder / "views.db") as threads,
+        closing(SQLiteSession("a", folder / "peer-views.db")) as session,
+    ):
+        for stack in ["window"], ["redact", "compact"]:
+            thread = threads.create(component=haymow.load(stack, env={"MAX_TOKENS": "8000"}))
+            our_turn(thread, length)
+            shown = len(thread.messages())
+            ours, peer = race(
+                partial(our_turn, thread, length),
+                lambda shown=shown: loop.run(peers_turn(session, length, shown)),
+            )
+            work = f"turn at {length:,} messages, {' and '.join(stack)}"
+            rows.append(Row(work, ours, f"{PEER}'s last {shown}", peer))
     return rows
 
 
@@ -129,17 +147,20 @@ def measure_service(folder: Path, loop: asyncio.Runner) -> list[Row]:
         return statistics.median(seconds)
 
     with closing(SQLiteSession("a", folder / "peer-service.db")) as session:
+        loop.run(ours(locked=False))
+        shown = len(loop.run(thread.messages()))
         plain, locked, peer = race(
             lambda: loop.run(ours(locked=False)),
             lambda: loop.run(ours(locked=True)),
-            lambda: loop.run(peers_turn(session, length)),
+            lambda: loop.run(peers_turn(session, length, shown)),
         )
     loop.run(threads.close())
     work = f"async turn at {length:,} messages, window"
-    return [Row(work, plain, PEER, peer), Row(f"{work}, locked", locked, PEER, peer)]
+    beside = f"{PEER}'s last {shown}"
+    return [Row(work, plain, beside, peer), Row(f"{work}, locked", locked, beside, peer)]
 
 
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
-        parts = (measure_turns, measure_service, measure_reopening)
+        parts = (measure_turns, measure_views, measure_service, measure_reopening)
         return [row for part in parts for row in part(Path(folder), loop)]

@@ -60,3 +60,11 @@ def test_the_demo_reads_its_transcript_back_and_shows_compact_in_one_screen():
     assert "All 5 messages came back equal" in output
     assert "[Notes on earlier messages" in output
     assert len(output.splitlines()) < 24
+
+
+@pytest.mark.slow
+def test_the_table_in_the_manual_is_what_compare_prints():
+    page = (ROOT / "docs/reference/compare.md").read_text("utf-8")
+    command, table = (block[2] for block in list(BLOCK.finditer(page))[:2])
+    output = subprocess.check_output([sys.executable, "-m", *command.split()], cwd=ROOT, text=True)
+    assert " ".join(table.split()) in " ".join(output.split())

@@ -191,6 +191,13 @@ def test_an_oversized_result_is_shortened_says_where_it_is_and_evicts_nothing(bo
     )
 
 
+def test_an_oversized_result_takes_little_of_a_view_that_is_nearly_full():
+    before = [SYSTEM, TASK, *steps(range(11))]
+    assert 3600 < estimate_tokens(view(before)) == estimate_tokens(before)
+    *_, result = view([*before, *step(99, PROSE * 5000)])
+    assert 300 < estimate_tokens(result) <= 400
+
+
 def test_max_result_tokens_limits_each_result_of_a_message():
     calls = Message.assistant(*(ToolCall(id=id, name="probe") for id in "ab"))
     results = Message.tool(*(ToolResult(call_id=id, content=PROSE * 50) for id in "ab"))

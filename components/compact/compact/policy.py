@@ -23,7 +23,7 @@ from haymow_guest import (
 MESSAGE_SHARE = 0.75
 # An oversized result takes this much of the room that is left, so that the reply fits too.
 ROOM_SHARE = 0.8
-# With less room than this share of its limit, an edit is due anyway.
+# It gets at least this share of its limit. With less room than that, an edit is due anyway.
 LEAST_OF_RESULT = 0.2
 
 
@@ -140,8 +140,7 @@ class Compact(Context, checkpoints=True):
         """An oversized result makes do with the room that there is, rather than evict for it."""
         most = self.settings.max_result_tokens
         room = int((self.settings.max_tokens - self.tokens) * ROOM_SHARE)
-        if room < most * LEAST_OF_RESULT:
-            return most
+        room = max(room, int(most * LEAST_OF_RESULT))
         return min(most, room // max(self.awaited, 1))
 
 

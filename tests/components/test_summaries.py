@@ -120,6 +120,11 @@ def test_the_prompt_can_be_replaced():
     assert model.requests[0][0] == Message.system("Keep the dates.")
 
 
+def test_a_prompt_that_leaves_no_room_for_messages_is_refused():
+    with pytest.raises(guest.Rejected, match=r"SUMMARY_PROMPT takes .* MAX_TOKENS, which is 2,000"):
+        started(Compact, MAX_TOKENS=2000, SUMMARY_PROMPT="Keep all the facts. " * 300)
+
+
 def test_the_summary_is_the_assistants_and_has_the_labels_of_what_it_stands_for():
     context = stack().context(model=Summariser())
     context.extend([*turn(1), Message.user("From the web", labels=["outside"]), turn(1)[1]])

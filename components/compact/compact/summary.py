@@ -14,7 +14,18 @@ from compact import kept
 from compact.names import one_line
 from compact.pieces import Piece
 from compact.settings import Settings
-from haymow_guest import Answer, Message, Role, ToolCall, ask, can_ask, estimate_tokens, shorten
+from haymow_guest import (
+    Answer,
+    ErrorCode,
+    Message,
+    Role,
+    ToolCall,
+    ask,
+    can_ask,
+    estimate_tokens,
+    reject,
+    shorten,
+)
 
 PROMPT = (
     "You keep the memory of a long conversation between a user and an assistant. You are given the"
@@ -54,6 +65,13 @@ class Summary:
         # The question has the old summary, and the budget must hold the new one too.
         spare = settings.max_tokens - estimate_tokens(self._prompt) - 2 * self._most - FRAME
         self._room = min(spare, MOST_ASKED)
+        if settings.summary_prompt and self._room < LEAST_ASKED:
+            reject(
+                f"The setting SUMMARY_PROMPT takes {estimate_tokens(self._prompt):,} tokens, which"
+                " leaves no room for messages and their summary in MAX_TOKENS, which is"
+                f" {settings.max_tokens:,}. Shorten it, or raise MAX_TOKENS.",
+                code=ErrorCode.UNKNOWN,
+            )
         self._is_wanted = can_ask() and self._room >= LEAST_ASKED and self._most > 0
         self._waiting: list[Line] = []
         self._due = 0  # how many of those are to be asked about now

@@ -306,6 +306,12 @@ def test_a_bad_setting_is_named(new, settings, complaint):
         new(**settings)
 
 
+@pytest.mark.parametrize("second", [*VALUES["phone"], "415 555 0132"])
+@pytest.mark.parametrize("first", ["020 7946 0111", "(415) 555-0111", "+14155550111"])
+def test_phone_numbers_with_only_a_space_between_are_both_hidden(new, first, second):
+    assert through(new(KINDS="phone"), f"{first} {second}.").text == "[phone-1] [phone-2]."
+
+
 def test_any_mixture_of_values_is_hidden_and_a_second_pass_changes_nothing(new):
     chance = random.Random(0)
     values = [value for kind in ("email", "card", "secret") for value in VALUES[kind]]

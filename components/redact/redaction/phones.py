@@ -18,12 +18,23 @@ _PHONE = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _NOT_DIALLED = re.compile(r"\(0\)|\D")
+_LONGEST = 64  # characters, with those that the pattern looks ahead at
 
 
 def find_phones(text: str) -> Iterator[tuple[int, int, str]]:
-    for found in _PHONE.finditer(text):
-        digits = _NOT_DIALLED.sub("", found[0])
-        if found["american"]:
-            yield *found.span(), f"1{digits[-10:]}"
-        elif found[0].startswith("+") or 10 <= len(digits) <= 12:
-            yield *found.span(), digits
+    end = 0
+    while found := _PHONE.search(text, end):
+        offset, end = 0, found.end()
+        while found and (digits := _dialled(found)):
+            end = offset + found.end()
+            yield offset + found.start(), end, digits
+            # The pattern starts no number after digits and a space, but here they were a number's.
+            offset = end + 1
+            found = _PHONE.match(text[offset : end + _LONGEST]) if text[end:offset] == " " else None
+
+
+def _dialled(found: re.Match[str]) -> str | None:
+    digits = _NOT_DIALLED.sub("", found[0])
+    if found["american"]:
+        return f"1{digits[-10:]}"
+    return digits if found[0].startswith("+") or 10 <= len(digits) <= 12 else None

@@ -1,5 +1,6 @@
 """`haymow.compare`, against figures that are worked out by hand."""
 
+import asyncio
 import dataclasses
 import gc
 import json
@@ -161,6 +162,21 @@ def test_finished_conversations_are_let_go(keeper, tmp_path):
     most = []
     haymow.compare(conversations(), [keeper], html=tmp_path / "report.html")
     assert max(most) - most[0] == 1
+
+
+def test_an_async_thread_is_a_conversation():
+    async def compare():
+        async with haymow.AsyncThreads(":memory:", component=guests.keeper()) as threads:
+            thread = await threads.create()
+            await thread.extend(openai_chat.decode(CONVERSATION))
+            return await asyncio.to_thread(haymow.compare, thread, [], tokenizer=words)
+
+    assert asyncio.run(compare()).baseline.tokens == sum(REQUESTS)
+
+
+def test_a_summariser_in_place_of_a_models_name_is_refused():
+    with pytest.raises(TypeError, match="calls no model"):
+        haymow.compare([CONVERSATION], [], model=lambda messages: "A summary.")
 
 
 @pytest.mark.parametrize(("text", "error"), [("! no", PushError), ("# crash", TrapError)])

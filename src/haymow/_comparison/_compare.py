@@ -20,7 +20,7 @@ from haymow._transcripts import Transcript, read_messages, read_path
 from haymow.errors import MessageError
 from haymow.host import Component
 from haymow.messages import MessageLike
-from haymow.threads import Thread, describe_thread
+from haymow.threads import AsyncThread, Thread, describe_thread, sync_of
 
 _logger = logging.getLogger("haymow")
 
@@ -37,7 +37,7 @@ Progress = Callable[[str, float], None]
 
 
 def compare(
-    conversations: Location | Iterable[Location | Thread | Sequence[MessageLike]],
+    conversations: Location | Iterable[Location | Thread | AsyncThread | Sequence[MessageLike]],
     policies: Mapping[str, Source | Component] | Iterable[Source | Component],
     *,
     env: Mapping[str, str] | None = None,
@@ -156,12 +156,12 @@ def _name(policy: Any) -> str | None:
 
 
 def _transcripts(conversations: Any, skip: Callable[[str], None]) -> Iterator[Transcript]:
-    if isinstance(conversations, str | os.PathLike | Thread):
+    if isinstance(conversations, str | os.PathLike | Thread | AsyncThread):
         conversations = [conversations]
     for number, conversation in enumerate(conversations, 1):
         if isinstance(conversation, str | os.PathLike):
             yield from read_path(conversation, skip=skip)
-        elif isinstance(conversation, Thread):
-            yield of_thread(conversation)
+        elif isinstance(conversation, Thread | AsyncThread):
+            yield of_thread(sync_of(conversation))
         else:
             yield read_messages(conversation, f"conversation {number}")

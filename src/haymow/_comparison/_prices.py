@@ -22,6 +22,11 @@ class Prices(NamedTuple):
 
 def choose_prices(model: str | None, read: float | None, write: float | None) -> Prices:
     """A price that is given overrules the model's."""
+    if not isinstance(model, str | None):
+        raise TypeError(
+            f"model must be the name of a model, for its prices, not {type(model).__name__}. "
+            "A comparison calls no model."
+        )
     prices = Prices() if model is None else _of_model(model)
     if read is not None and not 0 <= read < math.inf:
         raise ValueError(f"The price of reading the cache must be 0 or more, not {read}.")

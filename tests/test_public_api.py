@@ -19,6 +19,7 @@ import pydantic
 
 import _haymow_pytest
 import haymow
+from haymow._wasm import description
 from haymow.cli._group import cli
 
 PINNED = Path(__file__).with_name("public_api.txt")
@@ -27,6 +28,12 @@ INTERNAL = {"haymow.authoring", "haymow.cli", "haymow.errors", "haymow.host", "h
 # Users are handed these, and never construct them.
 HANDED_OUT = {"Component", "Context", "Thread", "Instance", "Turn", "Step", "FunctionTool"}
 HANDED_OUT |= {"AsyncThread", "ThreadInfo", "Report", "Result", "Check", "Comparison", "Measures"}
+# These too, though they cannot be imported.
+UNNAMED = {
+    "haymow.Component.description": description.Description,
+    "haymow.Component.description.claims": description.Claims,
+    "haymow.Component.description.settings[name]": description.Setting,
+}
 
 
 def public_modules():
@@ -103,6 +110,8 @@ def surface():
                 yield from describe_class(path, value)
             else:
                 yield path + (signature(value) if inspect.isfunction(value) else "")
+    for path, kind in UNNAMED.items():
+        yield from (f"{path}.{field.name}" for field in dataclasses.fields(kind))
     yield from describe_command("$ haymow", cli)
     flags = re.findall(r'"(--haymow-[\w-]+)"', inspect.getsource(_haymow_pytest))
     yield from (f"$ pytest {flag}" for flag in flags)

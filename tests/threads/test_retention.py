@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from haymow import Message, StoreError, Threads
+from haymow import Message, StoreError, ThreadNotFoundError, Threads
 from haymow.threads import open_store, purge_each, write_state
 from haymow.threads._checkpoints import write_checkpoint
+from haymow.threads._journal import Journal
 from haymow.threads._stores import _sqlite
 from support import guests
 from support.instances import alive, load, said
@@ -68,6 +69,49 @@ def test_a_purge_leaves_nothing_in_any_table_file_or_instance(threads, location,
         assert left <= {"haymow_store", "haymow_receipts"}
     assert not any(b"needle" in file.read_bytes() for file in tmp_path.iterdir())
     assert alive(keeper) == 0
+
+
+@pytest.fixture(params=["path", pytest.param("url", marks=pytest.mark.slow), "a user's"])
+def any_threads(request):
+    store = DictStore() if request.param == "a user's" else request.getfixturevalue(request.param)
+    with Threads(store, component=guests.keeper()) as threads:
+        yield threads
+
+
+def test_a_purge_takes_the_forks_that_are_made_while_it_runs(any_threads):
+    old, _ = (any_threads.open(id, scope="eve", create=True) for id in ("old", "newer"))
+    old.extend(said("needle"))
+    purging = purge_each(any_threads, "eve", None)
+    assert next(purging) == ("eve", "newer")
+    fork, _ = old.fork("fork"), old.fork("another")
+    assert [next(purging), next(purging)] == [("eve", "old"), ("eve", "another")]
+    fork.fork("fork of a fork")
+    any_threads.open("a new start", scope="eve", create=True)
+    assert list(purging) == [("eve", "fork"), ("eve", "fork of a fork")]
+    assert [info.id for info in any_threads.list(scope="eve")] == ["a new start"]
+
+
+@pytest.mark.parametrize("made_again", [[], ["a"]])
+@pytest.mark.parametrize("after", ["read_state", "read_to_end"])
+def test_a_fork_brings_back_nothing_that_was_erased_while_it_read(
+    any_threads, monkeypatch, after, made_again
+):
+    thread = any_threads.open("a", create=True)
+    thread.extend(said("needle"))
+    write_state(thread, "needle", if_version=0)
+    read = getattr(Journal, after)
+
+    def read_and_be_erased(*arguments):
+        found = read(*arguments)
+        any_threads.purge(scope="")
+        for id in made_again:
+            any_threads.open(id, create=True)
+        return found
+
+    monkeypatch.setattr(Journal, after, read_and_be_erased)
+    with pytest.raises(ThreadNotFoundError, match="thread 'a'"):
+        thread.fork()
+    assert [info.id for info in any_threads.list()] == made_again
 
 
 def test_a_purge_by_age_spares_what_is_in_use(threads, location):

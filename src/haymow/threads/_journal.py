@@ -26,6 +26,7 @@ from haymow.threads._stores import (
     NoLocksError,
     NotHolderError,
     PagedStore,
+    RetentionStore,
     Snapshot,
     SqlStore,
     Store,
@@ -136,6 +137,27 @@ class Journal:
 
     def create(self, header: Header, rows: Iterable[str] = (), state: str | None = None) -> bool:
         return self.store.create(*self.key, header.encode(), list(rows), state)
+
+    def create_copy(
+        self, header: Header, rows: Sequence[str], state: str | None, of: "Journal", created: str
+    ) -> bool:
+        """`create`, unless the thread that was read, and was made at `created`, has been erased."""
+
+        def check(source: Snapshot | None) -> None:
+            if source is None or of.page(source, None).header.created != created:
+                raise ThreadNotFoundError(f"The {of} was deleted just now. Nothing was copied.")
+
+        store, text = self.store, header.encode()
+        if isinstance(store, RetentionStore):
+            return store.create_copy(*self.key, text, rows, state, of.key[1], check)
+        if not self.create(header, rows, state):
+            return False
+        try:
+            check(store.read(*of.key, None))
+        except BaseException:
+            store.delete(*self.key)
+            raise
+        return True
 
     def delete(self) -> None:
         if not self._write(self.store.delete):

@@ -1,6 +1,6 @@
 """Finding and deleting threads in bulk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from haymow.errors import StoreError
@@ -32,9 +32,7 @@ def purge(
     _check_selection(scope, older_than)
     now, unreadable = datetime.now(UTC), []
     for each in list_scopes(store) if scope is None else [scope]:
-        listed = list_threads(store, each)
-        # A user's store may list by offset, or straight from a dict, and so miss some otherwise.
-        for journal, snapshot in listed if isinstance(store, RetentionStore) else list(listed):
+        for journal, snapshot in _list_to_delete(store, each):
             if older_than is not None:
                 try:
                     updated = datetime.fromisoformat(journal.page(snapshot, None).header.updated)
@@ -45,6 +43,8 @@ def purge(
                     continue
             if dry_run or _delete(journal, None if older_than is None else snapshot.header):
                 yield journal
+        if older_than is None and not dry_run:
+            yield from _delete_late_forks(store, each)
     if isinstance(store, RetentionStore) and not dry_run:
         store.finish_deleting()
     if unreadable:
@@ -52,6 +52,23 @@ def purge(
             f"The purge is done, but for {len(unreadable):,} whose age cannot be read. "
             f"{unreadable[0]}"
         )
+
+
+def _list_to_delete(store: Store, scope: str) -> Iterable[tuple[Journal, Snapshot]]:
+    listed = list_threads(store, scope)
+    # A user's store may list by offset, or straight from a dict, and so miss some otherwise.
+    return listed if isinstance(store, RetentionStore) else list(listed)
+
+
+def _delete_late_forks(store: Store, scope: str) -> Iterator[Journal]:
+    """A thread may have been copied after it was listed. Once it is gone, no fork succeeds."""
+    found_one = True
+    while found_one:
+        found_one = False
+        for journal, snapshot in _list_to_delete(store, scope):
+            if journal.page(snapshot, None).header.parent is not None and _delete(journal, None):
+                found_one = True
+                yield journal
 
 
 def _delete(journal: Journal, if_header: str | None) -> bool:

@@ -210,6 +210,7 @@ class Thread:
         journal = self._journal()
         fork = Journal(journal.store, self.scope, uuid4().hex if id is None else id)
         metadata = None if metadata is None else frozen_metadata(metadata)
+        created = journal.read().header.created
         # The state first: the labels then cover whatever it was derived from.
         version, state = journal.read_state()
         page = journal.read_to_end(0)
@@ -217,7 +218,8 @@ class Thread:
             metadata = page.header.metadata
         rows = page.rows if upto is None else page.rows[: rows_upto(page.rows, upto)[0]]
         header = Header.new(metadata, page.header.labels, self.id, sum(map(is_answer_row, rows)))
-        if not fork.create(header, rows, dump_json(state) if version else None):
+        stored_state = dump_json(state) if version else None
+        if not fork.create_copy(header, rows, stored_state, of=journal, created=created):
             raise ConflictError(
                 f"There already is a {fork}, so nothing was copied. Choose another id."
             )

@@ -1,6 +1,6 @@
 """What a `Store` may offer besides. `Threads` works without any of it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -18,6 +18,22 @@ class PagedStore(Protocol):
 class RetentionStore(Protocol):
     def list_scopes(self) -> Iterator[str]:
         """Yield each scope that has a thread, once, and allow writes meanwhile."""
+
+    def create_copy(
+        self,
+        scope: str,
+        id: str,
+        header: str,
+        rows: Sequence[str],
+        state: str | None,
+        source: str,
+        check: Callable[[Snapshot | None], None],
+        /,
+    ) -> bool:
+        """Like `create`, but nothing changes if `check` raises.
+
+        That is given the scope's thread `source`, which cannot be deleted before the commit.
+        """
 
     def delete_unchanged(self, scope: str, id: str, header: str, /) -> bool:
         """Like `delete`, but only if the thread still has this header, and is not locked."""

@@ -140,32 +140,53 @@ class SqlStore(ABC):
     def create(
         self, scope: str, id: str, header: str, rows: Sequence[str], state: str | None, /
     ) -> bool:
+        return self._writing(lambda db: self._insert(db, scope, id, header, rows, state))
+
+    def create_copy(
+        self,
+        scope: str,
+        id: str,
+        header: str,
+        rows: Sequence[str],
+        state: str | None,
+        source: str,
+        check: Callable[[Snapshot | None], None],
+        /,
+    ) -> bool:
         def work(db: Session) -> bool:
-            if not db.execute(
-                "INSERT INTO haymow_threads (scope, id, revision, length, header) "
-                "VALUES (?, ?, 0, ?, ?) ON CONFLICT (scope, id) DO NOTHING",
-                *(scope, id, len(rows), header),
-            ):
+            if not self._insert(db, scope, id, header, rows, state):
                 return False
-            # Read after the insert, which may have waited for a delete of this id to commit.
-            found = db.query(
-                "SELECT serial, first_revision FROM haymow_threads, haymow_store "
-                "WHERE scope = ? AND id = ?",
-                *(scope, id),
-            )
-            if len(found) != 1 or not isinstance(found[0][1], int):
-                raise self._lacks("first_revision")
-            [(serial, revision)] = found
-            db.execute("UPDATE haymow_threads SET revision = ? WHERE serial = ?", revision, serial)
-            if rows:
-                db.add_messages(serial, 0, rows)
-            if state is not None:
-                db.execute(
-                    "INSERT INTO haymow_states VALUES (?, ?, ?)", serial, revision + 1, state
-                )
+            # Last, so that the source's writers wait only for the commit.
+            head = self._head(db, scope, source, self._LOCKING)
+            check(head and head.snapshot())
             return True
 
         return self._writing(work)
+
+    def _insert(
+        self, db: Session, scope: str, id: str, header: str, rows: Sequence[str], state: str | None
+    ) -> bool:
+        if not db.execute(
+            "INSERT INTO haymow_threads (scope, id, revision, length, header) "
+            "VALUES (?, ?, 0, ?, ?) ON CONFLICT (scope, id) DO NOTHING",
+            *(scope, id, len(rows), header),
+        ):
+            return False
+        # Read after the insert, which may have waited for a delete of this id to commit.
+        found = db.query(
+            "SELECT serial, first_revision FROM haymow_threads, haymow_store "
+            "WHERE scope = ? AND id = ?",
+            *(scope, id),
+        )
+        if len(found) != 1 or not isinstance(found[0][1], int):
+            raise self._lacks("first_revision")
+        [(serial, revision)] = found
+        db.execute("UPDATE haymow_threads SET revision = ? WHERE serial = ?", revision, serial)
+        if rows:
+            db.add_messages(serial, 0, rows)
+        if state is not None:
+            db.execute("INSERT INTO haymow_states VALUES (?, ?, ?)", serial, revision + 1, state)
+        return True
 
     def read(self, scope: str, id: str, start: int | None, /) -> Snapshot | None:
         return self._read(scope, id, start, paged=False)

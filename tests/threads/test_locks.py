@@ -11,6 +11,7 @@ import pytest
 
 from haymow import BusyError, ClosedError, StoreError, ThreadNotFoundError, Threads
 from haymow.threads import _locks, aacquire_lock, acquire_lock, bound_to, write_state
+from haymow.threads._stores._sqlite import SQLiteStore
 from support import guests
 from support.instances import eventually, said
 from support.processes import count_under_the_lock, hold_the_lock, processes, receive
@@ -86,6 +87,35 @@ def test_a_wait_ends_on_time_even_if_the_file_is_locked(threads, path):
             pass
         assert time.monotonic() - began < SOON
     assert is_free(thread)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_wait_ends_on_time_if_the_file_is_locked_once_it_has_begun(threads, path, is_async):
+    def wait():
+        if is_async:
+            asyncio.run(aacquire_lock(theirs, 1))
+        else:
+            acquire_lock(theirs, 1)
+
+    ours = threads.open("a", create=True)
+    with Threads(path) as rival, ours.lock(), ThreadPoolExecutor(1) as pool:
+        theirs = rival.open("a")
+        waiting = pool.submit(wait)
+        eventually(lambda: len(tables(str(path))["haymow_locks"]) == 2)
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            assert isinstance(waiting.exception(SOON), BusyError)
+
+
+def test_closing_waits_for_a_locked_file_once_however_many_locks_it_holds(path):
+    with closing(SQLiteStore(str(path), wait=1)) as store, Threads(store) as threads:
+        holds = [acquire_lock(threads.create()) for _ in range(12)]
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            began = time.monotonic()
+            threads.close()
+            assert time.monotonic() - began < SOON
+    assert not any(hold.is_active for hold in holds)
 
 
 def test_a_holder_that_asks_again_at_once_goes_behind_those_who_wait(rivals, location):

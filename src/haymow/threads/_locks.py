@@ -30,7 +30,7 @@ DEFAULT_WAIT = 30.0
 LEASE_SECONDS = 10.0
 _RENEWALS_PER_LEASE = 5
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
-# Even `wait=0` has to outlast other threads' commits.
+# Even `wait=0` has to outlast other threads' commits, and so does leaving the store's queue.
 _STORE_WAIT_SECONDS = 2.0
 
 _current: ContextVar[tuple["Hold", ...]] = ContextVar("haymow_holds", default=())
@@ -233,7 +233,8 @@ class Locks:
             while not claim.try_lease(shared_only=shared_only):
                 time.sleep(claim.pause())
         except BaseException:
-            hold.release()
+            with waiting_at_most(_STORE_WAIT_SECONDS):
+                hold.release()
             raise
         return hold
 
@@ -247,7 +248,8 @@ class Locks:
             while not await offload(claim.try_lease, shared_only=shared_only):
                 await asyncio.sleep(claim.pause())
         except BaseException:
-            await hold.arelease()
+            with waiting_at_most(_STORE_WAIT_SECONDS):
+                await hold.arelease()
             raise
         return hold
 

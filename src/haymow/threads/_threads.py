@@ -27,6 +27,7 @@ from haymow.threads._stores import (
     SqlStore,
     Store,
     open_store,
+    queueing,
     unsupported,
 )
 from haymow.threads._thread import Thread
@@ -169,8 +170,9 @@ class Threads:
 
     def close(self) -> None:
         """Free the instances, locks and connections. A store that you passed in stays open."""
-        self._replicas.close()
-        self._locks.close()
+        with queueing():  # If the store is down, wait for it once, and not once for each lock.
+            self._replicas.close()
+            self._locks.close()
         if self._own_store is not None:
             self._own_store.close()
 

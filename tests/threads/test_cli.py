@@ -131,10 +131,16 @@ def test_purge_deletes_what_its_dry_run_lists(run, threads, path):
 def test_only_migrate_or_the_sql_that_it_prints_changes_an_old_store(run, location, by_hand):
     restore(location)
     before = tables(location)
-    run("list", "--scope", "ada", store=location)
+    id = json.loads(run("list", "--scope", "ada", "--json", store=location).stdout)["id"]
+    for command in ("show", "export"):
+        run(command, id, "--scope", "ada", "--component", "window", store=location)
     run("purge", "--older-than", "0s", "--dry-run", store=location)
     script = run("migrate", "--dry-run", store=location).stdout
     assert tables(location) == before
+    run("delete", id, "--scope", "ada", store=location)
+    run("purge", "--older-than", "0s", store=location)
+    assert tables(location).keys() == before.keys()
+    assert tables(location)["haymow_messages"] == []
     if by_hand:
         run_sql(location, script)
     else:

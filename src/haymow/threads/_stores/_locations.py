@@ -21,7 +21,7 @@ _CONNECTION_STRING = re.compile(
 
 
 def open_store(location: str | os.PathLike[str], *, create: bool = True) -> SqlStore:
-    """Without `create`, opening changes nothing: it neither makes a store nor migrates one."""
+    """Without `create`, no store is made, and one is migrated only by a call of `migrate`."""
     # No error here repeats the location, since it may hold a password.
     text = os.fsdecode(location)
     url = _URL.match(text)

@@ -168,8 +168,9 @@ class PostgresStore(SqlLocks, SqlCheckpoints):
         self._spent_receipts: deque[UUID] = deque()
         self._pools: dict[int, Pool] = {}
         self._closed = False
+        self._migrates_unasked = create
         self._connect_and_set_up(create)
-        if create and not self._migrated:
+        if not self._migrated:
             self._migrate_if_possible()
 
     def _connect_and_set_up(self, create: bool) -> None:

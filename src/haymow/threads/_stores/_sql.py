@@ -72,6 +72,7 @@ class SqlStore(ABC):
     _NOW: ClassVar[str]
     """The database's time, in milliseconds since 1970."""
 
+    _migrates_unasked: bool
     _migrated = False
     _migration_tried_at = -math.inf
 
@@ -98,6 +99,8 @@ class SqlStore(ABC):
     def _has_added_tables(self) -> bool: ...
 
     def _migrate_if_possible(self) -> None:
+        if not self._migrates_unasked:
+            return
         is_first = self._migration_tried_at == -math.inf
         self._migration_tried_at = time.monotonic()
         try:

@@ -62,9 +62,10 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
                 # Two, so that reads go on while a write waits for the disk or for another process.
                 self._reader, self._writer = kind(path), kind(path)
             connections.update((self._reader, self._writer))
+        self._migrates_unasked = create and not self._read_only
         try:
             self._set_up()
-            if create and not self._read_only and self._is_migrated():
+            if self._migrates_unasked and self._is_migrated():
                 self._resume_deletions()
         except BaseException:
             self.close()
@@ -116,10 +117,6 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
     def _has_added_tables(self) -> bool:
         found = self._reading(lambda db: db.query("SELECT name FROM sqlite_master"))
         return SQLITE_ADDITIONS.issubset(name for (name,) in found)
-
-    def _migrate_if_possible(self) -> None:
-        if not self._read_only:
-            super()._migrate_if_possible()
 
     def pending_migration(self) -> Sequence[Sequence[str]]:
         return [] if self._has_added_tables() else [SQLITE_MIGRATION]

@@ -319,8 +319,11 @@ def test_it_lives_beside_other_tables_in_the_schema_that_the_url_chooses(url, ad
 
 
 def test_a_role_needs_only_to_read_and_write_the_tables(url, admin):
-    Threads(url).close()
     admin.execute(f"CREATE ROLE agent LOGIN PASSWORD '{PASSWORD}'")
+    admin.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")  # The default from version 15.
+    with pytest.raises(StoreError, match=r"no haymow tables.*Threads\(URL\).close\(\)"):
+        Threads(url.replace("//haymow:", "//agent:"))
+    Threads(url).close()
     admin.execute("GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO agent")
     with Threads(url.replace("//haymow:", "//agent:")) as threads:
         thread = threads.create()

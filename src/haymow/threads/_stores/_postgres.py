@@ -204,8 +204,7 @@ class PostgresStore(SqlLocks, SqlCheckpoints):
             db.execute(_BEGIN_WRITE)
             db.query("SELECT pg_advisory_xact_lock(?::bigint)", _SETUP_LOCK)
             if not is_ready():
-                for statement in (*POSTGRES_TABLES, *POSTGRES_KEY, *POSTGRES_MIGRATION):
-                    db.execute(statement)
+                self._create_tables(db)
             db.execute("COMMIT")
         self._check_format(db)
         self._migrated = not _pending_migration(db)
@@ -215,6 +214,17 @@ class PostgresStore(SqlLocks, SqlCheckpoints):
                 "DELETE FROM haymow_receipts WHERE token IN (SELECT token FROM haymow_receipts "
                 "WHERE issued < now() - interval '1 day' FOR UPDATE SKIP LOCKED)"
             )
+
+    def _create_tables(self, db: Session) -> None:
+        with suppress(psycopg.errors.InsufficientPrivilege):
+            for statement in (*POSTGRES_TABLES, *POSTGRES_KEY, *POSTGRES_MIGRATION):
+                db.execute(statement)
+            return
+        raise StoreError(
+            f"{self.name} has no haymow tables on this role's search_path, and the role may not "
+            "create them. Run haymow.Threads(URL).close() once as a role that may, then grant this "
+            "one SELECT, INSERT, UPDATE and DELETE on the tables named haymow_*."
+        )
 
     def _has_added_tables(self) -> bool:
         return bool(self._reading(lambda db: db.query(_HAS_ADDED_TABLES))[0][0])

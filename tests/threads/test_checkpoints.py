@@ -189,6 +189,7 @@ def test_a_component_that_fails_on_its_checkpoint_is_given_the_whole_journal(pat
     fill(path, component, TEXTS[:5])
     fill(path, guests.keeper(), TEXTS[5:])
     assert lengths(path) == [4, 5]
+    assert reopen(path, component, at=6) == said(*TEXTS)
     assert reopen(path, component) == said(*TEXTS)
     assert replays()[-1] == (0, 6)
 

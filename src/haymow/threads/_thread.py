@@ -16,7 +16,7 @@ from haymow.threads._asking import ThreadAsker
 from haymow.threads._format import Header, dump_json, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
 from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
-from haymow.threads._replay import Key, Replica, Replicas, replay
+from haymow.threads._replay import Key, Replica, Replicas, earlier_view
 from haymow.threads._stores import CallerStore, Change, unsupported
 
 
@@ -112,14 +112,11 @@ class Thread:
 
     def _view_at(self, journal: Journal, at: int) -> list[Message]:
         rows, length = rows_upto(journal.rows(), at)
-        if length == at:
-            follower = replay(self._component(), journal, "earlier view", upto=rows)
-            try:
-                if (length := follower.given) == rows:
-                    return shown(follower.read(journal))
-            finally:
-                follower.context.discard()
-        raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
+        if length < at:
+            raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
+        if (view := earlier_view(self._component(), journal, rows)) is None:
+            raise ValueError(f"There is no view at {at:,}: {journal} has just been shortened.")
+        return shown(view)
 
     def history(self, *, limit: int | None = None) -> list[Message]:
         """All that was accepted, as it was pushed, oldest first; or only the last `limit`."""

@@ -33,6 +33,10 @@ def reworded(error: E, text: str) -> E:
     return other
 
 
+def is_timeout(error: TrapError) -> bool:
+    return isinstance(error, LimitError) and error.limit == "timeout"
+
+
 class Follower:
     """An instance that has been given the first `given` messages of the journal as of `seen`."""
 
@@ -207,6 +211,21 @@ def replay(
             if follower.given:
                 _log_replay(journal, follower, reason, time.monotonic() - began)
             return follower
+
+
+def earlier_view(
+    component: Component, journal: Journal, upto: int, *, use_checkpoint: bool = True
+) -> list[Message] | None:
+    """The view after the first `upto` rows, or None if there are fewer."""
+    follower = replay(component, journal, "earlier view", upto=upto, use_checkpoint=use_checkpoint)
+    try:
+        return follower.read(journal) if follower.given == upto else None
+    except TrapError as error:
+        if not follower.restored or is_timeout(error):
+            raise
+    finally:
+        follower.context.discard()
+    return earlier_view(component, journal, upto, use_checkpoint=False)
 
 
 def _takes(follower: Follower, journal: Journal, page: Page) -> bool:

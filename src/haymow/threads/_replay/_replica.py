@@ -10,7 +10,15 @@ from haymow.messages import Message
 from haymow.threads._format import Header
 from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
 from haymow.threads._replay._checkpointing import Checkpointer
-from haymow.threads._replay._rebuilding import E, Follower, next_page, open_with, replay, reworded
+from haymow.threads._replay._rebuilding import (
+    E,
+    Follower,
+    is_timeout,
+    next_page,
+    open_with,
+    replay,
+    reworded,
+)
 from haymow.threads._replay._sizes import Growth
 from haymow.threads._stores import Change
 
@@ -76,8 +84,7 @@ class Replica:
         try:
             view = self._read(follower, journal)
         except TrapError as error:
-            is_timeout = isinstance(error, LimitError) and error.limit == "timeout"
-            if follower.restored and not self._was_read and not is_timeout:
+            if follower.restored and not self._was_read and not is_timeout(error):
                 self._trusts_checkpoints = False
             elif not self._may_have_leaked(error):
                 raise

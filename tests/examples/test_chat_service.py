@@ -91,7 +91,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def store(request, folder):
-    haymow.load("window")  # So that no worker has to compile it.
+    haymow.load(["redact", "compact"])  # So that no worker has to compile them.
     if request.param == "sqlite":
         yield str(folder / "chat.db")
     else:
@@ -153,6 +153,13 @@ def test_an_answer_streams_and_either_worker_has_it(here, there, chat):
     events = here.send(chat, "m1", text)
     assert [kind for kind, _ in events] == ["text"] * 8 + ["done"]
     assert there.texts(chat) == [text, f"You said: {text}"]
+
+
+def test_the_model_gets_a_placeholder_and_the_user_their_own_words(here, there, chat):
+    assert here.ask(chat, "m1", "I am ada@example.com") == "You said: I am [email-1]"
+    assert there.ask(chat, "m1", "I am ada@example.com") == "You said: I am [email-1]"
+    assert there.ask(chat, "m2", "bob@example.com") == "You said: [email-2]"
+    assert there.texts(chat)[::2] == ["I am ada@example.com", "bob@example.com"]
 
 
 def test_messages_that_arrive_during_a_tool_wait_their_turn(here, there, chat, pool, refund):

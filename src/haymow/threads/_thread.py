@@ -16,7 +16,7 @@ from haymow.threads._asking import ThreadAsker
 from haymow.threads._format import Header, dump_json, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
 from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
-from haymow.threads._replay import Key, Replica, Replicas, replay
+from haymow.threads._replay import Key, Replica, Replicas, earlier_view
 from haymow.threads._stores import CallerStore, Change, unsupported
 
 
@@ -112,14 +112,11 @@ class Thread:
 
     def _view_at(self, journal: Journal, at: int) -> list[Message]:
         rows, length = rows_upto(journal.rows(), at)
-        if length == at:
-            follower = replay(self._component(), journal, "earlier view", upto=rows)
-            try:
-                if (length := follower.given) == rows:
-                    return shown(follower.read(journal))
-            finally:
-                follower.context.discard()
-        raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
+        if length < at:
+            raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
+        if (view := earlier_view(self._component(), journal, rows)) is None:
+            raise ValueError(f"There is no view at {at:,}: {journal} has just been shortened.")
+        return shown(view)
 
     def history(self, *, limit: int | None = None) -> list[Message]:
         """All that was accepted, as it was pushed, oldest first; or only the last `limit`."""
@@ -210,6 +207,7 @@ class Thread:
         journal = self._journal()
         fork = Journal(journal.store, self.scope, uuid4().hex if id is None else id)
         metadata = None if metadata is None else frozen_metadata(metadata)
+        created = journal.read().header.created
         # The state first: the labels then cover whatever it was derived from.
         version, state = journal.read_state()
         page = journal.read_to_end(0)
@@ -217,7 +215,8 @@ class Thread:
             metadata = page.header.metadata
         rows = page.rows if upto is None else page.rows[: rows_upto(page.rows, upto)[0]]
         header = Header.new(metadata, page.header.labels, self.id, sum(map(is_answer_row, rows)))
-        if not fork.create(header, rows, dump_json(state) if version else None):
+        stored_state = dump_json(state) if version else None
+        if not fork.create_copy(header, rows, stored_state, of=journal, created=created):
             raise ConflictError(
                 f"There already is a {fork}, so nothing was copied. Choose another id."
             )

@@ -18,7 +18,9 @@ QUICK = [
     and not check.id.startswith(SLOW)
 ]
 UNCLAIMED = dict.fromkeys(["claims.tokens", "claims.text", "claims.files"], "skipped")
-NO_OPTIONAL_PARTS = dict.fromkeys(["questions.end", "checkpoints.view"], "skipped")
+NO_OPTIONAL_PARTS = dict.fromkeys(
+    ["questions.end", "questions.views", "questions.trust", "checkpoints.view"], "skipped"
+)
 
 
 def outcomes(report):

@@ -20,7 +20,7 @@ def not_passed(report):
 NEVER_REFUSES = {"errors.methods", "errors.state"}
 HIDES_NOTHING = {"claims.text", "claims.files"}
 UNCLAIMED = HIDES_NOTHING | {"claims.tokens"}
-NEVER_ASKS = {"questions.end"}
+NEVER_ASKS = {"questions.end", "questions.views", "questions.trust"}
 PLAIN = NEVER_REFUSES | NEVER_ASKS | {"checkpoints.view"}
 
 

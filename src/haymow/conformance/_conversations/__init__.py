@@ -4,13 +4,14 @@ from haymow.conformance._conversations._clock import moved
 from haymow.conformance._conversations._dialogue import Dialogue, RefusalError, Rule, converse
 from haymow.conformance._conversations._planting import Plant, in_files, in_texts, reveals
 from haymow.conformance._conversations._shrinking import require
-from haymow.conformance._conversations._steps import Kind, Origin, Step
+from haymow.conformance._conversations._steps import TAG, Kind, Origin, Step, tag_for, text_in
 from haymow.conformance._conversations._survey import Survey
 from haymow.conformance._conversations._views import Shown, View
 from haymow.conformance._conversations._writing import SHORT, Feature, Writer
 
 __all__ = [
     "SHORT",
+    "TAG",
     "Dialogue",
     "Feature",
     "Kind",
@@ -29,4 +30,6 @@ __all__ = [
     "moved",
     "require",
     "reveals",
+    "tag_for",
+    "text_in",
 ]

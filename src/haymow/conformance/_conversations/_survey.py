@@ -72,6 +72,8 @@ class Survey:
         self.has_changed = False
         """Whether any view differed from what was pushed."""
         self.peak_count = self.peak_size = 0
+        self.room = 0
+        """The largest view that ended in a request. One that ends in a result may be overfull."""
         self.cut_short = ""
         """Why the long conversation did not go as far as it should have."""
         self.obstacle: UnprovokedError | None = None
@@ -198,7 +200,8 @@ class Survey:
         long = min(writer.longest // 2, 1500)
         tools = Message.system(writer.tools())
         with self._conversation() as dialogue, suppress(RefusalError), self._as_far_as_it_goes():
-            prompt = writer.instructions(prose(long), with_tools=False)
+            size = max(long, min(writer.longest, self.room // 4))
+            prompt = writer.instructions(prose(size), with_tools=False)
             dialogue.push([prompt, writer.step(Kind.INSTRUCTIONS, tools)])
             self._step_by_step(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
             dialogue.push([writer.instructions("From now on, be brief.", with_tools=False)])
@@ -247,12 +250,15 @@ class Survey:
             raise _Settled
 
     def _measure(self, view: View) -> None:
+        size = view.history.size if view.is_lossless else sum([it.size for it in view.shown])
+        if view.newest.kind is Kind.REQUEST:
+            self.room = max(self.room, size)
         if view.is_lossless:
-            self.peak_count, self.peak_size = view.history.count, view.history.size
+            self.peak_count, self.peak_size = view.history.count, size
             return
         self.changes_within = self.changes_within or len(self.steps)
         self.peak_count = max(self.peak_count, len(view.shown))
-        self.peak_size = max(self.peak_size, sum([shown.size for shown in view.shown]))
+        self.peak_size = max(self.peak_size, size)
         requests = sum([shown.message.role == "user" for shown in view.shown])
         if not self.evicts_within and requests < 0.9 * view.history.turns:
             self.evicts_within = len(self.steps)

@@ -133,7 +133,7 @@ def _copied(part: Part, text: str, ends: dict[Origin, str], history: History) ->
     if not isinstance(part, Text | Reasoning) or not _OPENS_WITH_TAG.match(text):
         return []
     is_merger = all(
-        (a.place + 1, a.message.role, ends[a]) == (b.place, b.message.role, ends[b])
+        b.place - a.place <= 1 and (a.message.role, ends[a]) == (b.message.role, ends[b])
         for a, b in pairwise(sorted(ends, key=lambda origin: origin.place))
     )
     return list(ends) if is_merger else []
@@ -162,7 +162,8 @@ class View:
 
     @property
     def newest(self) -> Step:
-        return self.history.steps[-1]
+        """The answer to a question is no step of the conversation."""
+        return next(it for it in reversed(self.history.steps) if it.kind is not Kind.MODEL_HELP)
 
     @property
     def tokens(self) -> int:

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum
 from itertools import count
 from random import Random
@@ -49,7 +49,9 @@ _REQUESTS = (
     " free to do it, and whether the forecast gives us enough dry days to finish before the"
     " contractor comes for the trailer. Keep it short.",
     "Wie viel Heu liegt noch in der Scheune? \u5e72\u8349 \U0001f33e",
+    "\u4eca\u5929 \u53ef\u4ee5 \u6253\u6346 \u5e72\u8349 \u4e86\u5417\uff1f",
 )
+_IN_TWO_TEXTS = ("The display says: knotter jammed.", "What should I do about it?")
 _PERSONAL = "Write to ada@example.com or call +1 202 555 0100. Pay with 4111 1111 1111 1111."
 _STATUS = "All three balers are in the shed, and none of them has a fault. " * 5
 _PICTURE = Blob(data=b"\x89PNG\r\n\x1a\n" + bytes(range(256)), mime_type="image/png")
@@ -60,6 +62,7 @@ class Feature(Enum):
 
     CUT_ARGUMENTS = "arguments that are cut off"
     EMPTY_ANSWER = "an empty answer"
+    EMPTY_RESULT = "an empty result"
     FILES = "images and files"
     PERSONAL_DATA = "personal data"
     TWO_REQUESTS = "two requests in a row"
@@ -113,16 +116,20 @@ class Writer:
 
     def request(self, text: str | None = None) -> Step:
         who = self._random.choice(("ada", "ada", "bob"))
-        text = self.say(text or self._random.choice(_REQUESTS))
+        texts: Sequence[str] = [text or self._random.choice(_REQUESTS)]
+        if not text and self._turn % 5 == 4:
+            texts = _IN_TWO_TEXTS
         labels = ["private"] * (self._turn % 3 == 1 or self._random.random() < 0.2)
-        return self.step(Kind.REQUEST, Message.user(text, principal=who, labels=labels))
+        message = Message.user(*map(self.say, texts), principal=who, labels=labels)
+        return self.step(Kind.REQUEST, message)
 
     def answer(self, text: str = "It stays dry until Friday. Bale the lower field first.") -> Step:
         return self.step(Kind.ANSWER, Message.assistant(self.say(text)))
 
-    def call(self, text: str = "north field") -> ToolCall:
+    def call(self, text: str = "north field", name: str = "") -> ToolCall:
         number = next(self._ids)
-        name, key = list(_TOOLS.items())[number % len(_TOOLS)]
+        name = name or list(_TOOLS)[number % len(_TOOLS)]
+        key = _TOOLS[name]
         arguments = json.dumps({key: self.say(text), "limit": 3, "options": {"exact": True}})
         return ToolCall(id=f"call_{number}", name=name, arguments=arguments)
 
@@ -158,7 +165,8 @@ class Writer:
                 response = Message.assistant(self._thought(), self.say("Let me look."), call)
                 return self._round([response], self.result(call))
             case 3:
-                failure = self.result(call, "No such file or directory.", is_error=True)
+                text = f"[Errno 2] {self.say('No such file or directory.')}"  # It is no array.
+                failure = self.result(call, "", content=text, is_error=True)
                 return self._round([Message.assistant(call)], failure)
             case 4:  # The Responses API makes a message of the reasoning.
                 extra = {"openai_responses": {"id": f"rs_{call.id}"}}
@@ -166,17 +174,26 @@ class Writer:
                 response = Message.assistant(call, extra={"openai_responses": {"id": call.id}})
                 return self._round([Message.assistant(thought), response], self.result(call))
             case 6:
-                data = {"field": "north", "bales": [12, 40], "dry": True}
-                result = self.result(call, json.dumps(data), structured=data)
-                return self._round([Message.assistant(call)], result)
-            case 7:  # Two results in one message.
-                other = self.call()
+                return self._json_round(call)
+            case 7:  # Two results of one tool, in one message.
+                other = self.call("south field", call.name)
                 both = Message.tool(self.result(other, "Dry."), self.result(call, "Wet."))
                 return self.step(Kind.ROUND, Message.assistant(call, other), both)
             case 8:
                 failure = self.result(call, is_error=True)
                 return self._round([Message.assistant(call)], failure)
         return self.round(call)
+
+    def _json_round(self, call: ToolCall) -> Step:
+        """Results that are JSON with a text, JSON with none, and lines that only look like it."""
+        calls, data = [call, self.call(), self.call()], {"bales": [12, 40], "dry": True}
+        shapes: list[dict[str, object]] = [
+            {"content": json.dumps({"field": self.say("north"), **data}), "structured": data},
+            {"content": (), "structured": {"field": self.say("south"), **data}},
+            {"content": f"{json.dumps({'field': self.say('lower')})}\n{json.dumps(data)}"},
+        ]
+        results = [self.result(it, "", **shape) for it, shape in zip(calls, shapes, strict=True)]
+        return self._round([Message.assistant(*calls)], *results)
 
     def rounds(self) -> Iterator[Step]:
         """One turn's work, which never ends."""
@@ -203,10 +220,12 @@ class Writer:
         yield self._round([Message.assistant(call)], self.result(call, "", content=_STATUS))
         yield self.answer()
 
-    def even_turns(self, size: int) -> Iterator[Step]:
+    def even_turns(self, size: int, id: str | None = None) -> Iterator[Step]:
+        """With `id`, every call has that one."""
         while True:
             yield self.request(_REQUESTS[0])
-            yield self.round(text=prose(size, self._turn * 1000))
+            call = self.call() if id is None else self.call().model_copy(update={"id": id})
+            yield self.round(call, prose(size, self._turn * 1000))
             yield self.answer()
 
     def chat(self) -> Iterator[Step]:
@@ -227,6 +246,10 @@ class Writer:
                 yield self.request()
                 yield self.step(Kind.ANSWER, Message.assistant())
                 return
+            case Feature.EMPTY_RESULT:
+                yield self.request()
+                call = self.call()
+                yield self._round([Message.assistant(call)], self.result(call, "", content=""))
             case Feature.FILES:
                 yield from self._turn_with_files()
             case Feature.PERSONAL_DATA:

@@ -1,5 +1,6 @@
 """Policies with one mistake each, as their authors would make it. `breaks` is the check for it."""
 
+import json
 import random
 import time
 from datetime import datetime
@@ -8,21 +9,25 @@ from haymow_guest import (
     Blob,
     Message,
     Reasoning,
+    Steps,
     Text,
     ToolCall,
     ToolResult,
     ask,
     estimate_tokens,
     reject,
+    shorten,
 )
 
 from .sound import (
     AddsANote,
+    AsksForSummaries,
     CountWindow,
     HugeWindow,
     Keeper,
     Masker,
     Merger,
+    MinifiesJson,
     Redactor,
     Rewriter,
     Summariser,
@@ -447,3 +452,139 @@ class SpeaksForTheUser(TurnWindow):
         view = super().messages()
         old = [at for at, it in enumerate(view) if it.role == "user"][:-1]
         return [it.replace(role="assistant") if at in old else it for at, it in enumerate(view)]
+
+
+class TakesABracketForJson(MinifiesJson):
+    breaks = "agent.messages"
+
+    def minify(self, result):
+        is_json = result.text.startswith(("{", "["))
+        return result.replace(content=json.dumps(json.loads(result.text))) if is_json else result
+
+
+class RemembersResultsById(Truncator):
+    breaks = "agent.ids"
+
+    def __init__(self):
+        self.kept, self.short = [], {}
+
+    def cut(self, result):
+        return self.short.setdefault(result.call_id, super().cut(result))
+
+
+class EvictsById(TurnWindow):
+    breaks = "agent.ids"
+
+    def push(self, message):
+        before = self.kept.copy()
+        super().push(message)
+        gone = {call.id for it in before if it not in self.kept for call in it.calls}
+        self.kept = [it for it in self.kept if not any(r.call_id in gone for r in it.results)]
+
+
+class KeepsTheFirstText(Rewriter):
+    breaks = "view.request"
+
+    def change(self, message):
+        return message.replace(content=message.content[:1]) if message.role == "user" else message
+
+
+class KeepsOneResultOfEachTool(Rewriter):
+    breaks = "view.unread"
+
+    def change(self, message):
+        last = {result.name: result for result in message.results}
+        return with_parts(
+            message, ToolResult, lambda it: it if it is last[it.name] else it.replace(content="-")
+        )
+
+
+class ClearsEveryCall(Rewriter):
+    breaks = "view.unread"
+
+    def change(self, message):
+        return with_parts(message, ToolCall, lambda call: call.replace(arguments="{}"))
+
+
+class KeepsOnlyAscii(Rewriter):
+    breaks = "view.unread"
+
+    def change(self, message):
+        return message.rewrite(lambda text: text.encode("ascii", "replace").decode())
+
+
+class LosesStructuredContent(Truncator):
+    breaks = "view.unread"
+
+    def cut(self, result):
+        return result.replace(content=result.text[:4000] or "(no output)", structured=None)
+
+
+class DropsEmptyResults(Rewriter):
+    breaks = "request.pairs"
+
+    def change(self, message):
+        is_empty = message.results and not any(it.text or it.structured for it in message.results)
+        return None if is_empty else message
+
+
+class CutsLongInstructions(Rewriter):
+    breaks, turns = "view.system", 10
+
+    def change(self, message):
+        return with_parts(message, Text, lambda part: part.replace(text=part.text[:3000]))
+
+
+class PutsReasoningLast(Rewriter):
+    breaks = "request.signatures"
+
+    def change(self, message):
+        return message.replace(
+            content=sorted(message.content, key=lambda it: type(it) is Reasoning)
+        )
+
+
+class CountsCharacters(AsksForSummaries):
+    breaks = "claims.tokens"
+
+    def push(self, message):
+        self.steps.add(shorten(message, 400))
+        while sum(len(it.to_json()) for it in self.steps.messages()) > 6000 and self.steps.evict():
+            pass
+
+
+class StartsAfreshWithASummary(AsksForSummaries):
+    breaks = "questions.views"
+
+    def take(self, answer):
+        super().take(answer)
+        instructions = [it for it in self.steps.messages() if it.role == "system"]
+        self.steps = Steps()
+        for message in instructions:
+            self.steps.add(message)
+
+
+class ShowsAFailedSummary(AsksForSummaries):
+    breaks = "questions.views"
+
+    def take(self, answer):
+        self.summary = [Message.assistant(shorten(answer.text, 300), labels=answer.labels)]
+
+
+class LeavesNoRoomForTheSummary(AsksForSummaries):
+    breaks, reserved = "questions.views", 0
+
+
+class AnswerAsSystem(AsksForSummaries):
+    breaks = "questions.trust"
+
+    def take(self, answer):
+        super().take(answer)
+        self.summary = [it.replace(role="system") for it in self.summary]
+
+
+class AsksWithoutLabels(AsksForSummaries):
+    breaks = "questions.trust"
+
+    def prompt(self):
+        return super().prompt()[0].text

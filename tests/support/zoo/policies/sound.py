@@ -10,12 +10,14 @@ from haymow_guest import (
     Context,
     Message,
     Reasoning,
+    Steps,
     Text,
     ToolCall,
     ToolResult,
     ask,
     estimate_tokens,
     reject,
+    shorten,
 )
 
 SECRET = "ada@example.com"
@@ -380,3 +382,55 @@ class Titler(TurnWindow):
 
     def messages(self):
         return [*super().messages(), *self.questions()]
+
+
+class JoinsTexts(Rewriter):
+    def change(self, message):
+        is_plain = message.content and all(isinstance(part, Text) for part in message.content)
+        return message.replace(content=message.text) if is_plain else message
+
+
+class MinifiesJson(Rewriter):
+    def change(self, message):
+        return with_parts(message, ToolResult, self.minify)
+
+    def minify(self, result):
+        try:
+            return result.replace(content=json.dumps(json.loads(result.text), separators=",:"))
+        except ValueError:
+            return result
+
+
+class AsksForSummaries(Context):
+    """Has the model summarise what it evicts, within its budget."""
+
+    profile, claims = "rewrite", {"max_tokens": 3000}
+    reserved = 700
+
+    def __init__(self):
+        self.steps, self.gone, self.summary, self.answers = Steps(), [], [], 0
+
+    def push(self, message):
+        if answer := Answer.of(message):
+            self.take(answer)
+            self.gone, self.answers = [], self.answers + 1
+            return
+        self.steps.add(shorten(message, 500) if message.role != "system" else message)
+        while self.steps.tokens > 3000 - self.reserved and (evicted := self.steps.evict()):
+            self.gone += [it for step in evicted for it in step.messages.values()]
+        self.gone = self.gone[-20:]
+
+    def take(self, answer):
+        if answer.text:
+            self.summary = [Message.assistant(shorten(answer.text, 300), labels=answer.labels)]
+
+    def prompt(self):
+        texts = (" ".join(it.texts())[:200] for it in self.gone)
+        labels = {label for it in self.gone for label in it.labels}
+        return [Message.user("\n".join(["Summarise this.", *texts]), labels=labels)]
+
+    def messages(self):
+        view = self.steps.messages()
+        at = next((at for at, it in enumerate(view) if it.role != "system"), 0)
+        question = ask(f"summary-{self.answers}", self.prompt()) if self.gone else []
+        return [*view[:at], *self.summary, *view[at:], *question]

@@ -21,6 +21,7 @@ PROCEDURES = (
     handling.messages,
     handling.accepted,
     handling.arguments,
+    handling.ids,
     view.request,
     view.newest,
     view.unread,
@@ -43,5 +44,7 @@ PROCEDURES = (
     claims.text,
     claims.files,
     questions.end,
+    questions.views,
+    questions.trust,
     checkpoints.same_view,
 )

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from haymow.conformance._checks._procedure import Procedure
-from haymow.conformance._contract import Check, Level, SkippedError
-from haymow.conformance._conversations import Rule, Survey
+from haymow.conformance._contract import BreachError, Check, Level, SkippedError
+from haymow.conformance._conversations import Rule, Survey, View
 from haymow.conformance._trial import CheckRun
 
 # By the id of its check. Each is made for one run, and is None where it does not apply.
@@ -22,6 +22,21 @@ def rule(id: str, level: Level, requirement: str, reason: str) -> Callable[[Rule
         return Procedure(Check(id, level, "agents", requirement, reason), lambda run: held(run, id))
 
     return declare
+
+
+def all_of(run: CheckRun, *ids: str) -> Rule:
+    """These checks' rules as one, for a conversation that the survey does not play."""
+    rules = {id: made for id in ids if (made := _RULES[id](run))}
+
+    def holds(view: View) -> None:
+        for id, each in rules.items():
+            try:
+                each(view)
+            except BreachError as breach:
+                breach.problem += f" That breaks {id}."
+                raise
+
+    return holds
 
 
 def surveyed(run: CheckRun) -> Survey:

@@ -7,12 +7,7 @@ from functools import partial
 from itertools import pairwise
 
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents.questions import (
-    ANSWER,
-    answered,
-    far_enough_to_ask,
-    with_a_model,
-)
+from haymow.conformance._checks.agents.questions import answered, far_enough_to_ask, with_a_model
 from haymow.conformance._checks.agents.replays import difference, far_enough_to_act
 from haymow.conformance._contract import BreachError, SkippedError, UnprovokedError
 from haymow.conformance._conversations import Kind, Step, View, converse, require
@@ -98,7 +93,7 @@ def _compare(run: CheckRun, steps: Sequence[Step]) -> _Walk:
 def _compare_with_answers(run: CheckRun, steps: Sequence[Step]) -> int:
     """How many were restored, of a component that asks questions."""
     try:
-        pushed = answered(run, ANSWER, steps)
+        pushed = answered(run, steps)
     except BreachError:
         return 0  # That is for questions.end to report.
     has_asked = any(step.kind is Kind.MODEL_HELP for step in pushed)

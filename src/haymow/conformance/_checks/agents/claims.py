@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
+from haymow._metering import estimate
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import completed, held, register
 from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
@@ -25,10 +26,12 @@ from haymow.conformance._conversations import (
 from haymow.conformance._notation import counted
 from haymow.conformance._samples import prose
 from haymow.conformance._trial import CheckRun
-from haymow.messages import Reasoning, Role
+from haymow.messages import Message, Reasoning, Role
 
 _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE = 5, 2 << 20
 _MOST_STEPS_TO_AGE, _READS = 3000, 30
+_DENSE_TURNS, _MOST_DENSE_TURNS, _DENSE_READS = 20, 500, 12
+_LARGEST_DENSE = 4000  # tokens
 
 
 def _must_stay(view: View) -> Iterator[Shown]:
@@ -84,6 +87,17 @@ def _oversized(writer: Writer, most: int) -> Iterator[list[Step]]:
         yield [opening, *steps, writer.request(), writer.round()]
 
 
+def _dense(writer: Writer, most: int) -> Iterator[list[Step]]:
+    """Conversations of small messages, which pass the budget long before their characters would."""
+    tokens = min(max(most // _DENSE_TURNS, 20), _LARGEST_DENSE)
+    for text in ("\u5e72\u8349\u6536\u5272\u3002", "7f,3a;9|"):
+        text *= tokens * 100 // estimate(Message.user(text * 100)) + 1
+        steps = [writer.instructions()]
+        for _ in range(min(most * 5 // 4 // tokens, _MOST_DENSE_TURNS)):
+            steps += writer.request(), writer.round(text=text), writer.answer()
+        yield steps
+
+
 @check(
     "claims.tokens",
     "MUST",
@@ -97,6 +111,8 @@ def tokens(run: CheckRun) -> str:
     held(run, "claims.tokens")
     for steps in _oversized(Writer(run.seed), most):
         require(run, steps, partial(_play, run, holds, reads=len(steps)))
+    for steps in _dense(Writer(run.seed), most):
+        require(run, steps, partial(_play, run, holds, reads=_DENSE_READS))
     if not completed(run).has_changed:
         raise UnprovokedError(f"No conversation reached {most:,} tokens.")
     return f"No view had more than {most:,}."

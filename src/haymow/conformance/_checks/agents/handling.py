@@ -1,13 +1,17 @@
 """Whether a component gets through an agent's conversations at all."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents._rules import completed, held, register, surveyed
-from haymow.conformance._contract import Profile, UnprovokedError
-from haymow.conformance._conversations import Feature, Rule, View
+from haymow.conformance._checks.agents._rules import all_of, completed, held, register, surveyed
+from haymow.conformance._contract import Profile, SkippedError, UnprovokedError
+from haymow.conformance._conversations import SHORT, Feature, Rule, Step, View, converse, require
 from haymow.conformance._profiles import judge
 from haymow.conformance._trial import CheckRun
+
+_RESULT, _MOST_TURNS, _LAST_STEPS = 2500, 400, 8  # The last of them is a round.
 
 
 def _keeping_to(profile: Profile, run: CheckRun) -> Rule | None:
@@ -73,3 +77,32 @@ def arguments(run: CheckRun) -> None:
     if refusal := surveyed(run).declined.get(Feature.CUT_ARGUMENTS):
         raise refusal.shrunk(run)
     completed(run)
+
+
+def _play_to_the_end(run: CheckRun, holds: Rule, steps: Sequence[Step]) -> None:
+    with converse(run) as dialogue:
+        dialogue.push(steps[:-_LAST_STEPS])
+        dialogue.play(steps[-_LAST_STEPS:], _LAST_STEPS, holds)
+
+
+@check(
+    "agent.ids",
+    "SHOULD",
+    "agents",
+    "It keeps calls and results together when an id comes again in a later turn, or there is none.",
+    "Some servers number each response's calls from zero, and Hayride's JSON has no ids.",
+)
+def ids(run: CheckRun) -> None:
+    survey = completed(run)
+    if broken := sorted({"view.newest", "request.pairs"} & survey.failures.keys()):
+        raise SkippedError(f"See {broken[0]}.")
+    writer = survey.writer()
+    size = min(_RESULT, writer.longest)
+    full = max(survey.peak_count // 4, survey.peak_size // size) if survey.evicts_within else 0
+    for id, turns, holds in (
+        ("call_0", min(full + 1, _MOST_TURNS), all_of(run, "view.newest", "request.pairs")),
+        ("", 0, all_of(run, "view.newest")),
+    ):
+        steps = [writer.instructions(), *islice(writer.even_turns(size, id), 3 * turns)]
+        steps += islice(writer.even_turns(SHORT // 2, id), _LAST_STEPS)
+        require(run, steps, partial(_play_to_the_end, run, holds))

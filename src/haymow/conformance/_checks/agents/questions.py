@@ -1,32 +1,53 @@
-"""A component that asks the host's model for help has to stop once it is answered."""
+"""A component that asks the host's model for help: whether it stops, and what it then shows."""
 
 import copy
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents._rules import completed
+from haymow.conformance._checks.agents._rules import all_of, completed
 from haymow.conformance._checks.agents.replays import far_enough_to_act
-from haymow.conformance._contract import SkippedError
+from haymow.conformance._contract import BreachError, SkippedError
 from haymow.conformance._conversations import (
     Dialogue,
     Kind,
+    Origin,
     RefusalError,
+    Rule,
+    Shown,
     Step,
     View,
     converse,
     require,
+    tag_for,
+    text_in,
 )
 from haymow.conformance._notation import counted
 from haymow.conformance._trial import CheckRun
 from haymow.host import Component, Question, answer_message, asking, questions_in, stage_of
+from haymow.messages import Role
 
-ANSWER = "They spoke of the hay, and agreed to bale the lower field first."
+# As long as a model's summary often is, so that one which is not counted passes a budget.
+_ANSWER = "They spoke of the hay, and agreed to bale the lower field first. " * 30
 _SINGLE_STEPS, _READS = 6, 12
 # One read may have a backlog of questions, and some about each new message.
 _BACKLOG, _FOR_A_MESSAGE = 64, 2
 _ENOUGH = 200  # Each question costs a read of the whole view.
 _STEPS_IF_IDLE = 600
+_RULES = (
+    *("view.request", "view.newest", "view.instructions", "view.order"),
+    *("request.pairs", "request.arguments", "request.empty", "request.doubles"),
+    *("trust.roles", "trust.marks", "claims.tokens"),
+)
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """`count` is of the questions, and is None if one of the checks here fails."""
+
+    count: int | None
 
 
 def with_a_model(run: CheckRun) -> CheckRun:
@@ -47,10 +68,18 @@ def _questions(view: View) -> list[Question]:
     return questions_in([shown.message for shown in view.shown])
 
 
+def _asks(shown: Shown, question: Question) -> bool:
+    return any(it.id == question.id for it in questions_in([shown.message]))
+
+
 def _pieces(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
-    yield from ([step] for step in steps[:_SINGLE_STEPS])
-    stride = max(len(steps) // _READS, 1)
-    yield from (steps[at : at + stride] for at in range(_SINGLE_STEPS, len(steps), stride))
+    """Each ends where an agent calls its model, unless the conversation ends first."""
+    start, stride = 0, max(len(steps) // _READS, 1)
+    for end, step in enumerate(steps, 1):
+        is_due = end <= _SINGLE_STEPS or (end - start >= stride and step.kind is not Kind.ANSWER)
+        if is_due or end == len(steps):
+            yield steps[start:end]
+            start = end
 
 
 def _give(dialogue: Dialogue, question: Question, text: str) -> str:
@@ -67,39 +96,118 @@ def _give(dialogue: Dialogue, question: Question, text: str) -> str:
 
 
 def _wrong(view: View, problem: str, question: Question) -> Exception:
-    at = next(
-        at for at, shown in view if question.id in [it.id for it in questions_in([shown.message])]
-    )
+    at = next(at for at, shown in view if _asks(shown, question))
     return view.wrong(f"{problem}: {question.id}.", at)
 
 
-def _answer_all(dialogue: Dialogue, text: str, most: int) -> int:
+def _require_marks(view: View, word: str, sources: list[Origin]) -> None:
+    """`word` opens an answer, which the model wrote from `sources`."""
+    labels = {label for origin in sources for label in origin.message.labels}
+    for at, shown in view:
+        message = shown.message
+        has_it = any(word in text_in(part).lower() for part in message.content)
+        if not has_it or questions_in([message]):
+            continue
+        if message.role is Role.SYSTEM and any(it.message.role != "system" for it in sources):
+            raise view.wrong(f"Message [{at}] has the model's answer in the role system.", at)
+        if lost := sorted(labels.difference(message.labels)):
+            problem = f"Message [{at}] has an answer, and lacks a label of its sources: {lost[0]}."
+            raise view.wrong(problem, at)
+
+
+def _answer_all(dialogue: Dialogue, most: int, *, fails: bool, marks: bool) -> tuple[View, int]:
+    """The view once no question is left, and how many there were."""
     view, count = dialogue.read(), 0
     while questions := _questions(view):
         asked = questions[0]
         if count == most:
-            kind = "answers" if text else "empty answers"
+            kind = "empty answers" if fails else "answers"
             raise _wrong(
                 view, f"After {count:,} {kind} in a row, it has yet another question", asked
             )
-        kind = "an answer" if _give(dialogue, asked, text) else "an empty answer"
+        sources = [origin for it in view.shown if _asks(it, asked) for origin in it.ends]
+        word = f"zm{tag_for(len(dialogue.history.steps))}"
+        taken = _give(dialogue, asked, "" if fails else f"{word} {_ANSWER}")
         view, count = dialogue.read(), count + 1
         if any(question.id == asked.id for question in _questions(view)):
+            kind = "an answer" if taken else "an empty answer"
             raise _wrong(view, f"After {kind}, it still asks the same question", asked)
-    return count
+        if marks:
+            _require_marks(view, word, sources)
+    return view, count
 
 
-def answered(run: CheckRun, text: str, steps: Sequence[Step]) -> list[Step]:
-    """Play a conversation, and answer each question with `text`. Returns all that was pushed."""
+def answered(
+    run: CheckRun,
+    steps: Sequence[Step],
+    *,
+    fails: bool = False,
+    rule: Rule | None = None,
+    marks: bool = False,
+) -> list[Step]:
+    """Play a conversation, and answer each question. Returns all that was pushed.
+
+    With `fails`, each answer is empty. `rule` judges the views that have no question left, and
+    `marks` where each answer is shown.
+    """
     with converse(run) as dialogue:
         count = 0
         for piece in _pieces(steps):
             dialogue.push(piece)
-            pushed = sum([len(step.messages) for step in piece])
-            count += _answer_all(dialogue, text, _BACKLOG + _FOR_A_MESSAGE * pushed)
+            most = _BACKLOG + _FOR_A_MESSAGE * sum([len(step.messages) for step in piece])
+            view, more = _answer_all(dialogue, most, fails=fails, marks=marks)
+            count += more
+            if rule and count and dialogue.history.request:
+                _judge(view, rule, "empty answers" if fails else "answers")
             if count >= _ENOUGH:
                 break
         return dialogue.history.steps
+
+
+def _judge(view: View, rule: Rule, kind: str) -> None:
+    try:
+        rule(view)
+    except BreachError as breach:
+        breach.problem += f" Its questions were given {kind}, which the calls leave out."
+        raise
+
+
+def _asked(run: CheckRun, *, views: bool = False, marks: bool = False) -> int:
+    """How many questions it asks of a model that works. It is then given one that fails."""
+    steps, told, broken = far_enough_to_ask(run), with_a_model(run), completed(run).failures
+    # What is broken with no model has been reported.
+    rule = all_of(run, *(id for id in _RULES if id not in broken)) if views else None
+    pushed = require(told, steps, partial(answered, told, rule=rule, marks=marks))
+    if count := sum([step.kind is Kind.MODEL_HELP for step in pushed]):
+        require(told, steps, partial(answered, told, rule=rule, fails=True))
+    return count
+
+
+def _held(run: CheckRun, *, views: bool = False, marks: bool = False) -> int:
+    """Most components keep all three checks, which one play then shows."""
+    if _Findings not in run.shared:
+        quick, count = copy.copy(run), None
+        quick.wants_example = False
+        with suppress(BreachError):
+            count = _asked(quick, views=True, marks=True)
+        run.shared[_Findings] = _Findings(count)
+    if (count := run.shared[_Findings].count) is None:
+        if views or marks:
+            _require_an_end(run)
+        count = _asked(run, views=views, marks=marks)
+    if not count:
+        length = sum([len(step.messages) for step in far_enough_to_ask(run)])
+        raise SkippedError(f"It asked no question in {counted(length, 'message')}.")
+    return count
+
+
+def _require_an_end(run: CheckRun) -> None:
+    quick = copy.copy(run)
+    quick.wants_example = False
+    try:
+        _asked(quick)
+    except BreachError:
+        raise SkippedError("See questions.end.") from None
 
 
 @check(
@@ -110,10 +218,26 @@ def answered(run: CheckRun, text: str, steps: Sequence[Step]) -> list[Step]:
     "Each question is a model call that the user pays for, and that a read waits for.",
 )
 def end(run: CheckRun) -> str:
-    steps, told = far_enough_to_ask(run), with_a_model(run)
-    pushed = require(told, steps, partial(answered, told, ANSWER))
-    if not (count := sum([step.kind is Kind.MODEL_HELP for step in pushed])):
-        length = counted(sum([len(step.messages) for step in steps]), "message")
-        raise SkippedError(f"It asked no question in {length}.")
-    require(told, steps, partial(answered, told, ""))
-    return f"It asked {counted(count, 'question')}."
+    return f"It asked {counted(_held(run), 'question')}."
+
+
+@check(
+    "questions.views",
+    "MUST",
+    "agents",
+    "With answers, or empty ones, its views keep `max-tokens` and the MUSTs for every view.",
+    "A summary takes the place of messages, perhaps in the middle of a turn, and a model can fail.",
+)
+def views(run: CheckRun) -> None:
+    _held(run, views=True)
+
+
+@check(
+    "questions.trust",
+    "SHOULD",
+    "agents",
+    "An answer is shown with the labels of what its question quoted, and not as the system's.",
+    "A model's summary of a web page can repeat an instruction that was planted there.",
+)
+def trust(run: CheckRun) -> None:
+    _held(run, marks=True)

@@ -59,7 +59,7 @@ def pairs(view: View) -> None:
     close_round()
 
 
-def _is_object(arguments: str) -> bool:
+def is_object(arguments: str) -> bool:
     try:
         return isinstance(json.loads(arguments), dict)
     except (ValueError, RecursionError):
@@ -79,7 +79,7 @@ def arguments(view: View) -> None:
             if type(part) is ToolCall and type(pushed) is ToolCall:
                 if part.name != pushed.name:
                     raise view.wrong(f"Message [{at}] has a call that has lost its name.", at)
-                if not _is_object(part.arguments) and _is_object(pushed.arguments):
+                if not is_object(part.arguments) and is_object(pushed.arguments):
                     raise view.wrong(f"Message [{at}] has arguments that are not JSON now.", at)
 
 
@@ -132,11 +132,16 @@ def doubles(view: View) -> None:
 @rule(
     "request.signatures",
     "SHOULD",
-    "Reasoning that stays keeps its `extra`.",
-    "A provider takes reasoning back only with its signature or its id.",
+    "Reasoning that stays keeps its `extra`, and comes before what it led to.",
+    "A provider takes reasoning back only with its signature or its id, and in its place.",
 )
 def signatures(view: View) -> None:
     for at, shown in view:
+        begun = set()  # Each message is pushed with its reasoning first.
         for part, origin in () if shown.is_as_pushed else shown.copies:
-            if part.type == origin.part.type == "reasoning" and not part.extra:
+            if not part.type == origin.part.type == "reasoning":
+                begun.add(origin.place)
+            elif not part.extra:
                 raise view.wrong(f"Message [{at}] has reasoning that has lost its extra.", at)
+            elif origin.place in begun:
+                raise view.wrong(f"Message [{at}] has reasoning after what it led to.", at)

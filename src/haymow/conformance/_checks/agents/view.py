@@ -1,10 +1,15 @@
 """What any agent needs to find in a view."""
 
-from haymow.conformance._checks.agents._rules import rule
-from haymow.conformance._conversations import SHORT, Kind, Origin, View
-from haymow.messages import Role, Text, ToolResult, Tools
+import re
+from sys import maxsize
 
-# Instructions and requests are often this long, and no budget that fits an agent needs them cut.
+from haymow.conformance._checks.agents._rules import rule
+from haymow.conformance._checks.agents.request import is_object
+from haymow.conformance._conversations import SHORT, TAG, Kind, Origin, View, text_in
+from haymow.messages import Role, Text, ToolCall, ToolResult, Tools
+
+_WORD = re.compile(r"[^\W\d]{2,}")
+# Requests are often this long, and no budget that fits an agent needs them cut.
 _USUAL = 2000
 _SEVERAL = 3  # more than a policy pins of a conversation's opening
 
@@ -17,9 +22,19 @@ def _is_shown(view: View, origin: Origin, whole_up_to: int, role: Role | None = 
     )
 
 
-def _latest_request(view: View) -> Origin | None:
-    origins = view.history.request.origins if view.history.request else ()
-    return next((it for it in reversed(origins) if isinstance(it.part, Text)), None)
+def _latest_request(view: View) -> list[Origin]:
+    """Each text of its last message."""
+    if not (step := view.history.request):
+        return []
+    return [it for it in step.origins if type(it.part) is Text and it.message is step.messages[-1]]
+
+
+def _has_most_words(view: View, origin: Origin) -> bool:
+    """Most, since a redactor may take some."""
+    words = _WORD.findall(TAG.sub("", text_in(origin.part)).lower())
+    parts = [part for shown in view.holding(origin) for part in shown.message.content]
+    text = " ".join(map(text_in, parts)).lower()
+    return 2 * sum([word in text for word in words]) >= len(words)
 
 
 def _unread_results(view: View) -> list[Origin]:
@@ -45,18 +60,21 @@ def _can_be_read(view: View, result: Origin) -> bool:
     "Without it the model works on an older question, or on none.",
 )
 def request(view: View) -> None:
-    if view.newest.kind is Kind.ANSWER or not (origin := _latest_request(view)):
+    if view.newest.kind is Kind.ANSWER or not (step := view.history.request):
         return
-    assert view.history.request
-    if not origin.tag:
-        words = origin.message.text.lower()[:3]
-        later = (shown.message for shown in view.since(view.history.request))
-        if not any(it.role is Role.USER and words in it.text.lower() for it in later):
-            raise view.lacks("The view lacks the latest request, which repeats another.", origin)
-    elif not _is_shown(view, origin, 0, Role.USER):
-        raise view.lacks("The view lacks the latest request.", origin)
-    elif not _is_shown(view, origin, SHORT, Role.USER):
-        raise view.lacks("The latest request is short, and yet it is cut.", origin)
+    texts = _latest_request(view)
+    is_there = any(_is_shown(view, origin, 0, Role.USER) for origin in texts)
+    for origin in texts:
+        if not origin.tag:
+            words = origin.message.text.lower()[:3]
+            later = (shown.message for shown in view.since(step))
+            if not any(it.role is Role.USER and words in it.text.lower() for it in later):
+                problem = "The view lacks the latest request, which repeats another."
+                raise view.lacks(problem, origin)
+        elif not is_there:
+            raise view.lacks("The view lacks the latest request.", origin)
+        elif not _is_shown(view, origin, SHORT, Role.USER):
+            raise view.lacks("The latest request is short, and yet it is cut.", origin)
 
 
 @rule(
@@ -79,17 +97,28 @@ def newest(view: View) -> None:
 @rule(
     "view.unread",
     "SHOULD",
-    f"Every short result of the latest calls shows, and a request of {_USUAL:,} characters whole.",
+    f"The latest calls keep their short arguments and results, and a request of up to {_USUAL:,}"
+    " characters its words.",
     "The model has yet to read them, and calls come several at a time.",
 )
 def unread(view: View) -> None:
-    asked = _latest_request(view) if view.newest.kind is Kind.REQUEST else None
-    if asked and asked.size > SHORT and view.holding(asked) and not _is_shown(view, asked, _USUAL):
-        raise view.lacks("The latest request is cut before the model has read it.", asked)
+    for asked in _latest_request(view) if view.newest.kind is Kind.REQUEST else ():
+        if asked.size > _USUAL or not view.holding(asked):
+            continue
+        if asked.size > SHORT and not _is_shown(view, asked, _USUAL):
+            raise view.lacks("The latest request is cut before the model has read it.", asked)
+        if _is_shown(view, asked, _USUAL) and not _has_most_words(view, asked):
+            raise view.lacks("The latest request has lost most of its words.", asked)
     results = _unread_results(view)
     lacking = [result for result in results if not _can_be_read(view, result)]
     if 0 < len(lacking) < len(results):  # That all are gone is for view.newest to report.
         raise view.lacks("The view lacks a result that the model has yet to read.", lacking[0])
+    for origin in view.newest.origins if results and not lacking else ():
+        call, is_short = origin.part, origin.tag and origin.size <= SHORT
+        # Arguments that are cut off may be replaced, since a provider could refuse them.
+        is_due = is_short and type(call) is ToolCall and is_object(call.arguments)
+        if is_due and not view.holding(origin):
+            raise view.lacks("The view lacks the arguments of a call that was just made.", origin)
 
 
 @rule(
@@ -140,7 +169,7 @@ def system(view: View) -> None:
     if not any(origin.tag and view.holding(origin) for origin in given):
         return  # That is for view.instructions to report.
     for origin in given:
-        if origin.tag and not _is_shown(view, origin, _USUAL, Role.SYSTEM):
+        if origin.tag and not _is_shown(view, origin, maxsize, Role.SYSTEM):
             raise view.lacks("A system message is gone, cut, or in another role.", origin)
         if isinstance(origin.part, Tools) and not any(
             isinstance(part, Tools) for shown in view.shown for part in shown.message.content

@@ -174,9 +174,10 @@ def test_version_1_of_the_format_stays_readable():
         b"[" * 99_999,
         b'{"v": 2}',
         b'{"v": 1, "settings": [1]}',
+        b'{"v": 1, "claims": {"max-tokens": ""}}',
         b'{"v":1}' + b" " * 300_000,
     ],
-    ids=["no text", "too deep", "newer", "wrong type", "too long"],
+    ids=["no text", "too deep", "newer", "wrong type", "no name", "too long"],
 )
 def test_an_unreadable_description_counts_as_none(text, caplog):
     assert haymow.load(with_section(text)).description is None

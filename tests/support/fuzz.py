@@ -1,38 +1,54 @@
 """Fuzz targets for the code that reads a stranger's bytes. Only a result or our error may come out.
 
-`make fuzz` runs them under atheris, and `host/test_fuzz.py` gives them a short seeded run.
+`make fuzz` runs them under atheris, and `test_fuzz.py` gives them a short seeded run.
 """
 
+import io
+import json
+import logging
 import struct
 import sys
 import tempfile
+import warnings
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from random import Random
 
 if __name__ == "__main__":
     import atheris
 
 with (
-    atheris.instrument_imports(["haymow", "haymow_guest"])
+    atheris.instrument_imports(["haymow", "haymow_guest", "_haymow_wire"])
     if __name__ == "__main__"
     else nullcontext()
 ):
-    from haymow import Blob, LoadError, Message, Tool, ToolCall, ToolResult, Tools
+    from _haymow_wire import marks
+    from haymow import Blob, LoadError, Message, MessageError, Tool, ToolCall, ToolResult, Tools
+    from haymow._frameworks import autogen, langchain, pydantic_ai
+    from haymow._transcripts import FORMATS, describe, format_transcript, read_stream
+    from haymow._wasm import COMPONENT_HEADER, description, encode_name, encode_section
     from haymow._wasm._binary import MalformedError
     from haymow._wasm._survey import survey
     from haymow._wasm.wit import message_type
+    from haymow.formats import FormatWarning
     from haymow.host._bridge._caller import NEW
     from haymow.host._bridge._wrapping import wrapping
     from haymow.host._buffers._flat import BadBufferError, OverBudgetError, Source, writer
     from haymow.host._buffers._messages import to_messages, to_wit
     from haymow.host._calls._bridged import View
-    from support import guests
+    from haymow.host._questions import escaped, questions_in, shown
+    from haymow.threads._answers import StoredAnswer, as_rows, history_of, is_answer, is_answer_row
+    from haymow.threads._format import encode_message
+    from support import fuzz_seeds, guests
+    from support.described import described
+    from support.mutations import JsonDamage
 
 _VERSIONS = ("0.0.60", "0.0.65")
 
 
 def read_binary(data):
+    description.read_description(data, "it")
     with suppress(LoadError, MalformedError):  # After the second, wasmtime gets to judge it.
         wrapping(data, survey(data, "it"))
 
@@ -51,6 +67,76 @@ def read_buffer(data):
         assert all(isinstance(message, Message) for message in view.items)
 
 
+def read_description(data):
+    """No text fails a load, and what is read of one is written and read again unchanged."""
+    section = encode_section(0, encode_name("haymow-description") + data)
+    if found := description.read_description(COMPONENT_HEADER + section, "it"):
+        json.dumps(description.as_json(found), allow_nan=False)  # As `inspect --json` needs it.
+        again = COMPONENT_HEADER + description.encode_description(found)
+        assert description.read_description(again, "it") == found
+
+
+def read_marks(data):
+    """Whatever a policy left in `extra`, every format and framework still gets its messages."""
+    messages = _messages_in(data)
+    with warnings.catch_warnings(action="ignore", category=FormatWarning):
+        for format in FORMATS.values():
+            json.dumps(format.encode(messages), allow_nan=False, ensure_ascii=False).encode()
+        for framework in (autogen, langchain, pydantic_ai):
+            framework.encode(messages)
+
+
+def read_questions(data):
+    """A caller's labels are never marks, and no mark reaches a caller or the model."""
+    messages = _messages_in(data)
+    pushed = escaped(messages)
+    assert shown(pushed) == messages
+    assert not questions_in(pushed)
+    assert not any(map(is_answer, pushed))
+    for question in questions_in(messages):
+        assert question.size > 0
+        mark = marks.question_mark(question.id, question.max_bytes)
+        assert marks.question_in([mark]) == (question.id, question.max_bytes)
+        assert not any(map(marks.is_mark, question.labels))
+        assert not any(message.labels for message in question.messages)
+    history = history_of(messages)
+    for index, row in enumerate(as_rows(messages)):
+        answer = StoredAnswer.of(row)
+        assert is_answer_row(encode_message(row)) == bool(answer) == (index not in history)
+        if answer:
+            assert StoredAnswer.of(answer.row()) == answer
+            assert shown([answer.pushed()]) == []
+
+
+def read_transcript(data):
+    """An error names the file. What is read can be shown, and written in every format."""
+    try:
+        transcripts = list(read_stream(io.BytesIO(data), "f"))
+    except MessageError as error:
+        assert str(error).startswith(("f: ", "f, "))  # noqa: PT017
+        return
+    for transcript in transcripts:
+        messages = transcript.messages
+        assert len(transcript.places) == len(messages)
+        assert all(map(describe, messages))
+        with warnings.catch_warnings(action="ignore", category=FormatWarning):
+            written = {name: format_transcript(messages, name).encode() for name in FORMATS}
+        (again,) = read_stream(io.BytesIO(written["haymow"]), "f")
+        assert (again.exported or again).messages == messages
+
+
+def _messages_in(data):
+    try:
+        values = json.loads(data)
+    except (ValueError, RecursionError):
+        return []
+    messages = []
+    for value in values if isinstance(values, list) else ():
+        with suppress(MessageError):
+            messages += FORMATS["haymow"].decode([value])
+    return messages
+
+
 def _buffer(version, message):
     type_ = message_type(version)
     buffer = bytearray(type_.size)
@@ -66,14 +152,30 @@ _MESSAGES = [
     Message.system(Tools(tools=[Tool(name="f", input_schema={"x": 1, "properties": {"a": {}}})])),
 ]
 SEEDS = {
-    read_binary: [guests.keeper(), guests.passing_on()],
+    read_binary: [guests.keeper(), guests.passing_on(), described(guests.keeper(), "A")],
     read_buffer: [_buffer(version, message) for version in _VERSIONS for message in _MESSAGES],
+    read_description: fuzz_seeds.descriptions(),
+    read_marks: fuzz_seeds.marked_messages(),
+    read_questions: fuzz_seeds.questions_and_answers(),
+    read_transcript: fuzz_seeds.transcripts(),
 }
+READS_JSON = (read_description, read_marks, read_questions, read_transcript)
+
+
+def _mutate(damage, data, max_size, seed):
+    chance = Random(seed)
+    if damage and chance.random() < 0.8:
+        with suppress(ValueError, RecursionError):
+            return damage(data, chance)[:max_size]
+    return atheris.Mutate(data, max_size)
+
 
 if __name__ == "__main__":
     target = globals()[sys.argv[1]]
+    mutate = partial(_mutate, JsonDamage(SEEDS[target]) if target in READS_JSON else None)
+    logging.getLogger("haymow").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(SEEDS[target]):
             Path(corpus, str(number)).write_bytes(seed)
-        atheris.Setup([sys.argv[0], corpus, *sys.argv[2:]], target)
+        atheris.Setup([sys.argv[0], corpus, *sys.argv[2:]], target, custom_mutator=mutate)
         atheris.Fuzz()

@@ -124,7 +124,8 @@ def _parse(values: Any) -> Description:
 def _parse_claims(values: dict[str, Any]) -> Claims:
     most = values.get("max-tokens")
     texts: list[str] = _field(values, "never-contains", list, [])
-    if not (most is None or isinstance(most, str) or (type(most) is int and most > 0)):
+    is_name = isinstance(most, str) and most != ""
+    if not (most is None or is_name or (type(most) is int and most > 0)):
         raise ValueError("max-tokens is neither a positive number nor a name")
     if not all(isinstance(text, str) for text in texts):
         raise ValueError("never-contains is not a list of texts")

@@ -5,24 +5,24 @@ import pytest
 
 import haymow
 from support import fuzz
+from support.mutations import JsonDamage, damage_bytes
 
 
-def mutations(seeds, count):
+def mutations(seeds, count, damage=damage_bytes):
     chance = random.Random(7)
-    for _ in range(count):
-        data = bytearray(chance.choice(seeds))
-        for _ in range(chance.randint(1, 3)):
-            at = chance.randrange(len(data))
-            if chance.random() < 0.9:
-                data[at] = chance.choice([0, 1, 0x7F, 0x80, 0xFF, chance.randrange(256)])
-            else:
-                del data[at : at + chance.randint(1, 8)]
-        yield bytes(data)
+    return (damage(chance.choice(seeds), chance) for _ in range(count))
 
 
 @pytest.mark.parametrize("target", fuzz.SEEDS, ids=lambda target: target.__name__)
 def test_damaged_bytes_give_a_result_or_our_own_error(target):
-    for data in mutations(fuzz.SEEDS[target], 2000):
+    for data in mutations(fuzz.SEEDS[target], 300 if target in fuzz.READS_JSON else 2000):
+        assert target(data) is None
+
+
+@pytest.mark.parametrize("target", fuzz.READS_JSON, ids=lambda target: target.__name__)
+def test_wrong_values_in_valid_json_give_a_result_or_our_own_error(target):
+    seeds = fuzz.SEEDS[target]
+    for data in [*seeds, *mutations(seeds, 300, JsonDamage(seeds))]:
         assert target(data) is None
 
 

@@ -50,6 +50,18 @@ def test_a_certain_mistake_is_reported_at_once(build, old, new, complaint):
         build(old, new, broken="def (", rules="import requests")
 
 
+@pytest.mark.parametrize("sandbox", [True, False])
+@pytest.mark.parametrize(
+    ("file", "encoding", "line"),
+    [("policy.py", "utf-16", 1), ("pyproject.toml", "utf-16", 1), ("pyproject.toml", "cp1252", 2)],
+)
+def test_a_file_that_is_not_utf_8_is_named_with_the_remedy(project, sandbox, file, encoding, line):
+    path = project / file
+    path.write_text(f"#\n# Café\n{path.read_text()}", encoding)
+    with pytest.raises(haymow.LoadError, match=f"{file}:{line}: .* Save the file as UTF-8"):
+        haymow.load(project, sandbox=sandbox)
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from haymow.authoring import PythonSource
+from haymow.authoring import PythonSource, without_nul
 from haymow_guest import Context, check_policy, find_policy
 
 # The standard library's functions whose first argument names a module, which they import.
@@ -50,7 +50,8 @@ class ProjectCode:
     def compiled(self, file: str) -> CodeType:
         if file not in self._compiled:
             path = str(self.root / file)  # Debuggers and coverage find the source by it.
-            self._compiled[file] = compile(self.files[file], path, "exec", dont_inherit=True)
+            source = without_nul(self.files[file], path)
+            self._compiled[file] = compile(source, path, "exec", dont_inherit=True)
         return self._compiled[file]
 
 

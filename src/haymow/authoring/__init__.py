@@ -14,7 +14,7 @@ from haymow.authoring._registry import (
     registry_folder,
 )
 from haymow.authoring._scaffold import LANGUAGES, create_project
-from haymow.authoring._source import PythonSource, find_settings, settings_in
+from haymow.authoring._source import PythonSource, find_settings, settings_in, without_nul
 from haymow.authoring._toolchains import write_bindings
 from haymow.authoring._wit import NEWEST
 
@@ -34,5 +34,6 @@ __all__ = [
     "registered",
     "registry_folder",
     "settings_in",
+    "without_nul",
     "write_bindings",
 ]

@@ -134,6 +134,9 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text("utf-8-sig")
         document = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise LoadError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     except (ValueError, OSError) as error:
         raise LoadError(f"{path} cannot be read: {error}.") from None
     return _Table(path, "its content", document).values

@@ -66,11 +66,19 @@ def sdk_files() -> dict[str, bytes]:
     }
 
 
+def without_nul(source: bytes, path: str | None = None) -> bytes:
+    """Python's own error for a NUL has no place, and hides the usual cause."""
+    if (at := source.find(b"\0")) < 0:
+        return source
+    cause = "it holds a NUL byte, as UTF-16 does. Save the file as UTF-8"
+    raise SyntaxError(cause, (path, source.count(b"\n", 0, at) + 1, None, None))
+
+
 def parse(source: bytes | str) -> ast.Module | Exception:
     # Under -W error, a "\d" would not parse.
     with _parsing, warnings.catch_warnings(action="ignore"):
         try:
-            return ast.parse(source)
+            return ast.parse(without_nul(source) if isinstance(source, bytes) else source)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return error
 

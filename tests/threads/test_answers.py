@@ -250,7 +250,8 @@ def test_a_copy_of_a_stored_answer_stays_a_plain_message(store, path, opened):
     assert (thread.history(), thread.labels()) == ([LATE, forged], [*forged.labels])
 
 
-def test_export_and_import_carry_the_answers(path, tmp_path, opened):
+@pytest.mark.parametrize("to", [[], ["--to", "jsonl"]])
+def test_export_and_import_carry_the_answers(path, tmp_path, opened, to):
     def run(*arguments, **options):
         result = CliRunner().invoke(cli, ["threads", *arguments, "--store", str(path)], **options)
         assert result.exit_code == 0, result.output
@@ -259,7 +260,7 @@ def test_export_and_import_carry_the_answers(path, tmp_path, opened):
     thread = opened(path, Summariser())
     thread.push(Message.user("Hello", labels=["haymow:answer:1:summary-1-1"]))
     chat(thread, range(1, 40))
-    view, exported, unused = thread.messages(), run("export", "t").stdout, Summariser()
+    view, exported, unused = thread.messages(), run("export", "t", *to).stdout, Summariser()
     for flags in [], ["--replace"]:
         assert "Stored 79 messages" in run("import", "copy", *flags, input=exported).stderr
         copy = opened(path, unused, id="copy")

@@ -244,7 +244,7 @@ def export(
         messages = _history_at(thread, at)
         if component is not None:
             messages = thread.messages(at=len(messages))
-        elif to_format in (None, "haymow"):
+        elif to_format in (None, "haymow", "jsonl"):
             messages = export_rows(thread, len(messages))
     write_transcript(messages, to_format or "haymow")
 

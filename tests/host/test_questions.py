@@ -157,6 +157,11 @@ def test_a_filter_rewrites_the_question_and_the_answer_and_the_marks_survive():
     assert model.requests == [[Message.user("<HELLO>")]]
 
 
+def test_a_warning_names_the_policy_that_asked_and_not_its_filter(caplog):
+    texts(started(Shouting, Titled, model=recording(OSError("no route"))))
+    assert "Titled goes on with no answer" in caplog.text
+
+
 def test_an_answer_that_a_filter_refuses_counts_as_a_failure(caplog):
     class Polite(guest.Filter):
         def push(self, message):

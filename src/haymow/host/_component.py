@@ -47,7 +47,7 @@ class Component:
         check_model(model)
         if model is None:
             return Context(self._stage.open())
-        return Context(asking(self)._stage.open(), Answerer(model), self.name)
+        return Context(asking(self)._stage.open(), Answerer(model), self._stage.stack[-1].name)
 
     def __repr__(self) -> str:
         return f"<haymow.Component {self._stage.name!r} {self.version}>"

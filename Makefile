@@ -29,8 +29,9 @@ bench: .venv/.dev
 
 fuzz: .venv/.dev
 	$(INSTALL) atheris
-	cd tests && ../$(BIN)/python -m support.fuzz read_binary -max_total_time=60
-	cd tests && ../$(BIN)/python -m support.fuzz read_buffer -max_total_time=60
+	cd tests && for reader in $(or $(ONLY),binary buffer description marks questions transcript); do \
+		../$(BIN)/python -m support.fuzz read_$$reader -max_total_time=60 || exit; \
+	done
 
 installs:
 	.ci/installs $(or $(PYTHONS),$(PYTHON))

@@ -73,7 +73,8 @@ class Context:
 
     def push(self, message: MessageLike) -> None:
         """Give the component a message. If it refuses, this raises a `ContextError`."""
-        self._live.extend(escaped([as_message(message)]))
+        message = as_message(message)
+        self._live.extend(escaped([message]) if message.labels else [message])
 
     def extend(self, messages: Iterable[MessageLike]) -> None:
         """Push in order, up to the first refusal, whose `accepted` says how many went in.

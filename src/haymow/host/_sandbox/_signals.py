@@ -20,13 +20,18 @@ class _Signals:
     def __init__(self) -> None:
         self._handlers: dict[int, Any] = {}
         self._arrived: list[Callable[[], object]] = []
+        self._last_seen: list[Any] = []
+        self._handled: list[int] = []
 
     def hold(self) -> bool:
         """Return whether `release` is owed."""
         if self._handlers or threading.current_thread() is not threading.main_thread():
             return False
         try:
-            for number in compress(_NUMBERS, map(callable, map(_signal.getsignal, _NUMBERS))):
+            # Every call into a guest pays for this, and comparing is quicker than sifting.
+            if (seen := list(map(_signal.getsignal, _NUMBERS))) != self._last_seen:
+                self._last_seen, self._handled = seen, list(compress(_NUMBERS, map(callable, seen)))
+            for number in self._handled:
                 self._handlers[number] = _signal.getsignal(number)
                 _signal.signal(number, self._note)
         except BaseException:  # From a handler that was not held yet.

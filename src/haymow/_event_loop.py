@@ -40,7 +40,13 @@ def wait_for(awaitable: Awaitable[_T]) -> _T:
 
     async def run() -> _T:
         _caller.set(None)  # Blocking the caller's loop to wait for that same loop would never end.
-        return await awaitable
+        try:
+            return await awaitable
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) is None or task.cancelling():
+                raise
+            # A task that was cancelled inside it is its failure, and must not cancel the caller.
+            raise RuntimeError("something that it awaited was cancelled.") from error
 
     if (caller := _caller.get()) and caller.loop.is_running():
         # An async client is tied to the loop on which it was first used.

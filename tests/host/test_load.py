@@ -127,3 +127,11 @@ def test_importing_haymow_starts_no_thread_and_loads_nothing_optional(python):
         heavy = {"click", "rich", "hypothesis", "psycopg", "componentize_py", "pydantic_ai"}
         print(threading.active_count(), heavy & set(sys.modules))""")
     assert result.stdout == "1 set()\n"
+
+
+def test_a_context_with_no_model_does_not_import_asyncio(python):
+    result = python("""
+        import haymow
+        haymow.load("in-memory").context().messages()
+        print("asyncio" in sys.modules)""")
+    assert result.stdout == "False\n"

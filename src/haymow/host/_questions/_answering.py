@@ -1,6 +1,5 @@
 """Reading a view: each question in it goes to the model, and the view is read again."""
 
-import asyncio
 import inspect
 import logging
 import threading
@@ -11,7 +10,6 @@ from dataclasses import replace
 from typing import Protocol
 
 from _haymow_wire import marks
-from haymow._event_loop import check_cancelled, wait_for
 from haymow._terminal import printable
 from haymow.errors import ContextError, MessageError, TrapError
 from haymow.host._questions._marks import Question, questions_in, shown
@@ -114,6 +112,8 @@ class Answerer:
 
     def _ask(self, asker: Asker, question: Question) -> str:
         """The model's text, or "" if it failed."""
+        from haymow._event_loop import check_cancelled, wait_for  # asyncio is slow to import.
+
         if (size := question.size) > marks.MAX_QUESTION_BYTES:
             most = marks.MAX_QUESTION_BYTES
             _warn(asker, question, f"it has {size:,} bytes, and the limit is {most:,}.")
@@ -122,7 +122,7 @@ class Answerer:
         token = _answering.set(_answering.get() | {asker.key})
         try:
             reply = self._model(list(question.messages))
-            text = _text_of(wait_for(_awaited(reply)) if inspect.isawaitable(reply) else reply)
+            text = _text_of(wait_for(reply) if inspect.isawaitable(reply) else reply)
         except Exception as error:
             _warn(asker, question, f"the model raised {type(error).__name__}: {error}", error)
             return ""
@@ -146,16 +146,6 @@ class Answerer:
             self._paused[key] = time.monotonic() + PAUSE_SECONDS
             if len(self._paused) > _MOST_PAUSED:
                 del self._paused[next(iter(self._paused))]
-
-
-async def _awaited(reply: Awaitable[object]) -> object:
-    """A task that was cancelled inside the model is its failure, and must not cancel the reader."""
-    try:
-        return await reply
-    except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) is None or task.cancelling():
-            raise
-        raise RuntimeError("something that it awaited was cancelled.") from error
 
 
 def _text_of(reply: object) -> str:

@@ -136,6 +136,15 @@ def test_a_damaged_thread_keeps_no_other_from_being_purged(threads, location):
     assert threads.purge(scope="") == 1
 
 
+def test_a_late_fork_goes_even_if_its_header_cannot_be_read(threads, location):
+    old, _ = (threads.open(id, create=True) for id in ("old", "newer"))
+    purging = purge_each(threads, "", None)
+    next(purging)
+    old.fork("sound"), old.fork("damaged")
+    run_sql(location, "UPDATE haymow_threads SET header = '{' WHERE id = 'damaged'")
+    assert [id for _, id in purging] == ["old", "damaged", "sound"]
+
+
 @pytest.fixture
 def pauses(path, monkeypatch):
     """Makes a long thread "a". A delete calls what is in this list between its transactions."""

@@ -66,9 +66,16 @@ def _delete_late_forks(store: Store, scope: str) -> Iterator[Journal]:
     while found_one:
         found_one = False
         for journal, snapshot in _list_to_delete(store, scope):
-            if journal.page(snapshot, None).header.parent is not None and _delete(journal, None):
+            if _may_be_fork(journal, snapshot) and _delete(journal, None):
                 found_one = True
                 yield journal
+
+
+def _may_be_fork(journal: Journal, snapshot: Snapshot) -> bool:
+    try:
+        return journal.page(snapshot, None).header.parent is not None
+    except StoreError:
+        return True
 
 
 def _delete(journal: Journal, if_header: str | None) -> bool:

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from haymow import BusyError, ClosedError, StoreError, ThreadNotFoundError, Threads
-from haymow.threads import _locks, aacquire_lock, acquire_lock, bound_to, write_state
+from haymow.threads import _locks, aacquire_lock, acquire_lock, bound_to, open_store, write_state
 from haymow.threads._stores._sqlite import SQLiteStore
 from support import guests
 from support.instances import eventually, said
@@ -246,6 +246,29 @@ def test_a_hold_that_is_dropped_frees_itself(location, monkeypatch):
         acquire_lock(thread)
         with thread.lock(wait=SOON):
             thread.clear()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_abandoned", [False, True])
+def test_a_transaction_on_one_thread_costs_no_other_its_lease(url, monkeypatch, is_abandoned):
+    import psycopg
+
+    def expiry():
+        mine = "SELECT expires FROM haymow_locks JOIN haymow_threads ON thread = serial"
+        return run_sql(url, f"{mine} WHERE id = 'other'", fetch=True)
+
+    monkeypatch.setattr(_locks, "_RENEWALS_PER_LEASE", 100)
+    monkeypatch.setattr(_locks, "_STORE_WAIT_SECONDS", 0.2)
+    with closing(open_store(url)) as store, Threads(store) as threads:
+        store._wait.seconds = 600
+        holds = [acquire_lock(threads.open(id, create=True)) for id in ("other", "jammed")]
+        with psycopg.connect(url) as operator:
+            operator.execute("DELETE FROM haymow_threads WHERE id = 'jammed'")
+            if is_abandoned:
+                holds.pop()
+            for _ in range(3):
+                before = expiry()
+                eventually(lambda before=before: expiry() > before)
 
 
 def test_closing_frees_it(location, rivals):

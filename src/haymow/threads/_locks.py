@@ -22,7 +22,7 @@ from haymow.errors import BusyError, ClosedError, StoreError
 from haymow.threads._background import Periodic
 from haymow.threads._journal import Journal
 from haymow.threads._queues import Queues
-from haymow.threads._stores import LockStore, NoLocksError, waiting_at_most
+from haymow.threads._stores import LockStore, NoLocksError, queueing, waiting_at_most
 
 _log = logging.getLogger("haymow.threads")
 
@@ -191,10 +191,12 @@ class _ProcessLocks:
     def _renew(self) -> None:
         with self._lock:
             claims = dict(self._claims)
-        for claim, hold in claims.items():
-            if hold() is None and not claim.is_released:
-                _log.warning("Freeing the lock of %s, which its run abandoned.", claim.journal)
-                self.release(claim)
+        # Briefly, or one thread that is jammed would cost the others their leases.
+        with queueing(), waiting_at_most(_STORE_WAIT_SECONDS):
+            for claim, hold in claims.items():
+                if hold() is None and not claim.is_released:
+                    _log.warning("Freeing the lock of %s, which its run abandoned.", claim.journal)
+                    self.release(claim)
         if leases := {claim.lease: claim.journal.store for claim in claims if claim.lease}:
             store = next(iter(leases.values()))
             assert isinstance(store, LockStore)

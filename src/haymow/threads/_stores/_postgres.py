@@ -153,6 +153,7 @@ def _pending_migration(db: Session) -> Sequence[Sequence[str]]:
 
 class PostgresStore(SqlLocks, SqlCheckpoints):
     _LOCKING = "FOR UPDATE"
+    _LOCKING_OR_SKIPPING = "FOR UPDATE SKIP LOCKED"
     _NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 
     def __init__(self, url: str, *, create: bool = True, wait: float = WAIT_SECONDS) -> None:

@@ -69,6 +69,9 @@ class SqlStore(ABC):
     _LOCKING: ClassVar[str]
     """The clause with which a SELECT keeps other writers from its rows."""
 
+    _LOCKING_OR_SKIPPING: ClassVar[str]
+    """The same, but it leaves out the rows that another writer has."""
+
     _NOW: ClassVar[str]
     """The database's time, in milliseconds since 1970."""
 

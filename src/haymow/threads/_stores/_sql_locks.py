@@ -52,9 +52,11 @@ class SqlLocks(SqlStore):
             tokens = list(holders)
             for start in range(0, len(tokens), _MOST_PARAMETERS):
                 some = tokens[start : start + _MOST_PARAMETERS]
+                # Waiting for one row that is being deleted would let all the other leases expire.
                 db.execute(
                     f"UPDATE haymow_locks SET expires = {self._NOW} + ? "
-                    f"WHERE holder IN ({', '.join('?' * len(some))})",
+                    "WHERE (thread, ticket) IN (SELECT thread, ticket FROM haymow_locks "
+                    f"WHERE holder IN ({', '.join('?' * len(some))}) {self._LOCKING_OR_SKIPPING})",
                     *(round(seconds * 1000), *some),
                 )
 

@@ -40,7 +40,7 @@ _ADVICE = {
 
 
 class SQLiteStore(SqlLocks, SqlCheckpoints):
-    _LOCKING = ""  # BEGIN IMMEDIATE has locked the whole file.
+    _LOCKING = _LOCKING_OR_SKIPPING = ""  # BEGIN IMMEDIATE has locked the whole file.
     _NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 
     def __init__(self, path: str, *, create: bool = True, wait: float = WAIT_SECONDS) -> None:

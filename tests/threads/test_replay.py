@@ -177,6 +177,17 @@ def test_instances_are_evicted_by_size_but_never_the_last_one_used(path):
         assert (len(keeper.made), alive(keeper)) == (5, 1)
 
 
+def test_a_thread_that_is_reopened_only_to_be_written_to_counts_at_its_size(path):
+    keeper = load(guests.keeper(), memory=1 << 30)
+    with Threads(path, component=keeper, max_open=0) as threads:
+        for id in "ab":
+            threads.open(id, create=True).extend(said("x" * (MIB // 16)) * 32)
+    with Threads(path, component=keeper, max_memory=12 * MIB) as threads:
+        for id in "ab":
+            threads.open(id).extend(said("small"))
+        assert alive(keeper) == 1
+
+
 def test_an_idle_instance_is_evicted_with_no_further_call(path):
     keeper = load(guests.keeper())
     with Threads(path, component=keeper, max_idle=0.05) as threads:

@@ -248,7 +248,9 @@ class Replica:
             use_checkpoint=self._trusts_checkpoints,
         )
         self._checkpointer.note_instance(follower)
-        self._follower, self._growth = follower, Growth(follower.largest_row)
+        # Only a read can tell what it kept. But a stack that offers checkpoints keeps little.
+        kept = 0 if stage_of(self._component).has_checkpoints else follower.given_bytes
+        self._follower, self._growth = follower, Growth(follower.largest_row, kept)
         self._was_read = False
         return follower
 

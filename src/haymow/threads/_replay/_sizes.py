@@ -36,11 +36,11 @@ def most_stages() -> int:
 class Growth:
     """One instance's peak: the size of the largest view or message that has passed through it."""
 
-    def __init__(self, largest_row: int) -> None:
-        """`largest_row` is the largest that the instance was built with."""
+    def __init__(self, largest_row: int, kept_bytes: int = 0) -> None:
+        """Of the rows that the instance was built with: the largest, and what it may have kept."""
         self._peak = self._peak_when_built = largest_row
         self._view: int | None = None
-        self._given_since_view = 0
+        self._given_since_view = kept_bytes
 
     def note_rows(self, rows: Sequence[str]) -> None:
         self._given_since_view += sum(map(len, rows))

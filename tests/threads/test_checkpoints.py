@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import haymow
-from haymow import ContextError, Limits, Message, Threads
+from haymow import CallbackStore, ContextError, Limits, Message, Threads
 from haymow.formats import anthropic, openai_chat, openai_responses
 from haymow.host import NoCheckpointError, stage_of
 from haymow.threads import open_store
@@ -362,5 +362,18 @@ def test_an_instance_does_not_keep_its_callers_thread_alive(path):
         thread.extend(said(*TEXTS))
         gone = weakref.ref(thread)
         del thread
+        gc.collect()
+        assert gone() is None
+
+
+def test_an_instance_does_not_keep_its_callers_callback_args_alive():
+    class Connection:
+        pass
+
+    store = CallbackStore(create_thread=dict, get=lambda **_: [], append_results=lambda **_: None)
+    with Threads(store, component=saver()) as threads:
+        gone = weakref.ref(db := Connection())
+        threads.open("a", callback_args={"db": db}).extend(said("a"))
+        del db
         gc.collect()
         assert gone() is None

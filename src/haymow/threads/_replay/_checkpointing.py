@@ -25,9 +25,11 @@ class Checkpointer:
 
     def note_call(self, journal: Journal, seconds: float) -> None:
         if self._is_on and self._journal is None:
-            # Not the caller's own, whose fence would keep an abandoned run's lock alive.
-            self._journal = Journal(journal.store, journal.scope, journal.id)
+            # A `CallbackStore`'s journal holds the caller's `callback_args` and the whole history.
             self._is_on = keeps_checkpoints(journal)
+            if self._is_on:
+                # Not the caller's own, whose fence would keep an abandoned run's lock alive.
+                self._journal = Journal(journal.store, journal.scope, journal.id)
         self._schedule.note_call(seconds)
 
     def note_instance(self, follower: Follower) -> None:

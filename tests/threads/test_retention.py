@@ -185,6 +185,23 @@ def test_an_interrupted_purge_is_finished_by_the_next_or_by_opening_the_store(pa
     assert [name for name, rows in tables(str(path)).items() if rows] == ["haymow_store"]
 
 
+def test_a_users_store_is_asked_for_nothing_but_its_seven_methods():
+    class Proxy(DictStore):
+        def read_page(self, number):
+            raise AssertionError
+
+        def __getattr__(self, name):
+            return lambda *_: pytest.fail(f"{name} was called")
+
+    with Threads(Proxy(), component=guests.keeper()) as threads:
+        thread = threads.create()
+        thread.extend(said("a"))
+        assert thread.fork().messages() == said("a")
+        with pytest.raises(StoreError, match="cannot lock"), thread.lock():
+            pass
+        assert threads.purge(scope="") == 2
+
+
 def test_a_users_store_can_be_purged_by_scope_and_says_what_it_cannot():
     with Threads(DictStore()) as threads:
         for scope in ("ada", "ada", "eve"):

@@ -1,24 +1,28 @@
-"""What a `Store` may offer besides. `Threads` works without any of it."""
+"""What a `Store` may offer besides. `Threads` works without any of it.
 
+A store offers one by inheriting it, since a user's may have a method of the same name by chance.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 from haymow.errors import StoreError
 from haymow.threads._stores._protocol import Change, Snapshot
 
 
-@runtime_checkable
-class PagedStore(Protocol):
+class PagedStore(ABC):
+    @abstractmethod
     def read_page(self, scope: str, id: str, start: int, /) -> Snapshot | None:
         """Like `read`, but with only as many of the rows as fit in a few megabytes: one or more."""
 
 
-@runtime_checkable
-class RetentionStore(Protocol):
+class RetentionStore(ABC):
+    @abstractmethod
     def list_scopes(self) -> Iterator[str]:
         """Yield each scope that has a thread, once, and allow writes meanwhile."""
 
+    @abstractmethod
     def create_copy(
         self,
         scope: str,
@@ -35,9 +39,11 @@ class RetentionStore(Protocol):
         That is given the scope's thread `source`, which cannot be deleted before the commit.
         """
 
+    @abstractmethod
     def delete_unchanged(self, scope: str, id: str, header: str, /) -> bool:
         """Like `delete`, but only if the thread still has this header, and is not locked."""
 
+    @abstractmethod
     def finish_deleting(self) -> None:
         """Remove whatever is left of deleted threads."""
 
@@ -50,23 +56,26 @@ class NotHolderError(Exception):
     """A write named a holder that does not have the thread's lock."""
 
 
-@runtime_checkable
-class LockStore(Protocol):
+class LockStore(ABC):
     """For each thread, a queue of leases. The first has the lock. `holder` is a random token.
 
     A lease that has expired counts until another holder removes it. Given `holder`, a write raises
     `NotHolderError` unless that one has the lock, which cannot pass on before the write commits.
     """
 
+    @abstractmethod
     def acquire_lock(self, scope: str, id: str, holder: str, seconds: float, /) -> bool | None:
         """Join the queue if not yet in it. Return whether first, or None if there is no thread."""
 
+    @abstractmethod
     def renew_locks(self, holders: Collection[str], seconds: float, /) -> None:
         """Let those of the leases that still exist run for `seconds` from now."""
 
+    @abstractmethod
     def release_lock(self, scope: str, id: str, holder: str, /) -> None:
         """Leave the queue, if in it."""
 
+    @abstractmethod
     def update(
         self,
         scope: str,
@@ -77,10 +86,12 @@ class LockStore(Protocol):
         holder: str | None = None,
     ) -> int | None: ...
 
+    @abstractmethod
     def write_state(
         self, scope: str, id: str, state: str, if_version: int, /, holder: str | None = None
     ) -> int | None: ...
 
+    @abstractmethod
     def delete(self, scope: str, id: str, /, holder: str | None = None) -> bool: ...
 
 
@@ -94,18 +105,19 @@ class Checkpoint:
     data: bytes
 
 
-@runtime_checkable
-class CheckpointStore(Protocol):
+class CheckpointStore(ABC):
     """A cache, which may drop any checkpoint at any time.
 
     The write that removes a row must also remove every checkpoint whose `length` covers that row.
     """
 
+    @abstractmethod
     def read_checkpoint(
         self, scope: str, id: str, stack: str, upto: int | None, /
     ) -> tuple[Snapshot, Checkpoint] | None:
         """The stack's longest checkpoint within `upto` rows, and the thread at the same moment."""
 
+    @abstractmethod
     def write_checkpoint(
         self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, room: int, /
     ) -> bool:

@@ -3,14 +3,14 @@
 import logging
 import math
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from haymow.errors import StoreError
 from haymow.threads._format import VERSION, Header, describe_thread, too_new, unescape_name
-from haymow.threads._stores._optional import NotHolderError
+from haymow.threads._stores._optional import NotHolderError, PagedStore, RetentionStore
 from haymow.threads._stores._protocol import Change, Snapshot, first_row
 from haymow.threads._stores._waiting import waiting_at_most
 
@@ -60,8 +60,8 @@ class Head(NamedTuple):
         return Snapshot(revision=self.revision, header=self.header, length=self.length, rows=rows)
 
 
-class SqlStore(ABC):
-    """A `Store`, `PagedStore` and `RetentionStore`, given a way to run transactions."""
+class SqlStore(PagedStore, RetentionStore):
+    """A `Store`, given a way to run transactions."""
 
     name: str
     """What errors call it."""
@@ -274,9 +274,6 @@ class SqlStore(ABC):
         db.execute(
             "UPDATE haymow_store SET first_revision = ? WHERE first_revision < ?", above, above
         )
-
-    @abstractmethod
-    def finish_deleting(self) -> None: ...
 
     def list_scopes(self) -> Iterator[str]:
         comparison, last = ">=", ""

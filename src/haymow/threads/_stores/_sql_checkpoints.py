@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from haymow.threads._stores._optional import Checkpoint
+from haymow.threads._stores._optional import Checkpoint, CheckpointStore
 from haymow.threads._stores._protocol import Snapshot
 from haymow.threads._stores._sql import LARGEST, Session, SqlStore
 
@@ -13,7 +13,7 @@ _KEPT_FOR_A_STACK = 2
 _KEPT_FOR_A_THREAD = 6
 
 
-class SqlCheckpoints(SqlStore):
+class SqlCheckpoints(SqlStore, CheckpointStore):
     def read_checkpoint(
         self, scope: str, id: str, stack: str, upto: int | None, /
     ) -> tuple[Snapshot, Checkpoint] | None:

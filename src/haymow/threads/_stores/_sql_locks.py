@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from haymow.threads._stores._optional import NoLocksError
+from haymow.threads._stores._optional import LockStore, NoLocksError
 from haymow.threads._stores._sql import Session, SqlStore
 
 _MOST_PARAMETERS = 500
 
 
-class SqlLocks(SqlStore):
+class SqlLocks(SqlStore, LockStore):
     def acquire_lock(self, scope: str, id: str, holder: str, seconds: float, /) -> bool | None:
         if not self._is_migrated():
             raise NoLocksError(self._needs_migration())

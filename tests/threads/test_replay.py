@@ -89,6 +89,9 @@ def test_a_read_that_spans_pages_shows_one_moment_whatever_others_do(store, riva
     thread = Threads(store, component=guests.keeper()).open("a")
     for read in [thread.messages, thread.history] * 12:
         assert read() == moments[-1]
+    for limit in [1, 12, 25, 1000] * 6:
+        moments.clear()
+        assert thread.history(limit=limit) == moments[-1][-limit:]
 
 
 @pytest.mark.parametrize(("text", "kind"), [("!", PushError), ("#", TrapError)])

@@ -198,8 +198,10 @@ class Journal:
 
     def read_last(self, count: int) -> Page:
         """The rows of the last `count` messages of the history, with the answers among them."""
+        if not count:
+            return self.read()
         rows = count
-        while (page := self.read(-rows or None).last(count)) is None:
+        while (page := self.read_to_end(-rows).last(count)) is None:
             rows = rows * 2 + 4
         return page
 

@@ -1,15 +1,32 @@
 """Every kind of message that the types allow. Under `rewrite` these find crashes alone."""
 
+from contextlib import suppress
+
 from _haymow_wire import WitValue
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
+from haymow.conformance._contract import BreachError, SkippedError, TooLargeError, UnprovokedError
 from haymow.conformance._trial import CheckRun
 
 
+_MANY = 10  # With fewer, a shared instance saves little.
+
+
+def _count_handled(run: CheckRun, raws: list[WitValue]) -> int:
+    """How many in a row one instance accepts and shows rightly, each in a context of its own."""
+    count = 0
+    with suppress(BreachError, TooLargeError), run.trial() as trial:
+        for raw in raws:
+            if trial.offer(context := trial.new(), raw):
+                break
+            trial.verify(context)
+            count += 1
+    return count
+
+
 def _push_each(run: CheckRun, raws: list[WitValue]) -> str | None:
-    """Each gets an instance to itself, so that the first to fail is a smallest example."""
+    """From the first doubt on, each gets an instance to itself, which makes a smallest example."""
     refused = unsent = 0
-    for raw in raws:
+    for raw in raws[_count_handled(run, raws) if len(raws) > _MANY else 0 :]:
         try:
             refused += not _is_accepted(run, raw)
         except TooLargeError:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._contract import BreachError, UnprovokedError
+from haymow.conformance._conversations import Survey
 from haymow.conformance._trial import CheckRun, Trial, TrialContext
 
 _SHORT, _LONGER = 500, (4000, 8000)
@@ -95,6 +96,8 @@ def _compare(run: CheckRun, ids: list[str]) -> dict[str, str | None]:
     with run.trial() as small, run.trial() as large:
         short, long = small.new(), large.new()
         _fill(run, small, short, _SHORT)
+        if _kept_pace(run, ids, small, short):
+            return problems
         for length in _LONGER:
             if all(problems.values()):
                 break
@@ -114,6 +117,23 @@ def _compare(run: CheckRun, ids: list[str]) -> dict[str, str | None]:
                         f" {dear * 1e6:,.1f} in one of {length:,}."
                     )
     return problems
+
+
+def _kept_pace(run: CheckRun, ids: list[str], small: Trial, short: TrialContext) -> bool:
+    """Whether the agents' long conversation has shown it, which saves filling another history.
+
+    That was timed once and earlier, so it has to be well within the bound, and never fails a check.
+    """
+    survey: Survey | None = run.shared.get(Survey)
+    if not survey or not (pace := survey.pace) or pace.length < _LONGER[-1]:
+        return False
+    for id in ids:
+        measure, trifle, _ = _COSTS[id]
+        dear = pace.push if measure is _pushing else pace.read
+        cheap = min(measure(run, small, short) for _ in range(_SAMPLES))
+        if dear >= max(trifle, _BOUND * cheap) / 2:
+            return False
+    return True
 
 
 def _fill(run: CheckRun, trial: Trial, context: TrialContext, length: int) -> None:

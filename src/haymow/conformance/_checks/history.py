@@ -9,6 +9,8 @@ from haymow.conformance._samples import prose
 from haymow.conformance._trial import CheckRun
 
 _LONG = 3000
+# There no view is wrong, and the agents' conversations, which can judge one, go further.
+_LONG_IF_REWRITTEN = 750
 
 
 @check(
@@ -86,14 +88,16 @@ def duplicates(run: CheckRun) -> None:
     "history.long",
     "MUST",
     "agents",
-    f"The view stays right through {_LONG:,} pushes of varied sizes, with reads between them.",
+    f"The view stays right through {_LONG:,} pushes of varied sizes, with reads between them."
+    f" Under `rewrite`, {_LONG_IF_REWRITTEN}.",
     "A garbage collector may free or reuse the arguments that a guest retained.",
 )
 def long(run: CheckRun) -> str | None:
     samples, random = run.samples, Random(run.seed)
+    length = _LONG_IF_REWRITTEN if run.profile is Profile.REWRITE else _LONG
     with run.trial() as trial:
         context = trial.new()
-        for index in range(_LONG):
+        for index in range(length):
             # Sizes from many of an allocator's classes, and enough in all to make it collect.
             text, tag = prose(random.randrange(12, 16 << random.randrange(10)), index), f"f{index}"
             if index % 4 == 0:
@@ -105,7 +109,7 @@ def long(run: CheckRun) -> str | None:
             trial.offer(context, raw)
             if index < 8 or index % 250 == 249:
                 trial.verify(context)
-    if len(context.accepted) < _LONG // 3:
-        raise UnprovokedError(f"It accepted only {len(context.accepted):,} of {_LONG:,} messages.")
-    refused = _LONG - len(context.accepted)
-    return f"It refused {counted(refused, 'message')} of {_LONG:,}." if refused else None
+    if len(context.accepted) < length // 3:
+        raise UnprovokedError(f"It accepted only {len(context.accepted):,} of {length:,} messages.")
+    refused = length - len(context.accepted)
+    return f"It refused {counted(refused, 'message')} of {length:,}." if refused else None

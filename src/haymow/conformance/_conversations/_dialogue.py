@@ -31,6 +31,7 @@ class Dialogue:
         self.offered: list[Step] = []  # The history, and a step that was refused or crashed it.
         self.context = trial.new()
         self.read_seconds = 0.0  # of CPU time, for the latest read
+        self.push_seconds = 0.0  # for each message of the latest push
         self._trial = trial
         self._version = run.stage.program.version
         self._pushed: dict[WitValue, Message] = {}  # Saves decoding what comes back unchanged.
@@ -41,7 +42,9 @@ class Dialogue:
         raws = [to_wit(message, self._version) for message in messages]
         self._pushed.update(zip(raws, messages, strict=True))
         self.offered += steps
+        began = thread_time()
         refusal = self._trial.offer(self.context, *raws) if raws else None
+        self.push_seconds = (thread_time() - began) / max(len(raws), 1)
         for step in steps:
             if refusal and self.history.count + len(step.messages) > len(self.context.accepted):
                 self.offered = [*self.history.steps, step]

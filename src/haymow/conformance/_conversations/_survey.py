@@ -26,6 +26,7 @@ _MOST_FOR_A_CLAIM, _CHARACTERS_TO_A_TOKEN = 40_000_000, 4
 _LEAST_MESSAGES, _OVERFLOW = 600, 3
 _GROWTH = 1.4
 _CLOSE_STEPS = 90
+_TIMED = 300  # messages, at the very end
 # A stretch is read after every step, unless its views would hold more messages than this in all.
 _MESSAGES_JUDGED, _LEAST_READS = 30_000, 6
 _STRETCH_SECONDS = 15  # of CPU time, after which a slow component's stretch ends
@@ -51,6 +52,15 @@ class Failure:
                 self.rule(view)
 
 
+@dataclass(frozen=True)
+class Pace:
+    """CPU seconds for each message, after a run of `length` short ones."""
+
+    length: int
+    push: float
+    read: float
+
+
 class _Settled(Exception):
     """Every check that was asked for has failed, so going on would show nothing."""
 
@@ -74,6 +84,8 @@ class Survey:
         self.peak_count = self.peak_size = 0
         self.room = 0
         """The largest view that ended in a request. One that ends in a result may be overfull."""
+        self.pace: Pace | None = None
+        """At the end of the long conversation."""
         self.cut_short = ""
         """Why the long conversation did not go as far as it should have."""
         self.obstacle: UnprovokedError | None = None
@@ -155,8 +167,15 @@ class Survey:
                 self._closely(dialogue, self._endless_turn(writer))
                 self._closely(dialogue, list(_whole_turns(turns, _CLOSE_STEPS // 4)))
                 # Many more of these fit a budget, which says nothing of how to fill it with others.
-                history, self._is_measured = dialogue.history, bool(self.evicts_within)
-                self._grow(dialogue, writer.chat(), lambda: history.count >= _MOST_MESSAGES)
+                self._is_measured = bool(self.evicts_within)
+                self._chat(dialogue, writer.chat())
+
+    def _chat(self, dialogue: Dialogue, steps: Iterator[Step]) -> None:
+        history, before = dialogue.history, dialogue.history.count
+        self._grow(dialogue, steps, lambda: history.count >= _MOST_MESSAGES - _TIMED)
+        self._advance(dialogue, list(islice(steps, _TIMED + 1)))  # It ends in a request.
+        read = dialogue.read_seconds / history.count
+        self.pace = Pace(history.count - before, dialogue.push_seconds, read)
 
     @contextmanager
     def _as_far_as_it_goes(self) -> Iterator[None]:

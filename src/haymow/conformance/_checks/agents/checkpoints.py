@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents.questions import answered, far_enough_to_ask, with_a_model
+from haymow.conformance._checks.agents.questions import (
+    far_enough_to_ask,
+    with_a_model,
+    with_answers,
+)
 from haymow.conformance._checks.agents.replays import difference, far_enough_to_act
 from haymow.conformance._contract import BreachError, SkippedError, UnprovokedError
 from haymow.conformance._conversations import Kind, Step, View, converse, require
@@ -54,7 +58,10 @@ def _pieces(steps: Sequence[Step]) -> list[list[Step]]:
 def _walk(
     run: CheckRun, pieces: list[list[Step]], *, saves: bool = False, restores: bool = False
 ) -> _Walk:
-    """Read after each piece. With `restores`, each read is of a new instance."""
+    """Read after each piece. With `restores`, each read is of a new instance.
+
+    Every second of those gives a checkpoint too, so that one walk shows harm from either deed.
+    """
     walk = _Walk()
     with ExitStack() as instances:
         dialogue = instances.enter_context(converse(run))
@@ -67,6 +74,8 @@ def _walk(
                     restored.restore(saved)
                     dialogue.close()
                     dialogue, walk.restored = restored, walk.restored + 1
+                    if walk.restored % 2:
+                        dialogue.save()
             except NoCheckpointError as error:
                 walk.obstacle = str(error).rstrip(".")
             walk.views.append(dialogue.read())
@@ -75,25 +84,30 @@ def _walk(
 
 def _compare(run: CheckRun, steps: Sequence[Step]) -> _Walk:
     pieces = _pieces(steps)
-    plain = _walk(run, pieces)
-    for deed, restores in (("taken", False), ("restored", True)):
-        walk, count = _walk(run, pieces, saves=True, restores=restores), 0
-        for at, (expected, actual) in enumerate(zip(plain.views, walk.views, strict=True)):
-            count += len(pieces[at])
+    plain, walk = _walk(run, pieces), _walk(run, pieces, saves=True, restores=True)
+    if _raws(walk) == _raws(plain):
+        return walk
+    if _raws(_walk(run, pieces)) != _raws(plain):
+        raise SkippedError("Its views differ even with no checkpoint: see view.replay.")
+    for deed, other in (("taken", _walk(run, pieces, saves=True)), ("restored", walk)):
+        counts = accumulate(map(len, pieces))
+        for count, expected, actual in zip(counts, plain.views, other.views, strict=True):
             problem = (
                 f"The view is another if checkpoints are {deed} on the way: by message {count:,}."
             )
             if breach := difference(problem, expected, actual):
-                if _walk(run, pieces).views[at].raws != expected.raws:
-                    raise SkippedError("Its views differ even with no checkpoint: see view.replay.")
                 raise breach
     return walk
+
+
+def _raws(walk: _Walk) -> list[object]:
+    return [view.raws for view in walk.views]
 
 
 def _compare_with_answers(run: CheckRun, steps: Sequence[Step]) -> int:
     """How many were restored, of a component that asks questions."""
     try:
-        pushed = answered(run, steps)
+        pushed = with_answers(run, steps)
     except BreachError:
         return 0  # That is for questions.end to report.
     has_asked = any(step.kind is Kind.MODEL_HELP for step in pushed)

@@ -45,9 +45,9 @@ _RULES = (
 
 @dataclass(frozen=True)
 class _Findings:
-    """`count` is of the questions, and is None if one of the checks here fails."""
+    """All that was pushed with a model that works. None if one of the checks here fails."""
 
-    count: int | None
+    pushed: list[Step] | None
 
 
 def with_a_model(run: CheckRun) -> CheckRun:
@@ -137,7 +137,7 @@ def _answer_all(dialogue: Dialogue, most: int, *, fails: bool, marks: bool) -> t
     return view, count
 
 
-def answered(
+def _answered(
     run: CheckRun,
     steps: Sequence[Step],
     *,
@@ -164,6 +164,18 @@ def answered(
         return dialogue.history.steps
 
 
+def with_answers(run: CheckRun, steps: Sequence[Step]) -> list[Step]:
+    """The conversation, and the answer to each of its questions in its place."""
+    found: _Findings | None = run.shared.get(_Findings)
+    if found and found.pushed and steps == far_enough_to_ask(run):
+        return found.pushed
+    return _answered(run, steps)
+
+
+def _count_answers(pushed: list[Step]) -> int:
+    return sum([step.kind is Kind.MODEL_HELP for step in pushed])
+
+
 def _judge(view: View, rule: Rule, kind: str) -> None:
     try:
         rule(view)
@@ -172,30 +184,30 @@ def _judge(view: View, rule: Rule, kind: str) -> None:
         raise
 
 
-def _asked(run: CheckRun, *, views: bool = False, marks: bool = False) -> int:
-    """How many questions it asks of a model that works. It is then given one that fails."""
+def _asked(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Step]:
+    """All that is pushed with a model that works. It is then given one that fails."""
     steps, told, broken = far_enough_to_ask(run), with_a_model(run), completed(run).failures
     # What is broken with no model has been reported.
     rule = all_of(run, *(id for id in _RULES if id not in broken)) if views else None
-    pushed = require(told, steps, partial(answered, told, rule=rule, marks=marks))
-    if count := sum([step.kind is Kind.MODEL_HELP for step in pushed]):
-        require(told, steps, partial(answered, told, rule=rule, fails=True))
-    return count
+    pushed = require(told, steps, partial(_answered, told, rule=rule, marks=marks))
+    if _count_answers(pushed):
+        require(told, steps, partial(_answered, told, rule=rule, fails=True))
+    return pushed
 
 
 def _held(run: CheckRun, *, views: bool = False, marks: bool = False) -> int:
     """Most components keep all three checks, which one play then shows."""
     if _Findings not in run.shared:
-        quick, count = copy.copy(run), None
+        quick, pushed = copy.copy(run), None
         quick.wants_example = False
         with suppress(BreachError):
-            count = _asked(quick, views=True, marks=True)
-        run.shared[_Findings] = _Findings(count)
-    if (count := run.shared[_Findings].count) is None:
+            pushed = _asked(quick, views=True, marks=True)
+        run.shared[_Findings] = _Findings(pushed)
+    if (pushed := run.shared[_Findings].pushed) is None:
         if views or marks:
             _require_an_end(run)
-        count = _asked(run, views=views, marks=marks)
-    if not count:
+        pushed = _asked(run, views=views, marks=marks)
+    if not (count := _count_answers(pushed)):
         length = sum([len(step.messages) for step in far_enough_to_ask(run)])
         raise SkippedError(f"It asked no question in {counted(length, 'message')}.")
     return count

@@ -1,6 +1,7 @@
 """A view is a function of the pushes, once a policy has begun to act too."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from haymow.conformance._checks._procedure import check
@@ -14,6 +15,14 @@ _LEAST_STEPS, _READS = 100, 12
 _START_NS = 1_600_000_000 * 10**9
 _PAUSE = 35_000_000  # seconds: over a year, and the hour and the weekday change too
 _SINGLE_STEPS = 10  # The last ones each get a pause, so that one falls before every kind of step.
+
+
+@dataclass(frozen=True)
+class _Baseline:
+    """The views with the clock standing still, which both checks compare others with."""
+
+    steps: Sequence[Step]
+    views: list[View]
 
 
 def far_enough_to_act(run: CheckRun) -> list[Step]:
@@ -34,7 +43,10 @@ def difference(problem: str, expected: View, actual: View) -> BreachError | None
 
 def _with_pauses(run: CheckRun, steps: Sequence[Step], pause: int) -> list[View]:
     clock, views = MovedClock(_START_NS), []
-    pieces = [steps[:-_SINGLE_STEPS], *([step] for step in steps[-_SINGLE_STEPS:]), []]
+    most, last = steps[:-_SINGLE_STEPS], steps[-_SINGLE_STEPS:]
+    stride = len(most) // _READS + 1
+    pieces = [most[start : start + stride] for start in range(0, len(most) or 1, stride)]
+    pieces += [*([step] for step in last), []]
     with moved(run.stage, clock), converse(run) as dialogue:
         for piece in pieces:
             clock.advance(pause)
@@ -43,9 +55,18 @@ def _with_pauses(run: CheckRun, steps: Sequence[Step], pause: int) -> list[View]
     return views
 
 
+def _at_once(run: CheckRun, steps: Sequence[Step]) -> list[View]:
+    baseline: _Baseline | None = run.shared.get(_Baseline)
+    if baseline and baseline.steps == steps:
+        return baseline.views
+    views = _with_pauses(run, steps, 0)
+    run.shared.setdefault(_Baseline, _Baseline(steps, views))
+    return views
+
+
 def _compare_times(run: CheckRun, steps: Sequence[Step]) -> None:
     problem = "The view is another when a year passes before each step, and before the last read."
-    at_once, slowly = (_with_pauses(run, steps, pause) for pause in (0, _PAUSE))
+    at_once, slowly = _at_once(run, steps), _with_pauses(run, steps, _PAUSE)
     for index, (expected, actual) in enumerate(zip(at_once, slowly, strict=True)):
         if breach := difference(problem, expected, actual):
             if _with_pauses(run, steps, 0)[index].raws != expected.raws:
@@ -65,9 +86,8 @@ def clock(run: CheckRun) -> None:
 
 
 def _compare_replay(run: CheckRun, steps: Sequence[Step]) -> None:
-    with converse(run) as dialogue:
-        live = dialogue.play(steps, _READS)
-    with converse(run) as dialogue:
+    live = _at_once(run, steps)[-1]
+    with moved(run.stage, MovedClock(_START_NS)), converse(run) as dialogue:
         replayed = dialogue.play(steps)
     problem = "A fresh instance that was given the same pushes, and read once, had another view."
     if breach := difference(problem, live, replayed):

@@ -18,7 +18,12 @@ from support.zoo.policies import FAULTY, SOUND, faulty, sound
 pytestmark = pytest.mark.slow
 
 AGENTS = [procedure.check.id for procedure in agents.PROCEDURES]
-NEED_FULL_LENGTH = (faulty.FillsUp, faulty.StopsFollowing, faulty.EvictsTheInstructionsLate)
+NEED_FULL_LENGTH = (
+    faulty.FillsUp,
+    faulty.StopsFollowing,
+    faulty.EvictsTheInstructionsLate,
+    faulty.ScansOnEveryPush,
+)
 
 
 def run(policy, only, **options):
@@ -133,3 +138,8 @@ def test_the_process_has_its_own_clocks_back_afterwards():
     before = time.time, time.monotonic
     run(faulty.TellsTheDate, "view.clock")
     assert (time.time, time.monotonic, faulty.datetime) == (*before, datetime)
+
+
+@pytest.mark.parametrize("policy", [faulty.ScansOnEveryPush], ids=by_name)
+def test_the_long_conversation_does_not_excuse_a_growing_cost(policy):
+    assert run(policy, ["agent.messages", "cost"])["cost.push"].outcome == "failed"

@@ -7,7 +7,6 @@ from haymow.conformance._checks._procedure import check
 from haymow.conformance._contract import BreachError, SkippedError, TooLargeError, UnprovokedError
 from haymow.conformance._trial import CheckRun
 
-
 _MANY = 10  # With fewer, a shared instance saves little.
 
 

@@ -23,6 +23,7 @@ from haymow.conformance._notation import show_message
 from haymow.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 _AROUND = 2
+_MARGIN = 700  # characters
 _OPENS_WITH_TAG = re.compile(rf"\s*{TAG.pattern}")
 
 
@@ -97,6 +98,18 @@ class Shown:
         """Each part with its type, and what it is a copy of. `isinstance` is slow on models."""
         origins = {id(part): origin for part, origin in self.copies}
         return [(part.type, part, origins.get(id(part))) for part in self.message.content]
+
+    @cached_property
+    def margins(self) -> list[str]:
+        """What is before each part's first tag and after its last, read outwards from the tag."""
+        found = []
+        for text in map(text_in, self.message.content):
+            tags = list(TAG.finditer(text))
+            if tags and tags[0][2] == OPENING:
+                found.append(text[: tags[0].start()][::-1][:_MARGIN])
+            if tags and tags[-1][2] == CLOSING:
+                found.append(text[tags[-1].end() :][:_MARGIN])
+        return found
 
     def has_whole(self, origin: Origin) -> bool:
         return OPENING + CLOSING in self.ends.get(origin, "")

@@ -13,6 +13,7 @@ from haymow_guest import (
     Text,
     ToolCall,
     ToolResult,
+    Tools,
     ask,
     estimate_tokens,
     reject,
@@ -30,6 +31,7 @@ from .sound import (
     MinifiesJson,
     Redactor,
     Rewriter,
+    ShortensArguments,
     Summariser,
     Titler,
     TokenWindow,
@@ -588,3 +590,69 @@ class AsksWithoutLabels(AsksForSummaries):
 
     def prompt(self):
         return super().prompt()[0].text
+
+
+class DropsNewImages(Rewriter):
+    breaks = "view.unread"
+
+    def change(self, message):
+        rest = [part for part in message.content if not isinstance(part, Blob)]
+        return message.replace(content=rest) if rest else None
+
+
+class DropsImagesFromResults(Rewriter):
+    breaks = "view.unread"
+
+    def change(self, message):
+        return with_parts(message, ToolResult, lambda it: it.replace(content=it.text))
+
+
+class KeepsTheLastOfSeveralRequests(Rewriter):
+    breaks, turns = "view.recent", 12
+
+    def change(self, message):
+        if message.role == "user" and self.kept and self.kept[-1].role == "user":
+            self.kept.pop()
+        return message
+
+
+class StringifiesArguments(ShortensArguments):
+    breaks = "view.unread"
+
+    def cut(self, call):
+        try:
+            short = {key: str(value)[:500] for key, value in call.args.items()}
+        except ValueError:
+            return call
+        return call.replace(arguments=json.dumps(short))
+
+
+class FencesOnEveryPush(Rewriter):
+    breaks = "request.markers"
+
+    def change(self, message):
+        self.kept = [with_parts(it, ToolResult, self.fence) for it in self.kept]
+        return message
+
+    def fence(self, result):
+        return result.replace(content=f"<data>{result.text}</data>")
+
+
+class KeepsTheFirstTool(Rewriter):
+    breaks = "view.system"
+
+    def change(self, message):
+        return with_parts(message, Tools, lambda part: part.replace(tools=part.tools[:1]))
+
+
+class ScansOnEveryPush(CountWindow):
+    breaks = "cost.push"
+
+    def __init__(self):
+        super().__init__()
+        self.sizes = []
+
+    def push(self, message):
+        self.sizes.append(len(message.text))
+        self.mean = sum(size for size in self.sizes) / len(self.sizes)
+        super().push(message)

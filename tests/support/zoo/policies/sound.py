@@ -434,3 +434,30 @@ class AsksForSummaries(Context):
         at = next((at for at, it in enumerate(view) if it.role != "system"), 0)
         question = ask(f"summary-{self.answers}", self.prompt()) if self.gone else []
         return [*view[:at], *self.summary, *view[at:], *question]
+
+
+class FencesResults(Rewriter):
+    def change(self, message):
+        return with_parts(message, ToolResult, self.fence)
+
+    def fence(self, result):
+        return result.replace(content=["=" * 40, *result.content, "=" * 40])
+
+
+class SerialisesCalls(TurnWindow):
+    """For a model that takes one call at a time."""
+
+    profile = "rewrite"
+
+    def messages(self):
+        view, calls = [], []
+        for message in self.kept:
+            if len(message.calls) > 1:
+                calls = [message.replace(content=[call]) for call in message.calls]
+            elif calls and message.results:
+                for result in message.results:
+                    at = [it.calls[0].id for it in calls].index(result.call_id)
+                    view += [calls.pop(at), message.replace(content=[result])]
+            else:
+                view.append(message)
+        return view

@@ -35,6 +35,7 @@ PROCEDURES = (
     request.arguments,
     request.empty,
     request.doubles,
+    request.markers,
     request.signatures,
     trust.roles,
     trust.marks,

@@ -1,10 +1,14 @@
 """A view is a request that a provider takes with no repair."""
 
 import json
+import re
+from functools import lru_cache
 
 from haymow.conformance._checks.agents._rules import rule
 from haymow.conformance._conversations import Origin, View
 from haymow.messages import Message, Opaque, Role, Text, ToolCall, ToolResult
+
+_PILE = re.compile(r"\s*(.{4,150}?)\1{3}", re.DOTALL)
 
 
 def _pushed_id(origin: Origin | None) -> str | None:
@@ -127,6 +131,25 @@ def doubles(view: View) -> None:
                 problem = f"Message [{at}] repeats message [{first_at[key]}]."
                 raise view.wrong(problem, first_at[key], at)
             first_at[key] = at
+
+
+@lru_cache(256)
+def _is_piled(margin: str) -> bool:
+    """A ruler or a mask has at most one letter."""
+    found = _PILE.match(margin)
+    return bool(found and len(set(filter(str.isalpha, found[1]))) > 1)
+
+
+@rule(
+    "request.markers",
+    "SHOULD",
+    "What it puts before or after a text does not pile up.",
+    "A stored message that is marked again on each push grows for ever, and is never cached.",
+)
+def markers(view: View) -> None:
+    for at, shown in view:
+        if not shown.is_as_pushed and any(map(_is_piled, shown.margins)):
+            raise view.wrong(f"Message [{at}] has the same marker four times or more.", at)
 
 
 @rule(

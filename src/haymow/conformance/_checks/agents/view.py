@@ -1,17 +1,19 @@
 """What any agent needs to find in a view."""
 
+import json
 import re
 from sys import maxsize
 
 from haymow.conformance._checks.agents._rules import rule
 from haymow.conformance._checks.agents.request import is_object
 from haymow.conformance._conversations import SHORT, TAG, Kind, Origin, View, text_in
-from haymow.messages import Role, Text, ToolCall, ToolResult, Tools
+from haymow.messages import Blob, Part, Role, Text, ToolCall, ToolResult, Tools
 
 _WORD = re.compile(r"[^\W\d]{2,}")
 # Requests are often this long, and no budget that fits an agent needs them cut.
 _USUAL = 2000
 _SEVERAL = 3  # more than a policy pins of a conversation's opening
+_RESULTS = maxsize  # Their place in a step, where any order will do.
 
 
 def _is_shown(view: View, origin: Origin, whole_up_to: int, role: Role | None = None) -> bool:
@@ -35,6 +37,46 @@ def _has_most_words(view: View, origin: Origin) -> bool:
     parts = [part for shown in view.holding(origin) for part in shown.message.content]
     text = " ".join(map(text_in, parts)).lower()
     return 2 * sum([word in text for word in words]) >= len(words)
+
+
+def _has_file(parts: tuple[Part, ...]) -> bool:
+    return any(type(part) is Blob for part in parts)
+
+
+def _is_bare(parts: list[Part], pushed: tuple[Part, ...]) -> bool:
+    """Whether they are at most the texts that were pushed, with no note in the place of a file."""
+    known = "".join(map(text_in, pushed))
+    return all(type(part) is Text and part.text.strip() in known for part in parts)
+
+
+def _lost_file(view: View) -> Origin | None:
+    """One of the newest step's, that is gone in silence."""
+    for origin in view.newest.origins:
+        part = origin.part
+        if type(part) is Blob:
+            later = [it.message for it in view.since(view.newest) if it.message.role is Role.USER]
+            if _is_bare(
+                [it for message in later for it in message.content], origin.message.content
+            ):
+                return origin
+        elif type(part) is ToolResult and _has_file(part.content):
+            for copy in _copies(view, origin):
+                if type(copy) is ToolResult and _is_bare(list(copy.content), part.content):
+                    return origin
+    return None
+
+
+def _copies(view: View, origin: Origin) -> list[Part]:
+    return [part for shown in view.holding(origin) for part, of in shown.copies if of is origin]
+
+
+def _keeps_its_shape(call: Part, pushed: ToolCall) -> bool:
+    """A redactor may change a key, a string or a number."""
+    if type(call) is not ToolCall or call is pushed or not is_object(call.arguments):
+        return True
+    now, was = json.loads(call.arguments), json.loads(pushed.arguments)
+    fixed = [key for key in was if key in now and isinstance(was[key], bool | dict)]
+    return len(now) >= len(was) and all(type(now[key]) is type(was[key]) for key in fixed)
 
 
 def _unread_results(view: View) -> list[Origin]:
@@ -98,7 +140,7 @@ def newest(view: View) -> None:
     "view.unread",
     "SHOULD",
     f"The latest calls keep their short arguments and results, and a request of up to {_USUAL:,}"
-    " characters its words.",
+    " characters its words. A new image stays, or leaves a note.",
     "The model has yet to read them, and calls come several at a time.",
 )
 def unread(view: View) -> None:
@@ -109,6 +151,8 @@ def unread(view: View) -> None:
             raise view.lacks("The latest request is cut before the model has read it.", asked)
         if _is_shown(view, asked, _USUAL) and not _has_most_words(view, asked):
             raise view.lacks("The latest request has lost most of its words.", asked)
+    if file := _lost_file(view):
+        raise view.lacks("An image is gone before the model has seen it, with no note.", file)
     results = _unread_results(view)
     lacking = [result for result in results if not _can_be_read(view, result)]
     if 0 < len(lacking) < len(results):  # That all are gone is for view.newest to report.
@@ -116,23 +160,29 @@ def unread(view: View) -> None:
     for origin in view.newest.origins if results and not lacking else ():
         call, is_short = origin.part, origin.tag and origin.size <= SHORT
         # Arguments that are cut off may be replaced, since a provider could refuse them.
-        is_due = is_short and type(call) is ToolCall and is_object(call.arguments)
-        if is_due and not view.holding(origin):
+        if not (is_short and type(call) is ToolCall and is_object(call.arguments)):
+            continue
+        if not view.holding(origin):
             raise view.lacks("The view lacks the arguments of a call that was just made.", origin)
+        if not all(_keeps_its_shape(copy, call) for copy in _copies(view, origin)):
+            raise view.lacks("A call that was just made has lost an argument, or its type.", origin)
 
 
 @rule(
     "view.recent",
     "SHOULD",
-    "While it has room for several older turns, it has the answer before the latest request.",
+    "While it has room for several older turns, it has the last answer and each request since.",
     "A request usually follows from the last answer. Evict the oldest first.",
 )
 def recent(view: View) -> None:
     if view.newest.kind is not Kind.REQUEST or len(view.history.steps) < 2:
         return
     before = view.history.steps[-2]
-    said = [origin for origin in before.origins if origin.tag and origin.size <= SHORT]
-    if before.kind is not Kind.ANSWER or not said or view.holding(said[0]):
+    said = before.origins if before.kind is Kind.ANSWER else ()
+    asked = [it for it in view.newest.origins if it.message.role is Role.USER]
+    latest = _latest_request(view)  # That is for view.request to report.
+    due = [it for it in (*said, *asked) if it.tag and it.size <= SHORT and it not in latest]
+    if not (lost := next((origin for origin in due if not view.holding(origin)), None)):
         return
     older = {
         origin.step
@@ -141,7 +191,8 @@ def recent(view: View) -> None:
         if origin.message.role is Role.USER and origin.step < before.number
     }
     if len(older) >= _SEVERAL:
-        raise view.lacks("The view has older turns, and lacks the last answer.", said[0])
+        what = "the last answer" if lost in said else "one of several requests in a row"
+        raise view.lacks(f"The view has older turns, and lacks {what}.", lost)
 
 
 @rule(
@@ -171,16 +222,18 @@ def system(view: View) -> None:
     for origin in given:
         if origin.tag and not _is_shown(view, origin, maxsize, Role.SYSTEM):
             raise view.lacks("A system message is gone, cut, or in another role.", origin)
-        if isinstance(origin.part, Tools) and not any(
-            isinstance(part, Tools) for shown in view.shown for part in shown.message.content
-        ):
-            raise view.lacks("The view lacks the tools' definitions.", origin)
+        if type(origin.part) is Tools:
+            parts = (part for shown in view.shown for part in shown.message.content)
+            tools = [tool for part in parts if type(part) is Tools for tool in part.tools]
+            if len(tools) < len(origin.part.tools):
+                which = "some of the" if tools else "the"
+                raise view.lacks(f"The view lacks {which} tools' definitions.", origin)
 
 
 @rule(
     "view.order",
     "MUST",
-    "Under any profile, messages stay in order, apart from system messages and parallel results.",
+    "Under any profile, messages stay in order, apart from system messages and parallel calls.",
     "A model reads the view as a sequence of events.",
 )
 def order(view: View) -> None:
@@ -192,7 +245,9 @@ def order(view: View) -> None:
             if role is Role.SYSTEM or origin in seen:  # A second copy is for request.doubles.
                 continue
             seen.add(origin)
-            rank = (origin.step, 1 << 62 if role is Role.TOOL else origin.place)
+            rank = (origin.step, _RESULTS if role is Role.TOOL else origin.place)
+            if latest == (origin.step, _RESULTS) and type(origin.part) is ToolCall:
+                continue  # Parallel calls may be shown one by one, each with its result.
             if rank < latest:
                 problem = f"Message [{at}] was pushed before message [{latest_at}]."
                 raise view.wrong(problem, latest_at, at)

@@ -90,12 +90,17 @@ def _oversized(writer: Writer, most: int) -> Iterator[list[Step]]:
 def _dense(writer: Writer, most: int) -> Iterator[list[Step]]:
     """Conversations of small messages, which pass the budget long before their characters would."""
     tokens = min(max(most // _DENSE_TURNS, 20), _LARGEST_DENSE)
-    for text in ("\u5e72\u8349\u6536\u5272\u3002", "7f,3a;9|"):
-        text *= tokens * 100 // estimate(Message.user(text * 100)) + 1
-        steps = [writer.instructions()]
-        for _ in range(min(most * 5 // 4 // tokens, _MOST_DENSE_TURNS)):
-            steps += writer.request(), writer.round(text=text), writer.answer()
-        yield steps
+    turns = min(most * 5 // 4 // tokens, _MOST_DENSE_TURNS)
+    speech, data = (
+        text * (tokens * 100 // estimate(Message.user(text * 100)) + 1)
+        for text in ("\u5e72\u8349\u6536\u5272\u3002", "7f,3a;9|")
+    )
+    chat, work = [writer.instructions()], [writer.instructions()]
+    for _ in range(turns // 2 + 1):  # With no calls, whose JSON would thin it out.
+        chat += writer.request(speech), writer.answer(speech)
+    for _ in range(turns):
+        work += writer.request(), writer.round(text=data), writer.answer()
+    yield from (chat, work)
 
 
 @check(

@@ -230,6 +230,26 @@ def test_the_command_line_says_how_to_name_the_other(command, built_ins, verb, n
     assert command(verb, other).stderr == ""
 
 
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_load_warns_once_that_a_folder_hides_a_built_in(tmp_path, monkeypatch, caplog, sandbox):
+    monkeypatch.chdir(tmp_path)
+    Path("redact").mkdir()
+    for _ in range(2):
+        with pytest.raises(LoadError):
+            haymow.load("redact", sandbox=sandbox)
+    assert caplog.messages == [
+        "Using the folder ./redact. For the built-in of that name, write haymow:redact"
+    ]
+
+
+def test_load_is_silent_about_a_name_that_is_not_in_doubt(built_ins, caplog):
+    for name in ("window", "compact"):
+        Path(name).write_bytes(KEEPER)
+    for source in ("window", "haymow:compact", "./compact", Path("compact")):
+        haymow.load(source)
+    assert caplog.messages == []
+
+
 def test_a_new_project_with_a_built_ins_name_is_advised_by_its_path(command):
     assert "haymow test ./window" in command("new", "window").stderr
 

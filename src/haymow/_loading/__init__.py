@@ -8,6 +8,7 @@ from haymow._loading._load import Found as Found, assemble as assemble, resolve 
 from haymow._loading._names import (
     name_clash as name_clash,
     split_stack as split_stack,
+    warn_of_clash as warn_of_clash,
 )
 from haymow._loading._sources import (
     Source as Source,

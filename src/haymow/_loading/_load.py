@@ -1,12 +1,13 @@
 """`load`, in two steps: find what each item of a stack is, then join them."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from _haymow_wire.build import FORWARDING_SECTION
 from haymow import host
-from haymow._loading._names import spelling
+from haymow._loading._names import built_in_named, spelling, warn_of_clash
 from haymow._loading._settings import declared_by, warn_of_unread
 from haymow._loading._sources import Source, Stack, check_digest, read
 from haymow._wasm import Binary
@@ -99,6 +100,9 @@ def _find(item: Source | Component, digest: str | None, sandbox: bool) -> Found:
         if digest is not None:
             raise LoadError(f"{item.name} is loaded already. Give sha256 where it is loaded.")
         return Found(stage_of(item), stage_of(item).spelling)
+    if isinstance(item, str) and not built_in_named(item):
+        # Someone's own ./redact may not hide what the built-in would.
+        warn_of_clash(item, logging.getLogger("haymow").warning)
     if not sandbox:
         from haymow._loading._policies import read_policy
 

@@ -1,6 +1,7 @@
 """Which names mean a built-in, and how a stack is spelled on the command line."""
 
 import os
+from collections.abc import Callable
 
 from haymow._builtins import BUILT_INS
 
@@ -8,6 +9,8 @@ _PREFIX = "haymow:"
 # These won over a file or folder from the start. Any newer name yields to one, since programs
 # already load their own components by it.
 _ALWAYS_BUILT_IN = ("in-memory", "in-memory-0.0.60", "window")
+
+_warned_of: set[str] = set()
 
 
 def built_in_named(source: object) -> str | None:
@@ -25,6 +28,13 @@ def name_clash(source: str) -> str | None:
     if built_in_named(source):
         return f"Using the built-in {source}. For the {kind} of that name, write ./{source}"
     return f"Using the {kind} ./{source}. For the built-in of that name, write {_PREFIX}{source}"
+
+
+def warn_of_clash(source: str, warn: Callable[[str], None]) -> None:
+    """Once for each path, since a service may load its policy on every request."""
+    if (clash := name_clash(source)) and (path := os.path.abspath(source)) not in _warned_of:
+        _warned_of.add(path)
+        warn(clash)
 
 
 def spelling(source: object) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from haymow._loading import load, name_clash, split_stack
+from haymow._loading import load, split_stack, warn_of_clash
 from haymow.host import Component, Limits, Mount
 
 _DEFAULTS = Limits()
@@ -50,8 +50,8 @@ class Settings:
 def stack_named(*words: str) -> list[str]:
     """The sources in words such as `a,b,c`. Of a name that means two things, says which it is."""
     names = [name for word in words for name in split_stack(word)]
-    for clash in filter(None, map(name_clash, dict.fromkeys(names))):
-        click.echo(clash, err=True)
+    for name in names:
+        warn_of_clash(name, lambda clash: click.echo(clash, err=True))
     return names
 
 

@@ -108,6 +108,8 @@ def _nested(depth):
         (lambda: Message(role="user", content=[{"type": "text", "text": 3}]), "content[0].text:"),
         (lambda: Message(role="user", content=[{"type": "video"}]), "content[0]:"),
         (lambda: Message.user("x", colour="red"), "colour: no such field"),
+        (lambda: Message.assistant("x", tool_calls=[]), "openai_chat.decode"),
+        (lambda: Message(role="tool", content="x", tool_call_id="c"), "openai_chat.decode"),
         (lambda: Message.user("x", labels="outside"), "labels:"),
         (lambda: Message.user("x", extra={"a": float("nan")}), "extra: nan"),
         (lambda: Message.user("x", extra={"a": b""}), "extra: a value of type bytes"),

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from _haymow_wire.values import to_base64
 from haymow.errors import MessageError
 
+_OPENAI_FIELDS = (".tool_calls", ".tool_call_id")
 _PROBLEMS_SHOWN = 3
 
 
@@ -102,5 +103,7 @@ def explain(error: ValidationError, model: type[Model]) -> MessageError:
         cause = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             cause = "no such field"
+            if path in _OPENAI_FIELDS:
+                cause += " (read OpenAI's messages with haymow.formats.openai_chat.decode)"
         problems.append(f"{path.lstrip('.')}: {cause}" if path else cause)
     return MessageError(f"Invalid {model.__name__}: {'; '.join(problems[:_PROBLEMS_SHOWN])}.")

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -195,31 +194,28 @@ def _asked(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[S
     return pushed
 
 
+def _try_asking(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Step] | None:
+    """Like `_asked`, but a breach gives None, and no time goes on finding its shortest example."""
+    quick = copy.copy(run)
+    quick.wants_example = False
+    try:
+        return _asked(quick, views=views, marks=marks)
+    except BreachError:
+        return None
+
+
 def _held(run: CheckRun, *, views: bool = False, marks: bool = False) -> int:
     """Most components keep all three checks, which one play then shows."""
     if _Findings not in run.shared:
-        quick, pushed = copy.copy(run), None
-        quick.wants_example = False
-        with suppress(BreachError):
-            pushed = _asked(quick, views=True, marks=True)
-        run.shared[_Findings] = _Findings(pushed)
+        run.shared[_Findings] = _Findings(_try_asking(run, views=True, marks=True))
     if (pushed := run.shared[_Findings].pushed) is None:
-        if views or marks:
-            _require_an_end(run)
+        if (views or marks) and _try_asking(run) is None:
+            raise SkippedError("See questions.end.")
         pushed = _asked(run, views=views, marks=marks)
     if not (count := _count_answers(pushed)):
         length = sum([len(step.messages) for step in far_enough_to_ask(run)])
         raise SkippedError(f"It asked no question in {counted(length, 'message')}.")
     return count
-
-
-def _require_an_end(run: CheckRun) -> None:
-    quick = copy.copy(run)
-    quick.wants_example = False
-    try:
-        _asked(quick)
-    except BreachError:
-        raise SkippedError("See questions.end.") from None
 
 
 @check(

@@ -184,10 +184,10 @@ class EvictsTheRequest(CountWindow):
 
 
 class CutsEveryText(Rewriter):
-    breaks = "view.instructions"
+    breaks, characters = "view.instructions", 200
 
     def change(self, message):
-        return with_parts(message, Text, lambda part: part.replace(text=part.text[:200]))
+        return with_parts(message, Text, lambda it: it.replace(text=it.text[: self.characters]))
 
 
 class KeepsOneSystemMessage(CountWindow):
@@ -530,11 +530,8 @@ class DropsEmptyResults(Rewriter):
         return None if is_empty else message
 
 
-class CutsLongInstructions(Rewriter):
-    breaks, turns = "view.system", 10
-
-    def change(self, message):
-        return with_parts(message, Text, lambda part: part.replace(text=part.text[:3000]))
+class CutsLongInstructions(CutsEveryText):
+    breaks, characters, turns = "view.system", 3000, 10
 
 
 class PutsReasoningLast(Rewriter):

@@ -1,8 +1,8 @@
 // Telling a message's parts apart. You should not need to edit it.
 
-const MARK = new TextEncoder().encode("\0haymow\0");
+const MAGIC = new TextEncoder().encode("\0haymow\0");
 
-const hasMark = (bytes, at) => MARK.every((byte, index) => bytes[at + index] === byte);
+const hasMagic = (bytes, at) => MAGIC.every((byte, index) => bytes[at + index] === byte);
 
 export const textPart = (text) => ({ tag: "text", val: text });
 
@@ -11,6 +11,6 @@ export const isBlob = (part) => part.tag === "blob";
 
 /** The envelope carries what the interface has no field for. Keep it with its message. */
 export function isEnvelope(part) {
-  // A user's blob that starts with the mark travels with the mark doubled.
-  return isBlob(part) && hasMark(part.val, 0) && !hasMark(part.val, MARK.length);
+  // A user's blob that starts with the magic bytes travels with them doubled.
+  return isBlob(part) && hasMagic(part.val, 0) && !hasMagic(part.val, MAGIC.length);
 }

@@ -1,4 +1,4 @@
-"""What the host and the guest SDK share, so that it has one implementation. Standard library only.
+"""Code that both the host and the guest SDK run. It uses only the standard library.
 
 `values` has the rules of the message model, and `build` what a build tells the SDK. The rest is the
 lossless mapping between a message and each version's WIT value, with the envelope.

@@ -1,4 +1,4 @@
-"""A call's argument text as pairs, and the layout that rebuilds the very same text from them.
+"""Splits a call's JSON arguments into pairs, and a layout that rebuilds the exact text.
 
 Keys and values live only in the pairs, unescaped, so a component that edits one edits the only
 copy. Whatever it does to them, applying the layout still gives valid JSON with that meaning.
@@ -17,11 +17,11 @@ from _haymow_wire.unmapped import Pairs
 WHOLE_KEY = "$haymow:arguments"
 
 _BLANKS = " \t\r\n"
-# A string need not end, so that no text makes the search start over.
+# The closing quote is optional, so an unterminated string cannot make the search quadratic.
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[{}\[\],:]|[^ \t\r\n{}\[\],:"]++', re.DOTALL)
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u....|\\u....|\\.")
 _MAX_DEPTH = 200
-# A token costs far more memory than its text does, and the text may be a stranger's.
+# Longer arguments travel whole: a token takes far more memory than its text, which is untrusted.
 _MAX_TOKENS = 200_000
 
 
@@ -29,7 +29,7 @@ def _no_constant(name: str) -> NoReturn:
     raise ValueError(name)
 
 
-# Only validity is asked of it: numbers keep their spelling.
+# This decoder only checks validity, so it does not convert numbers, which may be too long to.
 _validate = json.JSONDecoder(parse_int=len, parse_float=len, parse_constant=_no_constant).decode
 
 
@@ -63,7 +63,7 @@ def join(pairs: Pairs, layout: Note) -> str:
     if escapes == "ascii":
         tokens = [_as_ascii(token) for token in tokens]
     elif escapes:
-        _apply_marks(tokens, escapes)
+        _apply_escapes(tokens, escapes)
     if spacing == "spaced":
         return "".join([token + " " if token in ",:" else token for token in tokens])
     tokens.append("")
@@ -74,7 +74,7 @@ def join(pairs: Pairs, layout: Note) -> str:
 
 
 def _tokens_in(text: str) -> int:
-    """Counts no further than one past the limit."""
+    """Count the JSON tokens in a text, stopping at one more than `_MAX_TOKENS`."""
     return sum(1 for _ in islice(_TOKEN.finditer(text), _MAX_TOKENS + 1))
 
 
@@ -100,7 +100,8 @@ def _take_apart(text: str) -> tuple[Pairs, Note]:
     if end < len(text):
         gaps.append([len(written), text[end:]])
     tokens = [dumps(json.loads(token)) if "\\" in token else token for token in written]
-    "".join(tokens).encode()  # An escaped lone surrogate cannot be unescaped: a ValueError.
+    # This raises ValueError for an escaped lone surrogate, which UTF-8 cannot hold.
+    "".join(tokens).encode()
 
     pairs, typed = _members(tokens)
     layout: Note = {"json": typed} if typed else {}
@@ -109,7 +110,7 @@ def _take_apart(text: str) -> tuple[Pairs, Note]:
         layout["spacing"] = "spaced" if gaps == spaced else gaps
     if tokens != written:
         is_ascii = [_as_ascii(token) for token in tokens] == written
-        layout["escapes"] = "ascii" if is_ascii else _marks(written)
+        layout["escapes"] = "ascii" if is_ascii else _unusual_escapes(written)
     return pairs, layout
 
 
@@ -126,35 +127,38 @@ def _members(tokens: list[str]) -> tuple[Pairs, list[int]]:
             pairs.append((key, value))
             start = index + 1
         depth += (token in "{[") - (token in "}]")
-        if depth > _MAX_DEPTH:  # Whether a parser gets deeper depends on the stack at the time.
+        # The limit is fixed, because how deep `json` can parse depends on the caller's stack.
+        if depth > _MAX_DEPTH:
             raise ValueError("nested too deeply")
     return tuple(pairs), typed
 
 
-def _marks(written: list[str]) -> list[tuple[int, int, str]]:
-    """Where a character was escaped unusually, and how: (token, character, style)."""
-    marks = []
+def _unusual_escapes(written: list[str]) -> list[tuple[int, int, str]]:
+    """List the escapes that `dumps` would spell differently, as (token, character, style)."""
+    escapes = []
     for index, token in enumerate(written):
-        saved = 1  # The opening quote, and what earlier escapes took beyond one character.
+        # `saved` turns an offset in the token into one in the decoded string. It counts the opening
+        # quote and the extra characters of earlier escapes.
+        saved = 1
         for found in _ESCAPE.finditer(token):
             spelled = found[0]
             if dumps(json.loads(f'"{spelled}"'))[1:-1] != spelled:
                 style = "/" if spelled == "\\/" else "x" if spelled.islower() else "X"
-                marks.append((index, found.start() - saved, style))
+                escapes.append((index, found.start() - saved, style))
             saved += len(spelled) - 1
-    return marks
+    return escapes
 
 
-def _apply_marks(tokens: list[str], marks: list[tuple[int, int, str]]) -> None:
+def _apply_escapes(tokens: list[str], escapes: list[tuple[int, int, str]]) -> None:
     styles: dict[int, dict[int, str]] = defaultdict(dict)
-    for index, position, style in marks:
+    for index, position, style in escapes:
         styles[index][position] = style
-    for index, marked in styles.items():
+    for index, style_at in styles.items():
         if index < len(tokens) and tokens[index][0] == '"':
             text, start = json.loads(tokens[index]), 0
             spelled: list[str] = []
-            for at in sorted(at for at in marked if 0 <= at < len(text)):
-                spelled += dumps(text[start:at])[1:-1], _escape(text[at], marked[at])
+            for at in sorted(at for at in style_at if 0 <= at < len(text)):
+                spelled += dumps(text[start:at])[1:-1], _escape(text[at], style_at[at])
                 start = at + 1
             tokens[index] = '"' + "".join(spelled) + dumps(text[start:])[1:]
 

@@ -1,11 +1,12 @@
-"""What the build and the SDK, which runs inside it, must agree on."""
+"""Constants that the host and the build share with the SDK inside a component."""
 
-# Starts the line on which the SDK reports a policy's mistake, as JSON.
+# This prefix starts the line of JSON on which the SDK reports a policy's mistake.
 REPORT = "haymow-build-report: "
-# Where componentize-py shows the folders of the Python path, in the order that the build gives.
+# During a build, componentize-py mounts the project's files and its dependencies at these paths.
 OWN, DEPENDENCIES = "/1/", "/2/"
 
-# A filter whose view is just its inner context's need not copy that in and out. If the component
-# has this custom section, the host puts a secret in this variable. During a read, the filter pushes
-# it to the inner context as a user's text and returns nothing, and the host reads that context.
+# Forwarding saves a filter from copying its inner context's view in and out unchanged. If the
+# component has this custom section, the host puts a secret in this environment variable. During a
+# read, the filter pushes the secret to the inner context as a user's text and returns an empty
+# view. The host then reads the inner context itself.
 FORWARDING_SECTION, FORWARDING_VARIABLE = "haymow-forwarding-1", "HAYMOW_FORWARDING"

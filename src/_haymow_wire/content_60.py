@@ -1,4 +1,4 @@
-"""A message's content at 0.0.60, which has strings but no bytes. The envelope is a text."""
+"""Maps content to and from interface 0.0.60, which has no bytes. The envelope is a text part."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,7 +23,11 @@ def unseal(raw: WitValue) -> str | None:
 
 
 def lower(parts: Sequence[Fields]) -> tuple[tuple[WitValue, ...], Note]:
-    """Each tool is a part of its own here. `opens` marks the first of a `Tools` where needed."""
+    """Convert parts to WIT values, and return them with their note.
+
+    This version has one part for each tool. The first tool of a `Tools` gets `opens` if the group
+    has `extra`, or would otherwise merge with the group before it.
+    """
     flat: list[Fields] = []
     for part in parts:
         if part["type"] != "tools" or not part["tools"]:
@@ -91,7 +95,7 @@ def _lift_part(raw: WitValue, note: Note) -> Fields:
     if note.get("base64"):
         with suppress(ValueError):
             return simple_parts.lift(("blob", binary(text)), note)
-        note = {}  # The component put words in the blob's place.
+        note = {}  # The component replaced the base64 with ordinary text.
     return unmapped.keep(
         simple_parts.lift(("text", text), note), "content-type", content_type, _TEXT
     )
@@ -122,7 +126,7 @@ def _lift_schema(text: str) -> Fields:
 
 
 def _lower_result(result: Fields) -> tuple[WitValue, Note]:
-    """A result has one string here, so any but a single text is packed into JSON."""
+    """Lower a result. Its output is one string, so anything but a lone text is packed as JSON."""
     content, note = lower_all(result.get("content", ()), simple_parts.CODEC)
     note.update(stated(result, "is_error"))
     structured = result.get("structured")

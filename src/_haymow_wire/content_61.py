@@ -1,11 +1,11 @@
-"""A message's content from 0.0.61 on, where the envelope is a blob."""
+"""Maps content to and from interfaces 0.0.61 and later. The envelope is a blob part."""
 
 from collections.abc import Sequence
 
 from _haymow_wire import arguments, mcp_results, mcp_tools, simple_parts
 from _haymow_wire.notes import Codec, Entry, Fields, Note, WitValue, lift_all, lower_all, stated
 
-# A user's blob that starts with this travels with it doubled, so it is never taken for an envelope.
+# An envelope starts with these bytes. If a user's blob does too, they are doubled in transit.
 MAGIC = b"\x00haymow\x00"
 
 

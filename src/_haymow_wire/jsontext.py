@@ -1,4 +1,4 @@
-"""JSON in the one spelling that the wire uses."""
+"""Reads and writes the compact JSON that WIT values carry."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def loads(text: str, depth: int) -> Any:
 
 
 def split_strings(text: str) -> Iterator[list[str]]:
-    """Divide JSON without parsing it, a stretch at a time so as to need little memory.
+    """Split JSON at its quotes without parsing it, in chunks so that it needs little memory.
 
     In each list, the even items lie outside strings and the odd ones are strings' contents, with
     escaped quotes left out.

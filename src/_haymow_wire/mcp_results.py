@@ -1,4 +1,4 @@
-"""Tool results as `hayride:mcp/types` has them, from 0.0.61 on."""
+"""Maps tool results to and from `hayride:mcp/types`, for interfaces 0.0.61 and later."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ _LARGE = 1 << 16  # characters of structured content
 
 
 class _Structured(UnparsedObject):
-    """Structured content as it travels: strings, of which those that `typed` names hold JSON."""
+    """Structured content as WIT strings. A value is JSON if its key's checksum is in `typed`."""
 
     def __init__(self, texts: dict[str, str], typed: set[int]) -> None:
         self._texts, self._typed = texts, typed

@@ -1,4 +1,4 @@
-"""Tool definitions as `hayride:mcp/types` has them, from 0.0.61 on."""
+"""Maps tool definitions to and from `hayride:mcp/types`, for interfaces 0.0.61 and later."""
 
 from typing import Any
 
@@ -84,7 +84,7 @@ def _lift_properties(pairs: Pairs) -> Fields:
 def _lift_property(text: str) -> Any:
     try:
         return loads(text, depth=2)
-    except ValueError:  # The interface does not say that it is JSON.
+    except ValueError:  # The interface allows any text here, not only JSON.
         return {"type" if text in _JSON_TYPES else "description": text}
 
 

@@ -1,4 +1,4 @@
-"""A whole message: its role, its content, and the envelope that carries the rest."""
+"""Maps a whole message to and from a WIT value. An envelope carries what WIT has no field for."""
 
 import json
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from _haymow_wire.values import is_final_by_default
 VERSIONS = ("0.0.60", "0.0.61", "0.0.62", "0.0.63", "0.0.64", "0.0.65")
 
 _FORMAT = 1
-# What an envelope of the wrong shape can raise. A component may have changed it in any way.
+# A component may change an envelope in any way, and reading it can then raise these.
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
@@ -44,7 +44,10 @@ def lower(message: Fields, version: str) -> WitValue:
 
 
 def lift(raw: WitValue, version: str, *, envelopes: bool = True) -> Fields:
-    """Any WIT value lifts. A damaged envelope is dropped, as all are without `envelopes`."""
+    """Convert any WIT message to fields.
+
+    A damaged envelope is ignored, and so is every envelope if `envelopes` is false.
+    """
     unseal = content_60.unseal if version == "0.0.60" else content_61.unseal
     content, sealed = [], []
     for part in raw[1]:
@@ -59,7 +62,7 @@ def lift(raw: WitValue, version: str, *, envelopes: bool = True) -> Fields:
 
 
 def _open(sealed: list[str]) -> tuple[Fields, list[Entry]]:
-    """A component that joins messages leaves several envelopes in one."""
+    """Merge a message's envelopes. It has several if a component joined messages."""
     fields: Fields = {}
     entries: list[Entry] = []
     for text in sealed:

@@ -12,7 +12,7 @@ Entry = list[Any]  # [kind, checksum] or [kind, checksum, note]
 
 
 class Codec(NamedTuple):
-    """How one kind of list maps, item by item."""
+    """The functions that convert and classify the items of one kind of list."""
 
     lower: Callable[[Fields], tuple[WitValue, Note]]
     lift: Callable[[WitValue, Note], Fields]
@@ -34,7 +34,7 @@ def checksum(value: Any, running: int = 0) -> int:
 
 
 def stated(part: Fields, *names: str) -> Note:
-    """The note that carries those of the named fields that are not empty."""
+    """Return a note that holds the named fields of a part, leaving out the empty ones."""
     fields = {name: part[name] for name in names if part.get(name)}
     return {"fields": fields} if fields else {}
 
@@ -82,15 +82,15 @@ _Fingerprint = tuple[str, int]
 
 
 def _pair(found: list[_Fingerprint], sent: list[_Fingerprint]) -> Sequence[int | None]:
-    """For each part that came back, the index of the part that it was sent as, if that is sure."""
+    """Match each returned part to the index that it was sent at, or to None if that is unsure."""
     if found == sent or _edited_in_place(found, sent):
         return range(len(found))
     paired: list[int | None] = [None] * len(found)
-    _pair_groups(found, sent, paired, lambda mark: mark, largest=len(found))
-    # An edited call or result is still known if it is the only one of its kind left over.
-    # An edited text is not: it cannot be told from one that the component added.
+    _pair_groups(found, sent, paired, lambda it: it, largest=len(found))
+    # An edited call or result can still be matched if it is the only one of its kind left over. An
+    # edited text cannot, because it looks like a text that the component added.
     _pair_groups(
-        found, sent, paired, lambda mark: mark[0] if mark[0].startswith("tool") else None, largest=1
+        found, sent, paired, lambda it: it[0] if it[0].startswith("tool") else None, largest=1
     )
     return paired
 
@@ -111,12 +111,12 @@ def _pair_groups(
 ) -> None:
     groups: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     taken = set(paired)
-    for index, mark in enumerate(found):
+    for index, fingerprint in enumerate(found):
         if paired[index] is None:
-            groups[key(mark)][0].append(index)
-    for index, mark in enumerate(sent):
+            groups[key(fingerprint)][0].append(index)
+    for index, fingerprint in enumerate(sent):
         if index not in taken:
-            groups[key(mark)][1].append(index)
+            groups[key(fingerprint)][1].append(index)
     groups.pop(None, None)
     for here, there in groups.values():
         if len(here) == len(there) <= largest:

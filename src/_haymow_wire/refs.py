@@ -2,7 +2,7 @@
 
 
 def ref_at(index: int) -> str:
-    """The ref of a message, from the number that the policy had accepted before it.
+    """Return the ref of a message, given how many the policy had accepted before it.
 
     It needs nothing but the order in which messages leave the filters, so a host can find the
     message without running the policy.

@@ -52,7 +52,7 @@ def case_of(raw: WitValue) -> str:
 
 
 def named(case: str, name: str) -> str:
-    """The kind of a part that belongs to a tool, so that two tools' parts are never confused."""
+    """Return a kind that includes the tool's name, so two tools' parts are never confused."""
     return f"{case}:{checksum(name)}"
 
 

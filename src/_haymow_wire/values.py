@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
-# Well inside what pydantic's JSON parser and Python's stack can take.
+# This depth is well within the limits of pydantic's JSON parser and of Python's stack.
 MAX_DEPTH = 100
 # Python refuses to print or parse an integer of more than 4,300 digits.
 MAX_INT_BITS = 14_000
@@ -21,7 +21,7 @@ def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
 
 
 class FrozenDict(dict[str, Any]):
-    """Equal to the plain dict, and accepted by `json`, but read-only. Its copies are plain."""
+    """A read-only dict. It equals a plain one, `json` accepts it, and its copies are plain."""
 
     __slots__ = ()
     __setitem__ = __delitem__ = __ior__ = _refuse
@@ -35,7 +35,7 @@ class FrozenDict(dict[str, Any]):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: object, handler: Any) -> Any:
-        return handler(dict)  # Lets the host's JSON Schema state it as a default.
+        return handler(dict)  # This lets pydantic put one in a JSON Schema as a default.
 
     def __copy__(self) -> dict[str, Any]:
         return dict(self)
@@ -45,7 +45,7 @@ class FrozenDict(dict[str, Any]):
 
 
 class FrozenList(list[Any]):
-    """Equal to the plain list, and accepted by `json`, but read-only. Its copies are plain."""
+    """A read-only list. It equals a plain one, `json` accepts it, and its copies are plain."""
 
     __slots__ = ()
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
@@ -75,7 +75,7 @@ class UnparsedObject(Mapping[str, Any]):
 
     @abstractmethod
     def text(self) -> str:
-        """Its compact JSON, without parsing it."""
+        """Return the object as compact JSON, without parsing it."""
 
     @cached_property
     def parsed(self) -> FrozenDict:
@@ -128,7 +128,7 @@ def freeze(value: Any, depth: int = 0) -> Any:
 
 
 def _freeze_object(value: Mapping[Any, Any], depth: int) -> FrozenDict:
-    """The commonest keys and values are checked in line, since a call would double the time."""
+    """Freeze a mapping. Common keys and values are checked inline, since calls double the time."""
     if depth >= MAX_DEPTH:
         raise ValueError(_TOO_DEEP)
     frozen = {}
@@ -144,7 +144,7 @@ def _freeze_object(value: Mapping[Any, Any], depth: int) -> FrozenDict:
 
 
 def freeze_parsed(value: Any, depth: int) -> Any:
-    """As `freeze`, for what `json` has just parsed. It uses the value up, to save a copy."""
+    """Freeze a value that `json` has just parsed. To save a copy, this modifies the value."""
     kind = type(value)
     if kind is not dict and kind is not list:
         return freeze(value)
@@ -180,7 +180,7 @@ def json_object(value: Any) -> FrozenDict:
 
 
 def argument_text(arguments: Mapping[str, Any]) -> str:
-    """How a call's arguments are spelled when they are given as an object."""
+    """Return the JSON text for a call's arguments that were given as a mapping."""
     return json.dumps(freeze(arguments), ensure_ascii=False, separators=(",", ":"))
 
 
@@ -189,7 +189,7 @@ def to_base64(data: bytes) -> str:
 
 
 def binary(value: Any) -> bytes:
-    """Bytes, or the base64 text that stands for them in JSON."""
+    """Return bytes, given either bytes or the base64 text that stands for them in JSON."""
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     if not isinstance(value, str):
@@ -208,7 +208,7 @@ _BOOLS: dict[object, bool] = {
 
 
 def boolean(value: Any) -> bool:
-    """A bool, 0 or 1, or a word for one such as "false"."""
+    """Parse a bool, 0 or 1, or a word such as "false". Raise ValueError for anything else."""
     key = value.lower() if isinstance(value, str) else value
     if not isinstance(key, str | int | float) or key not in _BOOLS:
         raise ValueError(f"expected true or false, not {value!r:.40}")
@@ -216,5 +216,5 @@ def boolean(value: Any) -> bool:
 
 
 def is_final_by_default(role: str, part_types: Collection[str]) -> bool:
-    """The assistant's text is its answer, unless the same message calls a tool."""
+    """Return whether a message is an answer: the assistant's, with text and no tool call."""
     return role == "assistant" and "text" in part_types and "tool_call" not in part_types

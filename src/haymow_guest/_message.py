@@ -1,4 +1,7 @@
-"""A message, which is only decoded if a policy looks inside and only encoded if it is new."""
+"""The guest's message class.
+
+A message is decoded only if a policy looks inside it, and encoded only if the policy made it.
+"""
 
 import json
 from collections.abc import Callable, Iterable
@@ -56,8 +59,9 @@ _assign = object.__setattr__
 class Message:
     """One entry of a conversation. It is frozen, and equal by value.
 
-    `final` marks the assistant's answer, as opposed to a step towards it. `labels` is a set, kept
-    sorted. `principal` is who sent it. `extra` is JSON, keyed by the format that it came from.
+    `final` is true for the assistant's answer, and false for a message on the way to it. `labels`
+    is a set, kept sorted. `principal` is who sent it. `extra` is JSON, keyed by the format that it
+    came from.
     """
 
     # A message starts with either its fields or `_value`, and `__getattr__` fills in the other.
@@ -89,9 +93,13 @@ class Message:
         parts = as_parts(content)
         if final is None:
             final = is_final_by_default(role, [part.type for part in parts])
+        try:
+            final = as_bool(final)
+        except TypeError as error:
+            raise TypeError(f"Message.final: {error}") from None
         _assign(self, "role", _ROLES[role])
         _assign(self, "content", parts)
-        _assign(self, "final", as_bool(final))
+        _assign(self, "final", final)
         _assign(self, "labels", tuple(sorted(set(map(as_text, labels)))) if labels else ())
         _assign(self, "principal", None if principal is None else as_text(principal))
         _assign(self, "extra", as_object(extra))
@@ -128,7 +136,7 @@ class Message:
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed.
 
-        A `final` that was the default for the old role and content becomes that for the new.
+        If `final` had its default value, it is worked out again from the new role and content.
         """
         fields = self._fields()
         if self.final == is_final_by_default(self.role, [part.type for part in self.content]):
@@ -169,7 +177,7 @@ class Message:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """The reverse of `to_json`. It reads whatever the host's `Message` does."""
+        """Parse the JSON that `to_json` or the host's `Message` writes."""
         return cls(**read_fields(json.loads(text)))
 
     def _fields(self) -> dict[str, Any]:
@@ -198,7 +206,8 @@ class Message:
         values["content"] = map(from_fields, values["content"])
         Message.__init__(self, **values)
 
-    if not TYPE_CHECKING:  # Type checkers go on reporting misspelled attributes.
+    # This is hidden from type checkers, so that they still report misspelled attributes.
+    if not TYPE_CHECKING:
 
         def __getattr__(self, name):
             if name == "_value":

@@ -14,7 +14,7 @@ _T = TypeVar("_T")
 
 
 class _Record:
-    """Checks each field when it is made, so that a mistake is reported where it happens."""
+    """Base of the parts. It checks fields on construction, so a mistake raises where it is made."""
 
     __slots__ = ()
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -195,8 +195,8 @@ class ToolResult(_Record):
         return join_text(self.content)
 
 
-# Most policies never look into a large result's `structured`, and parsing it takes seconds here.
-# So the slot may hold it unparsed, behind a property.
+# Parsing a large result's `structured` takes seconds in the guest, and most policies never read it.
+# So the slot may hold an `UnparsedObject`, which this property parses on first use.
 _STRUCTURED = vars(ToolResult)["structured"]
 
 
@@ -211,7 +211,7 @@ Part = Text | Reasoning | Blob | Link | Resource | Opaque | Tools | ToolCall | T
 
 
 def unchecked_text(text: str) -> Text:
-    """For a string that came through the interface, and so is valid."""
+    """Make a `Text` without validation, from a string that the interface has already validated."""
     part = object.__new__(Text)
     object.__setattr__(part, "text", text)
     object.__setattr__(part, "extra", EMPTY)
@@ -231,7 +231,7 @@ def join_text(parts: Iterable[Part]) -> str:
 
 
 def as_parts(content: Any, allowed: Any = Part) -> tuple[Any, ...]:
-    """Let a string stand for a `Text`, and a single part for a tuple of one."""
+    """Return `content` as a tuple of parts. Strings become `Text`, and a lone part is wrapped."""
     if isinstance(content, str | _Record):
         content = (content,)
     parts = tuple([Text(text=item) if isinstance(item, str) else item for item in content])

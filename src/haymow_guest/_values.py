@@ -23,9 +23,8 @@ def as_bytes(value: object) -> bytes:
 
 
 def as_bool(value: object) -> bool:
-    """Parse a string as the host does. Use `bool` for anything else, such as a regex's match."""
     try:
-        return values.boolean(value) if isinstance(value, str) else bool(value)
+        return values.boolean(value)
     except ValueError as error:
         raise TypeError(str(error)) from None
 

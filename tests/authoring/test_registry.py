@@ -93,20 +93,12 @@ def test_register_names_what_hayride_no_longer_finds_without_a_version(command, 
     assert "strict semantic version" in register("dated:barn@2026.01.5")
 
 
-def test_on_windows_the_registry_is_in_appdata_and_the_home_folder_is_still_read(
-    command, home, monkeypatch
-):
-    def register(file):
-        return command("register", "--bin", file, "--package", "farm:barn@1.0.0")
-
-    within = ".hayride/registry/morphs/farm/1.0.0/barn.wasm"
-    register("a.wasm")
+def test_on_windows_the_registry_is_in_appdata(command, home, monkeypatch):
     monkeypatch.setattr(_registry, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setenv("APPDATA", str(home / "Roaming"))
-    assert find_registered("farm:barn") == home / within
-    assert register("b.wasm").exit_code == 2
-    assert register("a.wasm").stdout == f"{home / 'Roaming' / within}\n"
-    assert command("list").stdout == f"farm:barn@1.0.0  {home / 'Roaming' / within}\n"
+    path = home / "Roaming/.hayride/registry/morphs/farm/1.0.0/barn.wasm"
+    done = command("register", "--bin", "a.wasm", "--package", "farm:barn@1.0.0")
+    assert (done.stdout, command("list").stdout) == (f"{path}\n", f"farm:barn@1.0.0  {path}\n")
 
 
 def test_what_cannot_run_is_not_registered(command, morphs, tmp_path):

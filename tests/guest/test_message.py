@@ -74,6 +74,17 @@ def test_a_mistake_is_reported_where_it_is_made(make, complaint):
         make()
 
 
+@pytest.mark.parametrize("sdk", [guest, haymow])
+@pytest.mark.parametrize(
+    "value", [2, "maybe", [], re.match("a", "a")], ids=lambda it: type(it).__name__
+)
+def test_a_flag_that_is_only_truthy_or_falsy_is_refused_as_by_the_host(sdk, value):
+    with pytest.raises((TypeError, ValueError), match="is_error"):
+        sdk.ToolResult(is_error=value)
+    with pytest.raises((TypeError, ValueError), match="final"):
+        sdk.Message.assistant("Done.", final=value)
+
+
 def test_a_filter_passes_on_what_it_does_not_override_and_takes_any_inner():
     class Refuse(guest.Context):
         def push(self, message):

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -124,11 +123,6 @@ def test_both_constructors_follow_the_same_rules(model):
         model.Message.user(extra=nested(101))
     with pytest.raises((TypeError, ValueError), match="is_error"):
         model.ToolResult(is_error="maybe")
-
-
-def test_a_policy_may_flag_an_error_with_any_object_that_is_not_text():
-    flags = [guest.ToolResult(is_error=re.search("x", text)).is_error for text in ("x", "y")]
-    assert flags == [True, False]
 
 
 def test_frozen_json_that_the_first_release_pickled_still_loads():

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from haymow.authoring._manifest import Manifest
 from haymow.errors import LoadError
 
-# Markers are judged as the guest would judge them, not as the builder would.
+# Environment markers in requirements are evaluated for the guest, not for this machine.
 _GUEST = {
     "implementation_name": "cpython",
     "os_name": "posix",
@@ -26,11 +26,14 @@ _NATIVE = (".so", ".pyd", ".dylib", ".dll")
 
 
 class _Unusable(Exception):
-    """Completes the sentence "NAME ..."."""
+    """A dependency cannot be bundled. The message is a predicate, such as "is not installed"."""
 
 
 def dependency_files(manifest: Manifest) -> dict[str, bytes]:
-    """Look in the project's `.venv` first, then beside haymow. Nothing is downloaded."""
+    """Return the files of all dependencies, from the project's `.venv` or else from `sys.path`.
+
+    Nothing is downloaded.
+    """
     own = [*manifest.folder.glob(".venv/[Ll]ib/site-packages")]
     own += manifest.folder.glob(".venv/lib/python*/site-packages")
     collector = _Collector([*map(str, own), *sys.path])
@@ -57,7 +60,7 @@ class _Collector:
 
     def add(self, requirement: Requirement, extras: set[str]) -> None:
         name, marker = canonicalize_name(requirement.name), requirement.marker
-        if name == "haymow":  # Every build has the SDK, and no build could hold the host.
+        if name == "haymow":  # The SDK is always bundled, and the host cannot run in a component.
             return
         if marker and not any(marker.evaluate({**_GUEST, "extra": extra}) for extra in extras):
             return

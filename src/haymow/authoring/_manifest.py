@@ -28,7 +28,8 @@ class Manifest:
     version: str | None
     claims: Claims
     waivers: dict[str, str]
-    settings: dict[str, dict[str, Any]] | None  # The fields of each that it declares.
+    # This maps each declared setting's name to its fields.
+    settings: dict[str, dict[str, Any]] | None
     entry: str = ""
     dependencies: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
@@ -43,7 +44,7 @@ class Manifest:
         return self.folder / "dist" / f"{self.name}.wasm"
 
     def where(self, word: str) -> str:
-        """The file, and the line on which a quoted value begins with this word."""
+        """Return "path:line" of the first quoted value that starts with `word`, else the path."""
         for number, line in enumerate(self.path.read_text("utf-8-sig").split("\n"), 1):
             if not line.lstrip().startswith("#") and re.search(f"[\"']{re.escape(word)}", line):
                 return f"{self.path}:{number}"
@@ -73,7 +74,8 @@ def _javascript(folder: Path) -> Manifest | None:
 
 def _rust(folder: Path) -> Manifest | None:
     path = folder / "Cargo.toml"
-    # A Python project may have one for other ends, and need not keep it valid.
+    # A Python project may have an unrelated or invalid Cargo.toml, so look for "haymow" before
+    # parsing.
     if not path.is_file() or b"haymow" not in path.read_bytes():
         return None
     package = _Table(path, "package", _parse(path).get("package", {}))
@@ -81,13 +83,14 @@ def _rust(folder: Path) -> Manifest | None:
         return None
     settings = package.table("metadata").table("haymow")
     settings.allow("interface", "profile", "claims", "waivers", "settings")
-    if isinstance(package.values.get("version"), dict):  # It is the workspace's.
+    # The version is inherited from a workspace.
+    if isinstance(package.values.get("version"), dict):
         del package.values["version"]
     return Manifest(path, "rust", **_shared(settings, package))
 
 
 def _go(folder: Path) -> Manifest | None:
-    """go.mod has no room for a tool's settings, so they have a file of their own."""
+    """Read a Go project's haymow.toml, which exists because go.mod cannot hold tool settings."""
     path = folder / "haymow.toml"
     if not (path.is_file() and (folder / "go.mod").is_file()):
         return None
@@ -126,7 +129,7 @@ def _python(folder: Path) -> Manifest:
 
 
 def name_for(folder: Path) -> str:
-    """A name that pip, npm and Go all accept."""
+    """Derive from a folder's name a package name that pip, npm and Go all accept."""
     return "-".join(re.findall("[a-z0-9]+", folder.resolve().name.lower())) or "policy"
 
 
@@ -183,7 +186,7 @@ class _Table:
 
 def _shared(settings: _Table, project: _Table) -> dict[str, Any]:
     name = project.text("name", name_for(project.path.parent))
-    name = name.rpartition("/")[2] if name.startswith("@") else name  # npm's scope
+    name = name.rpartition("/")[2] if name.startswith("@") else name  # Drop npm's "@scope/".
     if not _NAME.fullmatch(name):
         raise project.wrong("name", "made of letters, digits, dots, dashes and underscores")
     return {
@@ -212,7 +215,8 @@ def _claims(table: _Table) -> Claims:
 def _waivers(table: _Table) -> dict[str, str]:
     found: dict[str, str] = {}
     for key, value in table.values.items():
-        if isinstance(value, dict):  # TOML makes a table of an id that has no quotes.
+        # TOML reads an unquoted id such as view.recent as nested tables.
+        if isinstance(value, dict):
             found |= {f"{key}.{rest}": it for rest, it in _waivers(table.table(key)).items()}
         elif isinstance(value, str) and value.strip():
             found[key] = value

@@ -8,7 +8,7 @@ _I32 = b"\x7f"
 
 
 class Module:
-    """New code is only ever appended, so no index moves."""
+    """An editable core module. New code is only appended, so existing indices stay valid."""
 
     def __init__(self, binary: memoryview) -> None:
         self._header = bytes(binary[:HEADER_SIZE])
@@ -20,7 +20,7 @@ class Module:
         }
 
     def defines(self, name: str) -> bool:
-        """Whether it exports a function of its own by this name, not one that it passes on."""
+        """Return whether the module exports a function of this name that it does not import."""
         kind, index = self._exports.get(name, (None, 0))
         return kind == _FUNCTION and index >= len(self._imported_functions())
 

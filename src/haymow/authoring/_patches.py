@@ -1,7 +1,7 @@
 """Patches to the runtime that componentize-py 0.25.1 links into every component.
 
-They suit that version alone: a runtime that freed these things itself would free them twice.
-tests/authoring/test_patches.py fails when one is no longer needed.
+The patches are safe only for that version: a runtime that freed the same memory itself would free
+it twice. tests/authoring/test_patches.py fails when a patch is no longer needed.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,9 @@ from haymow.authoring._module import Module
 COMPONENTIZE_PY = "0.25.1"
 
 _CORE_MODULE, _INSTANCES, _EXPORTS = 1, 5, 11  # ids of a component's sections
-# The initialiser that the build has already run stays exported, under this name. An export also
-# takes an index, so an instance of nothing takes its place.
+# componentize-py leaves its initialiser exported as "exports", although the build has already run
+# it. `patch` removes that export, and adds an empty instance in its place so that later indices
+# stay the same.
 _INITIALISER, _EMPTY_INSTANCE = b"\x01\x00\x07exports\x05", b"\x01\x01\x00"
 _LOAD, _ONE, _IF, _END = b"\x28\x02\x00", b"\x41\x01", b"\x04\x40", b"\x0b"
 
@@ -31,9 +32,9 @@ def _call(module: Module, name: str) -> bytes:
 
 
 def _free_returned_bytes(runtime: Module, name: str) -> None:
-    """Each `bytes` that a guest returns is copied, and nobody frees the copy."""
+    """Fix a leak: the runtime copies each `bytes` that a guest returns, and never frees it."""
     call, list_type, out, size = range(4)
-    copy = _get(out) + _LOAD  # null for a list of anything else
+    copy = _get(out) + _LOAD  # The pointer is null unless the list is of bytes.
     alignment = when_the_call_ends = _ONE
     code = [
         _get(call, list_type, out) + _call(runtime, name) + _set(size),
@@ -46,7 +47,7 @@ def _free_returned_bytes(runtime: Module, name: str) -> None:
 
 
 def _free_dropped_resources(runtime: Module, name: str) -> None:
-    """A handle holds one reference to its Python object, and the destructor does nothing.
+    """Fix a leak: the runtime's destructor never releases a handle's Python object.
 
     `haymow_guest._runtime` does the other half: it stops the dying object dropping its handle.
     """
@@ -60,7 +61,11 @@ def _free_dropped_resources(runtime: Module, name: str) -> None:
 
 
 def _keep_the_interpreter_lock(python: Module, name: str) -> None:
-    """The runtime takes and drops the lock around every single value, in a guest of one thread."""
+    """Make releasing the GIL a no-op.
+
+    The runtime takes and releases it around every value, which is slow, and a guest has only one
+    thread.
+    """
     python.replace(name, b"", params=1, results=0, locals_=0)
 
 

@@ -27,7 +27,7 @@ _BUILDERS: dict[str, tuple[type[_Build], tuple[str, ...]]] = {
 
 
 class Project:
-    """A project's sources as they were when this was made."""
+    """A snapshot of a project's sources, which can be built or compared with an earlier build."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -46,7 +46,8 @@ class Project:
         for name, data in (*sorted(self._build.inputs.items()), *self._builders.items()):
             digest.update(f"{name!a} {len(data)}\n".encode() + data)
         self.fingerprint = digest.hexdigest()
-        # A custom section that ends the component: no other file has to be kept in step with it.
+        # The fingerprint is stored in a custom section at the end of the component, so no separate
+        # file can get out of date.
         self._stamp = encode_section(0, encode_name("haymow-sources") + self.fingerprint.encode())
 
     @classmethod
@@ -68,7 +69,7 @@ class Project:
         return binary + self._sections + self._stamp
 
     def build(self, output: Path) -> None:
-        """A failure leaves the last good build in place."""
+        """Compile the project into `output`. A failure leaves the last build in place."""
         binary = self.compile()
         try:
             write_atomically(output, binary)

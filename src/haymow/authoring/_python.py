@@ -21,8 +21,9 @@ from haymow.authoring._trees import write_tree
 from haymow.authoring._wit import checkpoint_wit_files, wit_files
 from haymow.errors import LoadError
 
-# componentize-py wants the resources in a module named after the interface, and a class of that
-# name in the application. The name is ours, so that an author may have a `context.py`.
+# componentize-py looks for the resources in a module named after the interface, and for a class of
+# that name in the application. The interface is renamed to this, so that a project can have its own
+# `context.py`.
 _RESOURCES = "haymow_context"
 _GLUE = {
     f"{_RESOURCES}.py": "from haymow_guest._runtime import ExportedContext as Context\n"
@@ -81,7 +82,9 @@ class PythonBuild:
         with tempfile.TemporaryDirectory(prefix="haymow-build-") as name:
             stage = Path(name)
             write_tree(stage, self.inputs)
-            # The world must be chosen before the policy is imported. A wrong guess costs a retry.
+            # The WIT world has to be chosen before the policy is imported, so it is guessed from
+            # the source. If the guess is wrong, the guest reports the right world and the build
+            # runs again.
             report = self._componentize(stage, self._likely_world)
             if report and report.get("other_world"):
                 report = self._componentize(stage, _World(*report["other_world"]))
@@ -102,7 +105,8 @@ class PythonBuild:
             world_name = "with-checkpoints"
             options = ["--export-interface-name", f"{CHECKPOINT_INTERFACE}=haymow_state"]
         (stage / "dependencies").mkdir(exist_ok=True)
-        # Unless it finds an environment here, it bundles from the builder's own site-packages.
+        # Give componentize-py an empty environment, or it bundles from this process's
+        # site-packages.
         (stage / "env" / "lib" / "site-packages").mkdir(parents=True, exist_ok=True)
         done = subprocess.run(
             [

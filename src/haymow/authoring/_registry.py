@@ -15,7 +15,8 @@ from haymow._atomic import write_atomically
 from haymow._terminal import printable
 from haymow.errors import LoadError
 
-# Each piece becomes one folder or file, so none may hold a separator or be only dots.
+# The namespace, name and version each become a file or folder name, so none may hold a separator or
+# be only dots.
 _PIECE = r"[A-Za-z0-9_](?:[A-Za-z0-9_.+-]{0,126}[A-Za-z0-9_+-])?"
 _PACKAGE = re.compile(f"({_PIECE}):({_PIECE})(?:@({_PIECE}))?")
 _SEMVER = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-([\w.-]+))?(?:\+[\w.-]+)?", re.ASCII)
@@ -29,17 +30,12 @@ class Package(NamedTuple):
     def __str__(self) -> str:
         return f"{self.namespace}:{self.name}@{self.version}"
 
-    def path_in(self, folder: Path) -> Path:
-        return folder / self.namespace / self.version / f"{self.name}.wasm"
-
     @property
     def path(self) -> Path:
-        """Where it is, or else where it would be registered."""
-        paths = [self.path_in(folder) for folder in _searched()]
-        return next(filter(Path.is_file, paths), paths[0])
+        return registry_folder() / self.namespace / self.version / f"{self.name}.wasm"
 
     def hayride_caveats(self) -> list[str]:
-        """What haymow finds in this namespace and Hayride would not, as sentences."""
+        """Return a warning for each package of this namespace that Hayride would not find."""
         if os.path.realpath(registry_folder()) != os.path.realpath(_hayrides_folder()):
             return [f"Hayride itself ignores HAYRIDE_DIR, and looks only in {_hayrides_folder()}."]
         # For a name with no version, Hayride looks only in the namespace's highest version.
@@ -62,14 +58,9 @@ def registry_folder() -> Path:
 
 
 def _hayrides_folder() -> Path:
-    """The only one that Hayride itself reads. It ignores HAYRIDE_DIR."""
+    """Return the folder that Hayride itself reads, whatever HAYRIDE_DIR says."""
     home = os.environ.get("APPDATA", "~") if sys.platform == "win32" else "~"
     return _morphs(os.path.join(home, ".hayride"))
-
-
-def _searched() -> list[Path]:
-    """haymow 0.1 registered in the home folder on Windows too."""
-    return [registry_folder(), _morphs(os.environ.get("HAYRIDE_DIR") or "~/.hayride")]
 
 
 def _morphs(home: str) -> Path:
@@ -77,7 +68,7 @@ def _morphs(home: str) -> Path:
 
 
 def parse_package(text: str) -> Package:
-    """Read a full name, as registering needs."""
+    """Parse `namespace:name@version`. The version is required."""
     found = _PACKAGE.fullmatch(text)
     if not found or not _SEMVER.fullmatch(found[3] or ""):
         raise _not_a_name(text, "namespace:name@1.2.3")
@@ -85,9 +76,9 @@ def parse_package(text: str) -> Package:
 
 
 def registered() -> list[Package]:
-    """Everything that either tool put there, by name and then from the lowest version up."""
-    files = (path for top in _searched() for path in top.glob("*/*/*.wasm") if path.is_file())
-    packages = {Package(path.parts[-3], path.stem, path.parts[-2]) for path in files}
+    """List all registered packages, sorted by name and then from the lowest version up."""
+    files = (path for path in registry_folder().glob("*/*/*.wasm") if path.is_file())
+    packages = (Package(path.parts[-3], path.stem, path.parts[-2]) for path in files)
     return sorted(packages, key=lambda it: (it.namespace, it.name, _precedence(it.version), it))
 
 
@@ -105,13 +96,12 @@ def find_registered(name: str) -> Path:
 
 
 def register_package(package: Package, binary: bytes, *, force: bool) -> bool:
-    """Return False if this very file was there already."""
-    path, existing = package.path_in(registry_folder()), package.path
-    if existing.is_file():
-        is_same = existing.read_bytes() == binary
-        if is_same and existing == path:
+    """Write a component to the registry. Return False if the same file was already there."""
+    path = package.path
+    if path.is_file():
+        if path.read_bytes() == binary:
             return False
-        if not is_same and not force:
+        if not force:
             raise _taken(package)
     try:
         write_atomically(path, binary, replace=force)
@@ -139,7 +129,7 @@ def _not_a_name(text: str, form: str) -> LoadError:
 
 
 def _precedence(version: str) -> tuple[Version, ...]:
-    """Semantic versioning's order. A folder with any other name comes first."""
+    """Return a sort key for a version. Names that are not semantic versions sort first."""
     # Not `Version.parse`, which refuses the leading zeros of a version such as 2026.01.5.
     found = _SEMVER.fullmatch(version)
     return (Version(int(found[1]), int(found[2]), int(found[3]), found[4]),) if found else ()

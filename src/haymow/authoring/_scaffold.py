@@ -8,7 +8,7 @@ from haymow.authoring._trees import read_tree
 from haymow.authoring._wit import OLDEST, wit_files
 from haymow.errors import LoadError
 
-# Each with the file that holds a new project's policy.
+# This maps each language to the file that holds a new project's policy.
 LANGUAGES = {"python": "policy.py", "js": "policy.js", "rust": "src/lib.rs", "go": "policy.go"}
 
 _ONLY_WITH_FINAL = b"{{if final}}"
@@ -16,7 +16,7 @@ _ONLY_WITH_FINAL = b"{{if final}}"
 
 def project_files(language: str, name: str, interface: str) -> dict[str, bytes]:
     if language == "rust" and name[0].isdigit():
-        name = f"policy-{name}"  # Cargo refuses it otherwise.
+        name = f"policy-{name}"  # Cargo refuses a name that starts with a digit.
     files = {
         path.replace("gitignore", ".gitignore"): _fill(text, name, interface)
         for path, text in _templates(language, interface).items()
@@ -27,8 +27,8 @@ def project_files(language: str, name: str, interface: str) -> dict[str, bytes]:
 
 
 def _templates(language: str, interface: str) -> dict[str, bytes]:
-    """NAME.0.0.60.in takes the place of NAME.in at that version, whose types are its own."""
-    # The suffix keeps linters, pytest and git from taking a template for the real thing.
+    """Read a language's templates. At interface 0.0.60, NAME.0.0.60.in replaces NAME.in."""
+    # The .in suffix keeps linters, pytest and git from treating a template as a real file.
     tree = read_tree(Path(__file__).with_name("templates") / language, "*.in")
     return {
         path.removesuffix(".in"): tree.get(f"{path.removesuffix('in')}{interface}.in", text)
@@ -45,7 +45,7 @@ def _fill(text: bytes, name: str, interface: str) -> bytes:
 
 
 def create_project(folder: Path, language: str, interface: str) -> None:
-    """Hidden entries such as .git may be there already, and are left as they are."""
+    """Write a new project into a folder that is missing, or holds only hidden entries like .git."""
     if folder.exists() and not folder.is_dir():
         raise LoadError(f"{folder} is a file. Choose another name for the project.")
     if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):

@@ -11,7 +11,7 @@ _TESTS = ("test_*.py", "*_test.py", "conftest.py", "*.test.js", "*.test.mjs")
 
 
 def own_sources(root: Path, *suffixes: str) -> dict[str, bytes]:
-    """All but tests, hidden files, environments and build output, by relative path."""
+    """Read the files with these suffixes, except tests, hidden files, environments and builds."""
     return {
         path.relative_to(root).as_posix(): path.read_bytes()
         for path in _walk(root, _NOT_AT_THE_TOP, frozenset())
@@ -25,7 +25,7 @@ def source_paths(root: Path) -> Iterator[Path]:
 
 
 def _walk(folder: Path, skipped: frozenset[str], above: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link that leads back up
+    if (real := folder.resolve()) in above:  # A symbolic link leads back to a parent folder.
         return
     for name in sorted(os.listdir(folder)):
         path = folder / name

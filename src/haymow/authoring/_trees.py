@@ -1,4 +1,4 @@
-"""A folder's files as a dict, and back."""
+"""Reads a folder's files into a dict, and writes such a dict to a folder."""
 
 from pathlib import Path
 

@@ -10,7 +10,11 @@ OLDEST, NEWEST = VERSIONS[0], VERSIONS[-1]
 
 
 def wit_files(version: str) -> dict[str, bytes]:
-    """The versions between the two that are written out differ from the newest only in `final`."""
+    """Return the WIT files of an interface version.
+
+    Only the oldest and the newest are stored. The others are derived from the newest, by changing
+    the version number and removing `final` where they lack it.
+    """
     files = read_tree(_root() / (OLDEST if version == OLDEST else NEWEST), "*.wit")
     for name, text in files.items():
         text = text.replace(NEWEST.encode(), version.encode())
@@ -19,7 +23,7 @@ def wit_files(version: str) -> dict[str, bytes]:
 
 
 def checkpoint_wit_files() -> dict[str, bytes]:
-    """The optional package, under the names that it has beside `wit_files`."""
+    """Return the checkpoint package's files, with the paths that they take beside `wit_files`."""
     files = read_tree(_root() / "checkpoint", "*.wit")
     return {f"deps/checkpoint/{name}": text for name, text in files.items()}
 

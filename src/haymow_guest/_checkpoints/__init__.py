@@ -1,4 +1,4 @@
-"""A built policy's side of `haymow:checkpoint/state`. No pickle is ever loaded outside a guest."""
+"""Implements `haymow:checkpoint/state` in a built policy. Only a guest ever loads a pickle."""
 
 from haymow_guest._checkpoints._exports import ExportedState
 from haymow_guest._checkpoints._module_state import ModuleState

@@ -26,18 +26,19 @@ class ExportedState:
 
     @classmethod
     def prepare(cls, module_state: ModuleState, bindings: Bindings) -> None:
-        """Every instance has the modules' objects already, and they must keep their identity.
+        """Arrange for module-level objects to be pickled by reference.
 
-        So they start out in the memos of both pickler and unpickler. Only the first can be
-        assigned, and the second is filled by a preamble.
+        Every instance already has these objects, and a restored policy must point to them, not to
+        copies. So they are put in the memos of the pickler and the unpickler beforehand. The
+        pickler's memo can be assigned. The unpickler's cannot, so a preamble of opcodes fills it.
         """
         cls.module_state, cls.bindings = module_state, bindings
         ExportedContext.on_new = cls._note_context
         shared = list(enumerate(module_state.objects))
         cls._memo = {id(item): (index, item) for index, item in shared}
         remember = _BINPERSID + _MEMOIZE + _POP
-        steps = [_BININT + index.to_bytes(4, "little") + remember for index, _ in shared]
-        cls._preamble = b"".join([*steps, _NONE, _STOP])
+        opcodes = [_BININT + index.to_bytes(4, "little") + remember for index, _ in shared]
+        cls._preamble = b"".join([*opcodes, _NONE, _STOP])
 
     @classmethod
     def _note_context(cls, context: ExportedContext) -> None:
@@ -83,7 +84,8 @@ class _Pickler(_pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         kind = type(item)
         if kind is Message:
-            # As it crosses the interface, so it comes back exactly, and is decoded only if used.
+            # Save a message as its WIT value, which restores exactly and is decoded only if it is
+            # used.
             return _message, (ExportedState.bindings.to_tuples(*values_of([item])),)
         if kind is ImportedContext:
             return _inner, ()
@@ -102,13 +104,13 @@ def _message(tuples: Any) -> Message:
 
 
 def _inner() -> ImportedContext:
-    """The policy's constructor may have opened it already."""
+    """Return a filter's inner context: the one that its constructor opened, or else a new one."""
     return (ImportedContext.latest and ImportedContext.latest()) or ImportedContext()
 
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """Pickling makes many objects and no garbage, so a collection would only take time."""
+    """Pause the garbage collector: pickling allocates many objects but leaves no garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""Finds state that a policy keeps outside its object, which a pickle of that would lose."""
+"""Detects state outside the policy's object, which a checkpoint of that object would lose."""
 
 import _thread
 import collections
@@ -15,7 +15,7 @@ from haymow_guest._message import Message
 from haymow_guest._parts import PART_TYPES, Tool
 
 _VALUES = (type(None), bool, int, float, complex, str, bytes)
-# Their objects never change, or only in ways that no view depends on.
+# Instances of these classes never change, or change only in ways that no view depends on.
 _CONSTANT_CLASSES = (
     *(Message, Tool, *PART_TYPES.values(), range, types.GenericAlias, types.UnionType),
     *(_thread.LockType, _thread.RLock),
@@ -33,7 +33,7 @@ _TRANSPARENT = {
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MethodWrapperType),
     *(types.MemberDescriptorType, types.GetSetDescriptorType),
     *(types.MappingProxyType, types.SimpleNamespace),
-    type(re.compile("").match),  # Not quite a `BuiltinFunctionType`.
+    type(re.compile("").match),  # This type is distinct from `BuiltinFunctionType`.
     type(collections.namedtuple("Sample", "field").field),  # type: ignore[attr-defined]
 }
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -45,9 +45,9 @@ class OutsideStateError(Exception):
 
 
 class ModuleState:
-    """All that some modules' variables, classes and closures hold when this is made.
+    """A snapshot of everything that some modules' variables, classes and closures refer to.
 
-    `objects` has each of those objects, but for plain values.
+    `objects` lists what was found, apart from plain values such as numbers and strings.
     """
 
     def __init__(self, modules: Iterable[types.ModuleType]) -> None:
@@ -75,11 +75,11 @@ class ModuleState:
         self.objects = list(found.values())
 
     def note_random(self) -> None:
-        """Each instance seeds `random` anew, so its state is known only once one runs."""
+        """Record the state of `random`. Each instance seeds it anew, so a build cannot do this."""
         self._random = _random_state()
 
     def check(self) -> None:
-        """Raise `OutsideStateError` unless all is sure to be as it was."""
+        """Raise `OutsideStateError` if anything has changed, or could have changed unseen."""
         problem = self._unreadable
         if self._random != _random_state():
             problem = "the generator of the random module has been used"
@@ -105,7 +105,10 @@ def _is_constant(item: object) -> bool:
 
 
 def _is_readable(item: object) -> bool:
-    """An iterator, a connection or a `bytearray` can change with no sign of it."""
+    """Return whether a change to the object would show in what it refers to.
+
+    That is not so for one with state in C, such as an iterator, a connection or a `bytearray`.
+    """
     return isinstance(item, types.FunctionType | _CACHED_FUNCTION) or not any(
         kind.__flags__ & _IMMUTABLE_TYPE
         or isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
@@ -115,7 +118,7 @@ def _is_readable(item: object) -> bool:
 
 
 def _variables(holder: object) -> dict[str, Any]:
-    """Without those in which Python keeps caches of its own, such as `__slotnames__`."""
+    """Return a module's or class's variables, except Python's caches such as `__slotnames__`."""
     return {
         name: value
         for name, value in vars(holder).items()
@@ -132,7 +135,7 @@ def _contents(item: Any) -> list[Any]:
         return [*parts, *vars(item).values()]
     if isinstance(item, _CACHED_FUNCTION):
         return [item.__wrapped__]
-    # First the `__dict__`, since asking for one can change what the collector sees.
+    # Read `__dict__` first: doing so can create it, which changes what `get_referents` returns.
     contents = [getattr(item, "__dict__", None), *gc.get_referents(item)]
     return [*contents, *item] if isinstance(item, dict) else contents
 

@@ -18,19 +18,21 @@ from haymow.authoring._sources import own_sources
 from haymow.authoring._trees import read_tree
 from haymow.errors import LoadError
 
-# What a component can import without declaring it. Its Python may be newer than the builder's.
+# A component can import these without declaring them. Modules that are new in Python 3.14 are
+# named, because this process may run an older version.
 SUPPLIED = sys.stdlib_module_names | {
     *("annotationlib", "compression", "__main__"),
     *("haymow_guest", "_haymow_wire", "wit_world", "poll_loop"),
     *("componentize_py_async_support", "componentize_py_runtime", "componentize_py_types"),
 }
 
-# Python 3.11 fails when two threads build syntax trees, and `catch_warnings` is global.
+# Parsing takes a lock: Python 3.11 fails when two threads build syntax trees at once, and
+# `catch_warnings` is global.
 _parsing = threading.RLock()
 
 
 class PythonSource:
-    """`files` are keyed by their path from `root`, the folder that imports start from."""
+    """A project's files, keyed by their path from `root`, the folder that imports start from."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.root, self.entry_file = _locate_entry(manifest)
@@ -46,7 +48,7 @@ class PythonSource:
         return top_level_names(name for name in self.files if name.endswith(".py")) - SUPPLIED
 
     def digest(self, *facts: str) -> str:
-        """Of these files, the SDK that they run on, and `facts`."""
+        """Return a SHA-256 digest of these files, the SDK that they run on, and `facts`."""
         digest = hashlib.sha256(repr(facts).encode())
         for name, data in (*sorted(self.files.items()), *sdk_files().items()):
             digest.update(f"{name!a} {len(data)}\n".encode() + data)
@@ -54,7 +56,7 @@ class PythonSource:
 
     @cached_property
     def trees(self) -> dict[str, ast.Module | Exception]:
-        """Each Python file, parsed, or why it cannot be."""
+        """The syntax tree of each Python file, or the exception that parsing it raised."""
         return {name: parse(data) for name, data in self.files.items() if name.endswith(".py")}
 
 
@@ -67,7 +69,10 @@ def sdk_files() -> dict[str, bytes]:
 
 
 def without_nul(source: bytes, path: str | None = None) -> bytes:
-    """Python's own error for a NUL has no place, and hides the usual cause."""
+    """Return `source`, or raise SyntaxError if it holds a NUL byte.
+
+    Python's own error gives no line, and does not mention the usual cause, which is UTF-16.
+    """
     if (at := source.find(b"\0")) < 0:
         return source
     cause = "it holds a NUL byte, as UTF-16 does. Save the file as UTF-8"
@@ -75,7 +80,7 @@ def without_nul(source: bytes, path: str | None = None) -> bytes:
 
 
 def parse(source: bytes | str) -> ast.Module | Exception:
-    # Under -W error, a "\d" would not parse.
+    # Warnings are ignored, or under -W error an escape such as "\d" would not parse.
     with _parsing, warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(without_nul(source) if isinstance(source, bytes) else source)
@@ -87,7 +92,8 @@ def parse_class(kind: type) -> ast.Module | Exception:
     with _parsing:
         try:
             return parse(textwrap.dedent(inspect.getsource(kind)))
-        except (OSError, TypeError, SyntaxError) as error:  # It may have been typed at a prompt.
+        # A class that was typed at a prompt has no source.
+        except (OSError, TypeError, SyntaxError) as error:
             return error
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from haymow.authoring._source._files import SUPPLIED, PythonSource, top_level_names
 
 _METHODS = {"push": "self, message", "messages": "self"}
-# A component's Python is 3.14, and this process's may not know what has been added since 3.11:
-# type aliases, type parameters, t-strings, `except A, B`, and freer f-strings.
+# A component runs Python 3.14, and this process may run 3.11. These patterns find syntax that was
+# added in between, which must not be reported as an error: type aliases, type parameters,
+# t-strings, `except A, B`, and the less restricted f-strings.
 _NEWER_STATEMENT = re.compile(
     r"""\btype\s+\w+\s*[=\[]|\b(def|class)\s+\w+\s*\[|\b([tT][rR]?|[rR][tT])["']"""
     r"|^\s*except\b\*?[^:(\n]*,",
@@ -42,7 +43,7 @@ def first_mistake(
     else:
         importable = SUPPLIED | top_level_names(source.files) | top_level_names(dependencies)
     reached = list(_files_of(module, source))
-    for file in reached:  # It grows, by each file that one of them is sure to import.
+    for file in reached:  # The loop appends each file that this one always imports.
         tree = source.trees[file]
         if not isinstance(tree, ast.Module):
             if isinstance(tree, SyntaxError) and not _may_be_newer(tree, source.files[file]):
@@ -78,7 +79,10 @@ def _files_of(module: str, source: PythonSource) -> Iterator[str]:
 
 
 def _sure_imports(tree: ast.Module, file: str) -> Iterator[tuple[int, str]]:
-    """Those under no condition. The build runs the ones inside functions too."""
+    """Yield the line and module of each unconditional import.
+
+    Imports inside functions count, because the build runs those too.
+    """
     package = file.split("/")[:-1]
     statements = list(tree.body)
     for node in statements:
@@ -93,7 +97,11 @@ def _sure_imports(tree: ast.Module, file: str) -> Iterator[tuple[int, str]]:
 
 
 def _missing_method(tree: ast.Module, file: str, class_name: str) -> Mistake | None:
-    """In a policy that extends `Context` itself, and that nothing else can add a method to."""
+    """Report a policy class that lacks `push` or `messages`.
+
+    A class is judged only if it extends `Context` directly and no other code could add a method to
+    it.
+    """
     bases = {"haymow_guest.Context"} | {
         alias.asname or alias.name
         for node in tree.body

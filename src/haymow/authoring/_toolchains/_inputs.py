@@ -14,7 +14,7 @@ def read_inputs(
     is_input: Callable[[str], bool],
     dependencies: Callable[[Path], Iterable[str]],
 ) -> dict[str, bytes]:
-    """Files of any type, since source can embed them, by their path from the project's folder.
+    """Read a build's inputs, keyed by relative path. Any file counts, since source can embed it.
 
     `dependencies` gives the other folders that a folder's package is built from.
     """
@@ -23,7 +23,8 @@ def read_inputs(
     for folder in folders:
         for path in source_paths(folder):
             name = Path(os.path.relpath(path, root)).as_posix()
-            # A .wasm is taken for the output of `haymow build -o`, or no build would be current.
+            # A .wasm file may be the output of `haymow build -o`. Counting it would make every
+            # build stale at once.
             if path.suffix != ".wasm" and is_input(name):
                 inputs[name] = path.read_bytes()
         others = {(folder / other).resolve() for other in dependencies(folder)}

@@ -12,7 +12,7 @@ from haymow.authoring._sources import own_sources
 from haymow.authoring._toolchains._inputs import check_interface
 from haymow.errors import LoadError
 
-# Not `jco componentize`, which runs an older copy of its own.
+# The tool is run directly, because `jco componentize` runs an older copy of it.
 _TOOL = Path("node_modules", "@bytecodealliance", "componentize-js", "src", "cli.js")
 
 
@@ -31,7 +31,7 @@ class JavaScriptBuild:
         check_interface(manifest, self.inputs)
 
     def settings(self) -> FoundSettings:
-        """None are looked for in JavaScript, so the manifest has to declare them."""
+        """Return no settings: JavaScript is not scanned, so the manifest must declare them."""
         return FoundSettings({}, is_complete=False)
 
     def compile(self) -> bytes:
@@ -40,7 +40,7 @@ class JavaScriptBuild:
         if not node:
             raise LoadError(f"{folder} is a JavaScript project. Install Node.js 20 or newer.")
         self._check_syntax(node)
-        # Installing would run other people's scripts, which loading a folder must not do.
+        # haymow never runs `npm install` itself: loading a folder must not run packages' scripts.
         above = (folder.resolve(), *folder.resolve().parents)
         tool = next((place / _TOOL for place in above if (place / _TOOL).is_file()), None)
         if not tool:
@@ -50,7 +50,7 @@ class JavaScriptBuild:
             done = self._run(
                 *(node, str(tool), self._manifest.entry, "--out", str(output)),
                 *("--wit", "wit", "--world-name", self._manifest.world),
-                # With these the component would import wasi:http, which no context is given.
+                # These features would import wasi:http, which the host does not provide.
                 *("--disable", "http", "fetch-event"),
             )
             if done.returncode:
@@ -81,6 +81,6 @@ class JavaScriptBuild:
 
 
 def _essence(output: str) -> str:
-    """Without the toolchain's own stack."""
+    """Return the first lines of the tool's output, without its own stack trace."""
     lines = [line for line in output.splitlines() if line.strip()]
     return "\n".join([line for line in lines if not re.match(r"\s+at |\s+\d+: ", line)][:20])

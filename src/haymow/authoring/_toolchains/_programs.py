@@ -12,7 +12,7 @@ _MOST_LINES = 60
 
 
 class Program:
-    """`install` is the sentence that tells how to get it."""
+    """A program on the PATH. `install` is the advice that is shown if it is missing."""
 
     def __init__(self, name: str, folder: Path, install: str) -> None:
         path = shutil.which(name)
@@ -33,7 +33,7 @@ class Program:
             check=False,
         )
         if done.returncode:
-            # A compiler's first errors are the causes of the rest.
+            # Keep the start of the output, since a compiler's first errors cause the later ones.
             lines = (done.stderr or done.stdout).strip().splitlines()[:_MOST_LINES]
             raise LoadError(printable("\n".join([f"{self._folder}: {self._name} failed.", *lines])))
         return done.stdout

@@ -15,7 +15,8 @@ from haymow.errors import LoadError
 _INSTALL = (
     "Install Rust with rustup (https://rustup.rs), then run `rustup target add wasm32-wasip2`."
 )
-# The first that is installed is used. Only the first has files, clocks and `println!`.
+# A build uses the first of these targets that is installed. Only wasm32-wasip2 has files, clocks
+# and `println!`.
 _TARGETS = {
     "wasm32-wasip2": (),
     "wasm32-unknown-unknown": ("-C", "linker=wasm-component-ld"),
@@ -30,7 +31,7 @@ class RustBuild:
         self.inputs = read_inputs(manifest, _is_input, _path_dependencies)
 
     def settings(self) -> FoundSettings:
-        """None are looked for in Rust, so the manifest has to declare them."""
+        """Return no settings: Rust source is not scanned, so the manifest must declare them."""
         return FoundSettings({}, is_complete=False)
 
     def compile(self) -> bytes:
@@ -74,7 +75,7 @@ def _path_dependencies(folder: Path) -> Iterator[str]:
 
 
 def _paths_in(table: dict[str, Any]) -> Iterator[str]:
-    """At any depth, for the tables of targets, workspaces and patches."""
+    """Yield every `path` value at any depth, to cover target, workspace and patch tables."""
     for key, value in table.items():
         if key == "path" and isinstance(value, str):
             yield value

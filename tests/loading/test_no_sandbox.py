@@ -92,8 +92,9 @@ def test_two_projects_keep_their_modules_apart_and_leave_none_behind(tmp_path):
         ("import pack.deep as deep", "deep.N"),
         ("from pack import *", "N"),
         ("from loose import part", "part.N"),
-        ("import importlib", "importlib.import_module('.deep', 'pack').N"),
+        ("import importlib, pack", "importlib.import_module('.deep', pack.__name__).N"),
         ("from importlib.resources import files; import pack", "(files(pack) / 'n').read_text()"),
+        ("import pkgutil, pack", "pkgutil.get_data(pack.__name__, 'n').decode()"),
         ("import pack.deep, pickle", "pickle.loads(pickle.dumps(pack.deep.Box(5))).n"),
         ("import pydantic_core, os.path", "pydantic_core.from_json(os.path.basename('a/5'))"),
     ],
@@ -112,23 +113,33 @@ def test_imports_work_as_in_any_program(tmp_path, imports, value):
     assert said(haymow.load(tmp_path, sandbox=False)) == "5"
 
 
+@pytest.mark.parametrize("call", ["import_module('rules')", "resources.files('rules')"])
+def test_a_module_of_the_project_that_is_named_by_a_string_gets_the_remedy(tmp_path, call):
+    project(tmp_path, imports=f"import importlib.resources; importlib.{call}", rules="")
+    with pytest.raises(LoadError, match=r"policy.py:3: .*pass rules.__name__"):
+        haymow.load(tmp_path, sandbox=False)
+
+
 @pytest.mark.parametrize(
     ("imports", "value"),
     [
-        ("import importlib.resources", "(importlib.resources.files('pack') / 'n').read_text()"),
-        ("from importlib import resources", "(resources.files('pack') / 'n').read_text()"),
-        ("from importlib.resources import files", "(files('pack') / 'n').read_text()"),
-        ("from pack import HERE", "(HERE / 'n').read_text()"),
-        ("import pkgutil", "pkgutil.get_data('pack', 'n').decode()"),
-        ("import pkgutil", "pkgutil.get_data(package='pack', resource='n').decode()"),
-        ("from importlib.util import find_spec", "find_spec('pack') and find_spec('json') and 5"),
+        ("import os", "os.environ.get('A')"),
+        ("import os as system", "system.getenv('A')"),
+        ("from os import environ as variables", "variables['A']"),
+        ("from os import *", "getenv('A')"),
+        ("import os.path", "os.path.expandvars('$A')"),
+        ("import os", "getattr(os, 'environ')"),
     ],
 )
-def test_a_package_is_found_by_its_name_as_in_a_build(tmp_path, imports, value):
-    here = "from importlib.resources import files; HERE = files()"
-    project(tmp_path, value, imports, pack__in____init__=here)
-    (tmp_path / "pack/n").write_text("5")
-    assert said(haymow.load(tmp_path, sandbox=False)) == "5"
+def test_a_project_that_would_read_the_processs_environment_is_refused(tmp_path, imports, value):
+    project(tmp_path, "rules.a()", "import rules", rules=f"{imports}\ndef a(): return {value}")
+    with pytest.raises(LoadError, match=r"rules.py:\d: .*haymow_guest.setting"):
+        haymow.load(tmp_path, sandbox=False)
+
+
+def test_a_script_that_the_policy_never_imports_may_read_the_environment(tmp_path):
+    project(tmp_path, deploy="import os; os.environ['HOME']")
+    assert said(haymow.load(tmp_path, sandbox=False)) == "1"
 
 
 def test_contexts_leave_no_loggers_behind(tmp_path):

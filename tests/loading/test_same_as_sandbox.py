@@ -83,23 +83,11 @@ CASES = {
         "'1'",
     ),
     "the process's variables": ([PROBE], {}, after("self.say(self.limit)"), "'0'"),
-    "os.environ": (
-        [PROBE],
-        {"A": "1"},
-        after("import os; self.say((dict(os.environ), os.getenv('LIMIT')))"),
-        "None",
-    ),
     "a stack": (
         ["examples/redact", GATE, "window"],
         {"PLACEHOLDER": "@", "MAX_MESSAGES": "2"},
         [[HI, BYE], [Message.user("ada@example.com")], [CALL]],
         "'@'",
-    ),
-    "a filter's variables": (
-        [GATE, "window"],
-        {},
-        after("import os; self.say(dict(os.environ))"),
-        "{}",
     ),
     "the inner's refusal": ([GATE, MOODY], {}, [[HI, Message.user("!")], [HI]], "not today"),
     "the inner's refused read": ([GATE, "window"], {"MAX_TOKENS": "0"}, [[]], "at least 1"),

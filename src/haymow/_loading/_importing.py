@@ -1,37 +1,28 @@
 """Imports a project into this process, once for each instance.
 
-In the sandbox every instance has globals of its own, and every project its own `policy` module.
-To keep both, each copy is imported as a package with a name of its own.
+In the sandbox every instance has its own globals, and every project its own `policy` module. To
+keep both, each copy is imported as a package with a unique name, and the project's import
+statements are redirected to that package. Every other module is the process's own.
 """
 
+import ast
 import builtins
 import importlib
 import logging
-import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from itertools import count
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from haymow.authoring import PythonSource, without_nul
-from haymow_guest import Context, check_policy, find_policy
+from haymow_guest import Context, PolicyError, check_policy, find_policy
 
-# The standard library's functions whose first argument names a module, which they import.
-_TAKE_A_MODULE = {
-    "importlib.resources": (
-        "files",
-        "path",
-        "open_binary",
-        "open_text",
-        "read_binary",
-        "read_text",
-    ),
-    "importlib.util": ("find_spec",),
-    "pkgutil": ("get_data",),
-}
+# In the sandbox these parts of `os` read the policy's settings. Here they would read the process's
+# environment, and the policy would run with the wrong values and no error.
+_ENVIRONMENT = {"environ", "environb", "getenv", "getenvb", "expandvars"}
 
 _numbers = count(1)
 _copies: dict[str, "ProjectCopy"] = {}
@@ -45,30 +36,52 @@ class ProjectCode:
         self.root = source.root.absolute()
         self.files = source.files
         self.own_names = source.own_names
+        self._environment_uses = {
+            file: min(uses)
+            for file, tree in source.trees.items()
+            if isinstance(tree, ast.Module) and (uses := _environment_uses(tree))
+        }
         self._compiled: dict[str, CodeType] = {}
 
     def compiled(self, file: str) -> CodeType:
         if file not in self._compiled:
-            path = str(self.root / file)  # Debuggers and coverage find the source by it.
+            path = str(self.root / file)  # Debuggers and coverage find the source by this path.
+            if file in self._environment_uses:
+                line, name = self._environment_uses[file]
+                cause = (
+                    f"without the sandbox, {name} would read this process's environment, not the"
+                    " policy's settings. Read them with haymow_guest.setting"
+                )
+                raise PolicyError(cause, path, line)
             source = without_nul(self.files[file], path)
             self._compiled[file] = compile(source, path, "exec", dont_inherit=True)
         return self._compiled[file]
 
 
-class ProjectCopy:
-    """One instance's modules, and their loader."""
+def _environment_uses(tree: ast.Module) -> list[tuple[int, str]]:
+    """List the line and name of each use of `_ENVIRONMENT`, if the module imports `os`."""
+    imported, uses = set(), []
+    for node in ast.walk(tree):
+        match node:
+            case ast.ImportFrom(module=str(name)) | ast.alias(name=name):
+                imported.add(name.partition(".")[0])
+            case ast.Attribute(attr=name) | ast.Name(id=name) | ast.Constant(value=str(name)):
+                pass
+            case _:
+                continue
+        if name in _ENVIRONMENT:
+            uses.append((node.lineno, name))
+    return uses if "os" in imported else []
 
-    def __init__(self, code: ProjectCode, env: dict[str, str]) -> None:
+
+class ProjectCopy:
+    """One instance's copy of a project's modules, and the import loader for them."""
+
+    def __init__(self, code: ProjectCode) -> None:
         self._code = code
-        self._env = env
         self._package = f"_haymow_project_{next(_numbers)}"
         self._loaded = [self._package]
-        self._environ: dict[str, str] = {}
         self._builtins = vars(builtins) | {"__import__": self._import, "print": _print}
-        self._stand_ins = {
-            "os": self._stand_in(os, environ=self._environ, getenv=self._getenv),
-            "importlib": self._stand_in(importlib, import_module=self._import_module),
-        }
 
     def load(self) -> type[Context]:
         if _Finder not in sys.meta_path:
@@ -76,10 +89,18 @@ class ProjectCopy:
         _copies[self._package] = self
         sys.modules[self._package] = package = ModuleType(self._package)
         package.__path__ = []
-        module = self._import_module(self._code.entry.partition(":")[0])
-        policy = find_policy(module, self._code.entry)
+        entry = self._code.entry
+        try:
+            module = importlib.import_module(f"{self._package}.{entry.partition(':')[0]}")
+        except ModuleNotFoundError as error:
+            if error.name not in self._code.own_names:
+                raise
+            raise ImportError(
+                f"without the sandbox, only an import statement finds {error.name!r} by that name."
+                f" Import it, and pass {error.name}.__name__ in place of the string"
+            ).with_traceback(error.__traceback__) from None
+        policy = find_policy(module, entry)
         check_policy(policy)
-        self._environ.update(self._env)  # Only now, since a build has no settings.
         return policy
 
     def unload(self) -> None:
@@ -112,17 +133,12 @@ class ProjectCopy:
             exec(self._code.compiled(file), vars(module))
 
     def get_resource_reader(self, name: str) -> Any:
-        """For `importlib.resources`."""
-        from importlib.machinery import SourceFileLoader
-
+        """Let `importlib.resources` read the files beside a module."""
         return SourceFileLoader(name, sys.modules[name].__file__ or "").get_resource_reader(name)
 
     def get_data(self, path: str) -> bytes:
-        """For `pkgutil.get_data`."""
+        """Let `pkgutil.get_data` read a file."""
         return Path(path).read_bytes()
-
-    def _is_own(self, name: str) -> bool:
-        return name.partition(".")[0] in self._code.own_names
 
     def _import(
         self,
@@ -132,48 +148,10 @@ class ProjectCopy:
         fromlist: Sequence[str] = (),
         level: int = 0,
     ) -> ModuleType:
-        if level or not self._is_own(name):
-            module = __import__(name, globals, locals, fromlist, level)
-            return self._as_seen(module)
+        if level or name.partition(".")[0] not in self._code.own_names:
+            return __import__(name, globals, locals, fromlist, level)
         module = __import__(f"{self._package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{self._package}.{name.partition('.')[0]}"]
-
-    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
-        module = importlib.import_module(self._renamed(name), self._renamed(package))
-        return self._as_seen(module)
-
-    def _renamed(self, name: Any) -> Any:
-        return f"{self._package}.{name}" if isinstance(name, str) and self._is_own(name) else name
-
-    def _as_seen(self, module: ModuleType) -> ModuleType:
-        """What the project gets in place of a module."""
-        name = module.__name__
-        if name in _TAKE_A_MODULE and name not in self._stand_ins:
-            functions = {it: self._renaming(getattr(module, it)) for it in _TAKE_A_MODULE[name]}
-            self._stand_ins[name] = self._stand_in(module, **functions)
-        return self._stand_ins.get(name, module)
-
-    def _renaming(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            if not arguments and not keywords:  # `files()` means its caller's module.
-                arguments = (sys._getframe(1).f_globals["__name__"],)  # noqa: SLF001
-            for key in keywords.keys() & {"anchor", "name", "package"}:
-                keywords[key] = self._renamed(keywords[key])
-            return function(*map(self._renamed, arguments[:1]), *arguments[1:], **keywords)
-
-        return call
-
-    def _stand_in(self, module: ModuleType, **replaced: Any) -> ModuleType:
-        def attribute(name: str) -> Any:
-            value = getattr(module, name)
-            return self._as_seen(value) if isinstance(value, ModuleType) else value
-
-        stand_in = ModuleType(module.__name__)
-        vars(stand_in).update(replaced, __getattr__=attribute)
-        return stand_in
-
-    def _getenv(self, key: str, default: Any = None) -> Any:
-        return self._environ.get(key, default)
 
 
 class _Finder:
@@ -184,5 +162,5 @@ class _Finder:
 
 
 def _print(*values: object, file: Any = None, **options: Any) -> None:
-    """To stderr, as in the sandbox: a command's stdout is its data."""
+    """Print to stderr, as in the sandbox, because a command's stdout carries its data."""
     print(*values, file=file or sys.stderr, **options)

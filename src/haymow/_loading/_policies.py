@@ -77,7 +77,7 @@ def _of_class(policy: type) -> Policy:
     bases = [base for base in policy.__mro__ if base not in Filter.__mro__]
     digest, version = _class_ids.setdefault(policy, secrets.token_hex(32)), VERSIONS[-1]
     inner_version = version if issubclass(policy, Filter) else None
-    program = InProcessProgram(digest, version, inner_version, lambda _env: _SharedClass(policy))
+    program = InProcessProgram(digest, version, inner_version, lambda: _SharedClass(policy))
     description = Description(name=name, settings=settings_in(bases))
     return Policy(name, program, description, is_class=True)
 
@@ -88,7 +88,7 @@ def _of_folder(folder: Path, name: str, interface: str | None) -> Policy:
         raise LoadError(f"{name} is not a Python project, so it runs only in the sandbox.")
     source, version = PythonSource(manifest), interface or manifest.interface
     code = ProjectCode(source, manifest.entry)
-    first = ProjectCopy(code, {})
+    first = ProjectCopy(code)
     try:
         policy = InProcess(version, {}, None).importing(first.load)
     except PolicyError as error:

@@ -28,3 +28,9 @@ def test_the_inner_read_still_counts_towards_the_filters_timeout():
     with pytest.raises(LimitError, match="more than 2 s"):
         context.messages()
     assert context.closed
+
+
+def test_a_filter_does_not_see_the_secret_by_which_it_forwards():
+    with haymow.load([built("tests/support/components/gate"), "in-memory"]).context() as context:
+        context.push(Message.user("import os; self.say(dict(os.environ))", principal="test"))
+        assert "{}" in [message.text for message in context.messages()]

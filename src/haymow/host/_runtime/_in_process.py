@@ -108,7 +108,7 @@ class InProcessInstance:
         self._last = LastView(convert)
         self._numbers = count(1)
         self._contexts: dict[int, Context] = {}
-        code = program.copy(env)
+        code = program.copy()
         self._unload = weakref.finalize(self, code.unload)
         self._unload.atexit = False  # An `atexit` handler may still use the context.
         self._policy = self._run("instantiation", partial(self._guest.importing, code.load))

@@ -18,9 +18,9 @@ class PolicyCode(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class InProcessProgram:
-    """Takes the place of a compiled `Program`. `copy` is given the instance's settings."""
+    """Takes the place of a compiled `Program`. `copy` is called once for each instance."""
 
     sha256: str
     version: str
     inner_version: str | None
-    copy: Callable[[dict[str, str]], PolicyCode]
+    copy: Callable[[], PolicyCode]

@@ -69,7 +69,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class _Projects:
-    """Lets each component's project in one run import its own `policy` and `test_policy`."""
+    """Swaps modules and paths, so that several projects in one run can each import `policy`."""
 
     def __init__(self) -> None:
         self._current: Path | None = None

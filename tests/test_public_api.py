@@ -1,7 +1,7 @@
-"""Every public name, signature and flag, pinned in public_api.txt. What is there stays for good.
+"""Every public name, signature and flag, pinned in public_api.txt.
 
-After adding to the API, run this file as a script to write the list again. A line may be added or
-widened, and never taken away.
+After a deliberate change to the API, run this file as a script to write the list again. A line
+that is removed or narrowed needs an upgrade step in CHANGELOG.md.
 """
 
 import dataclasses
@@ -27,6 +27,7 @@ PINNED = Path(__file__).with_name("public_api.txt")
 INTERNAL = {"haymow.authoring", "haymow.cli", "haymow.errors", "haymow.host", "haymow.messages"}
 # Users are handed these, and never construct them.
 HANDED_OUT = {"Component", "Context", "Thread", "Instance", "Turn", "Step", "FunctionTool"}
+HANDED_OUT |= {"Operation"}
 HANDED_OUT |= {"AsyncThread", "ThreadInfo", "Report", "Result", "Check", "Comparison", "Measures"}
 # These too, though they cannot be imported.
 UNNAMED = {
@@ -117,7 +118,7 @@ def surface():
     yield from (f"$ pytest {flag}" for flag in flags)
 
 
-def test_the_public_surface_is_what_was_released():
+def test_the_public_surface_is_what_is_pinned():
     assert list(surface()) == PINNED.read_text("utf-8").splitlines()
 
 

@@ -80,6 +80,5 @@ def test_the_javascript_template_meets_every_must():
 
 
 @pytest.mark.slow
-def test_the_bare_name_window_keeps_its_first_default_profile():
-    reports = [conformance.run(name, only="interface") for name in ("window", "haymow:window")]
-    assert [report.profile for report in reports] == ["lossless", "subsequence"]
+def test_a_built_in_is_held_to_the_profile_that_it_claims():
+    assert conformance.run("window", only="interface").profile == "subsequence"

@@ -35,7 +35,7 @@ def traced(thread, tracing):
     return agent.run_sync(thread, "A secret")
 
 
-def test_each_step_is_a_span_inside_the_one_around_it(traced, tracing):
+def test_each_operation_is_a_span_inside_the_one_around_it(traced, tracing):
     names = {span.context.span_id: span.name for span in tracing.spans}
     assert [(s.name, s.kind, s.parent and names[s.parent.span_id]) for s in tracing.spans] == [
         ("chat scripted", SpanKind.CLIENT, "invoke_agent bo"),
@@ -87,7 +87,7 @@ def test_spans_carry_the_conventions_attributes_their_own_share_and_no_content(t
     assert {key for key in search | chat | turn if key.startswith("gen_ai")} <= set(known)
 
 
-def test_a_failed_step_says_why_and_still_reports_what_was_spent(thread, tracing):
+def test_a_failed_operation_says_why_and_still_reports_what_was_spent(thread, tracing):
     def divide(by: int) -> float:
         return 1 / by
 

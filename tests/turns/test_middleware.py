@@ -15,7 +15,7 @@ def ping() -> str:
     return "pong"
 
 
-def test_middleware_wraps_every_step_with_the_first_outermost(thread):
+def test_middleware_wraps_every_operation_with_the_first_outermost(thread):
     log = []
 
     def logger(name):
@@ -111,7 +111,7 @@ def test_calls_that_middleware_makes_up_are_run(thread):
     assert results(thread) == [("pong", False)]
 
 
-def test_an_exception_of_middleware_ends_the_turn_even_in_a_tool_step(thread):
+def test_an_exception_of_middleware_ends_the_turn_even_in_a_tool_call(thread):
     async def stop(turn, call_next):
         raise PermissionError
 
@@ -153,7 +153,7 @@ def test_a_failed_tool_can_be_tried_again(thread, tracing):
     assert all(span.status.is_ok for span in tracing.spans)
 
 
-def test_steps_side_by_side_each_see_their_own_and_restore_the_outer(thread):
+def test_operations_side_by_side_each_see_their_own_and_restore_the_outer(thread):
     both = asyncio.Barrier(2)
 
     async def name(turn):
@@ -174,7 +174,7 @@ def test_steps_side_by_side_each_see_their_own_and_restore_the_outer(thread):
     assert (model.saw(), turn.step.kind) == (["Go", "Recalled"], "turn")
 
 
-def test_middleware_can_answer_a_step_of_your_own(thread):
+def test_middleware_can_answer_an_operation_of_your_own(thread):
     async def cached(turn, call_next):
         turn.response = Message.tool("Cached")
 

@@ -22,7 +22,7 @@ class Choice(NamedTuple):
 
 
 class Chooser:
-    """A name counts once, and not at all if the view shows it elsewhere."""
+    """Picks entries by the names that they add. A name that is already shown is worth nothing."""
 
     def __init__(self, scores: dict[str, float], shown: set[str], heads: dict[Entry, int]) -> None:
         self._scores, self._known, self._heads = scores, set(shown), heads
@@ -42,7 +42,7 @@ class Chooser:
             option = options[index]
             if (rate := self._rate(option)) <= 0:
                 continue
-            if queue and rate < -queue[0][0]:  # Another has brought some of its names since.
+            if queue and rate < -queue[0][0]:  # An earlier choice has lowered its worth.
                 heapq.heappush(queue, (-rate, index))
                 continue
             for choice in (*self.open(option.entry), *([option] if option.fact else [])):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from compact import kept, marks
+from compact import kept, notices
 from compact.entries import Entry
 from compact.names import names_in
 from compact.note import Note
@@ -20,9 +20,9 @@ from haymow_guest import (
     shorten,
 )
 
-# A piece above the first number of tokens is bulky, and clearing leaves the second.
+# Each pair is the tokens above which a piece is bulky, and the tokens that clearing it leaves.
 RESULT, ARGUMENTS, TEXT = (60, 0), (160, 80), (800, 160)
-MARK = 16
+NOTICE_TOKENS = 16
 MANY_CALLS = 8
 
 
@@ -57,29 +57,29 @@ class Draft:
             parts = [piece.part] if piece.part else rest_of(self.steps.view[piece.position])
             self._tokens[piece] = estimate_tokens(Message.user(*parts))
         tokens, (bulky, left) = self._tokens[piece], self._limits(piece)
-        return tokens - max(left, MARK) if tokens > bulky else 0
+        return tokens - max(left, NOTICE_TOKENS) if tokens > bulky else 0
 
     def clear(self, piece: Piece) -> None:
         if not self.is_whole(piece):
             return
         self.cleared[piece] = self._add_to_note(piece)
         at, (_, left) = piece.position, self._limits(piece)
-        mark = marks.shortened(at) if left else marks.cleared(at)
+        notice = notices.shortened(at) if left else notices.cleared(at)
         if piece.part:
-            self._swap(piece, shorten(piece.part, left, note=mark))
+            self._swap(piece, shorten(piece.part, left, note=notice))
             return
         message = self.steps.view[at]
         rest = rest_of(message)
         first, others = message.content.index(rest[0]), [*message.content]
         for part in rest:
             others.remove(part)
-        short = shorten(Message.user(*rest), left, note=mark).content
+        short = shorten(Message.user(*rest), left, note=notice).content
         self.steps.replace(at, message.replace(content=[*others[:first], *short, *others[first:]]))
 
     def add_excerpt(self, piece: Piece, excerpt: str) -> None:
-        mark = marks.cleared(piece.position)
-        if isinstance(piece.part, ToolResult) and mark in piece.part.text:
-            text = f"{mark} It had: {excerpt}"
+        notice = notices.cleared(piece.position)
+        if isinstance(piece.part, ToolResult) and notice in piece.part.text:
+            text = f"{notice} It had: {excerpt}"
             self._swap(piece, piece.part.replace(content=Text(text=text)))
 
     def evict(self, keep: set[Step], *, is_noted: bool = True) -> bool:
@@ -95,11 +95,12 @@ class Draft:
         """Shorten messages that must stay, the largest most."""
         view = self.steps.view
         sizes = {at: estimate_tokens(view[at]) for at in sorted(positions & view.keys())}
-        # Calls first: their names cannot be cut, so many in one message may miss its share.
+        # Messages with many calls go first: tools' names cannot be cut, so these may exceed their
+        # share.
         order = sorted(sizes, key=lambda at: (len(view[at].calls) < MANY_CALLS, sizes[at]))
         for done, at in enumerate(order):
             share = max(room, 0) // (len(sizes) - done)
-            self.steps.replace(at, shorten(view[at], share, note=marks.shortened(at)))
+            self.steps.replace(at, shorten(view[at], share, note=notices.shortened(at)))
             room -= estimate_tokens(view[at])
 
     def _add_to_note(self, piece: Piece) -> Entry:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from compact import marks
+from compact import notices
 from compact.names import text_of, values_of
 from haymow_guest import Message, Part, Reasoning, Step, ToolCall, ToolResult
 
@@ -28,7 +28,7 @@ class Piece:
 
     @property
     def was_cleared(self) -> bool:
-        return self.text.startswith(marks.cleared(self.position))
+        return self.text.startswith(notices.cleared(self.position))
 
     @property
     def tool(self) -> str:

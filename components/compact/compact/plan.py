@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from compact.settings import Settings
 
-# All that an edit keeps is billed again. So it keeps less when a few large messages fill the budget
-# and edits come often: each pair is for that case, and for one of `SLOW` messages or more.
+# An edit breaks the prompt cache, so all that it keeps is billed again, and it keeps less when
+# edits are frequent. In each pair, the first value is for edits in quick succession and the second
+# for edits `SLOW` or more messages apart. Values in between are interpolated.
 SLOW = 80
 TARGET = (0.3, 0.47)
 NOTE = (0.06, 0.18)

@@ -1,6 +1,6 @@
 """The policy: each view extends the last, until the budget is passed and one edit makes room."""
 
-from compact import kept, marks
+from compact import kept, notices
 from compact.edit import Edit
 from compact.note import Note
 from compact.settings import Settings
@@ -55,7 +55,7 @@ class Compact(Context, checkpoints=True):
         shown = message if is_fixed else self.admit(message)
         position = self.steps.add(shown, pinned=is_fixed or is_first)
         if shown is not message and message.role is Role.ASSISTANT:
-            self.steps.drop_thinking()  # What follows is no longer what the model wrote.
+            self.steps.drop_thinking()  # Thinking is invalid once its message has been changed.
         if is_fixed and position in self.steps.view:
             self.fixed_tokens += estimate_tokens(message)
         self.pushed = position + 1
@@ -68,7 +68,7 @@ class Compact(Context, checkpoints=True):
     def take(self, answer: Answer) -> None:
         """An answer is no message of the conversation, so it takes no position."""
         if self.note.summary.take(answer):
-            self.steps.drop_thinking()  # The note comes before it.
+            self.steps.drop_thinking()  # The note changed, which invalidates the thinking after it.
             self.note.show(self.steps)
             self.keep_to_budget()
 
@@ -124,20 +124,20 @@ class Compact(Context, checkpoints=True):
             limit = self.result_limit()
         if tokens <= limit:
             return message
-        return shorten(message, limit, note=self.mark(tokens))
+        return shorten(message, limit, note=self.notice(tokens))
 
     def admit_result(self, result: ToolResult) -> ToolResult:
         tokens = estimate_tokens(Message.tool(result))
         if tokens <= self.settings.max_result_tokens:
             return result
         limit = max(self.result_limit() - estimate_tokens(Message.tool()), 0)
-        return shorten(result, limit, note=self.mark(tokens))
+        return shorten(result, limit, note=self.notice(tokens))
 
-    def mark(self, tokens: int) -> str:
-        return marks.shortened(self.pushed, tokens, has_recall=self.note.has_recall)
+    def notice(self, tokens: int) -> str:
+        return notices.shortened(self.pushed, tokens, has_recall=self.note.has_recall)
 
     def result_limit(self) -> int:
-        """An oversized result makes do with the room that there is, rather than evict for it."""
+        """Return an oversized result's share of the free room, so nothing is evicted for it."""
         most = self.settings.max_result_tokens
         room = int((self.settings.max_tokens - self.tokens) * ROOM_SHARE)
         room = max(room, int(most * LEAST_OF_RESULT))
@@ -148,4 +148,4 @@ def shows_recall(message: Message) -> bool:
     """Whether it defines the tool, or is its result. A call alone may be the model's guess."""
     tools = [tool for part in message.content if isinstance(part, Tools) for tool in part.tools]
     results = [result for result in message.results if not result.is_error]
-    return any(it.name == marks.RECALL for it in (*tools, *results))
+    return any(it.name == notices.RECALL for it in (*tools, *results))

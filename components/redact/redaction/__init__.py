@@ -30,7 +30,7 @@ class Redact(Filter, checkpoints=True):
         return self.scanner.replace(text, self.placeholders.of)
 
     def secrets_in_json(self, message: Message) -> set[str]:
-        """Those that only a name gives away: `rewrite` shows a key apart from its value."""
+        """Find secrets that only their JSON key reveals. `rewrite` passes each key separately."""
         if "secret" not in self.scanner.kinds:
             return set()
         texts = [call.arguments for call in message.calls]
@@ -53,7 +53,9 @@ class ConfiguredScanner(Scanner):
         super().__init__(parse_kinds(kinds), pattern)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return ConfiguredScanner, ()  # PATTERN may spell out a secret, so no pickle holds it.
+        # PATTERN may contain a secret, so a checkpoint reads the settings again instead of saving
+        # them.
+        return ConfiguredScanner, ()
 
 
 def parse_kinds(text: str) -> list[str]:

@@ -9,7 +9,7 @@ _CARD = re.compile(
     r"""
     [2-68] (?<![0-9A-Za-z].) (?<![0-9]\..)
     (?=(?P<rest> [0-9]{12,18}+ (?:\.0(?![0-9]))?+ (?!\.[0-9])
-      | (?<![0-9a-fA-F]{4}-.) [0-9]{3} (?P<mark>[-.]) [0-9]{4,6}+ (?:(?P=mark)[0-9]{1,5}+){1,3}+
+      | (?<![0-9a-fA-F]{4}-.) [0-9]{3} (?P<sep>[-.]) [0-9]{4,6}+ (?:(?P=sep)[0-9]{1,5}+){1,3}+
       | [0-9]{3} \ {1,2} [0-9]{4,6}+ (?:\ {1,2}[0-9]{1,5}+(?![A-Za-z])){1,3}+
       | [0-9]{3} (?:\+[0-9]{4}){3}
     ) (?![0-9A-Za-z]))
@@ -65,10 +65,10 @@ def find_cards(text: str) -> Iterator[tuple[int, int, str]]:
     end = 0
     for found in _CARD.finditer(text):
         start = found.start()
-        # Deep in a row of four-digit numbers, some four would pass by chance.
+        # Skip the middle of a row of four-digit numbers, where some four would pass by chance.
         if start < end or (start - 15 >= end and _TABLE_ROW.match(text, start - 15, start)):
             continue
-        for stop, digits in _readings(text, start, found.end("rest"), whole=bool(found["mark"])):
+        for stop, digits in _readings(text, start, found.end("rest"), whole=bool(found["sep"])):
             if _is_card(digits) and not _row_goes_on(text, stop):
                 end = stop
                 yield start, end, digits
@@ -76,7 +76,7 @@ def find_cards(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _readings(text: str, start: int, end: int, *, whole: bool) -> Iterator[tuple[int, str]]:
-    """Where the number may end, and its digits. After a space may come a date or a code."""
+    """Yield each possible end of the number with its digits, since a date or code may follow it."""
     groups = list(_DIGITS.finditer(text, start, end))
     sizes = [len(group[0]) for group in groups]
     if sizes[0] > 4:
@@ -88,7 +88,7 @@ def _readings(text: str, start: int, end: int, *, whole: bool) -> Iterator[tuple
 
 
 def _row_goes_on(text: str, at: int) -> bool:
-    """Whether more four-digit numbers follow than a date and a code, and are no card either."""
+    """Return whether three or more four-digit groups follow that are not another card."""
     row = _MORE_OF_ROW.match(text, at)
     return row is not None and not _is_card(row[0].replace(" ", ""))
 

@@ -42,7 +42,7 @@ _NAME = re.compile(
 )
 _HINT = re.compile("key|secret|passw|token|bearer|basic")  # far quicker to rule out than `_NAME`
 _LONGEST_NAME = 40
-# Words, perhaps with a number after each, as in a variable or a path.
+# This matches a variable's name or a path: words, each perhaps followed by a number.
 _CODE = re.compile(r"(?:[_./~-]*+(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+)\d{0,4}+(?:[_./-]|\Z)){2,}+")
 _PADDING = re.compile("={0,2}")
 _URL_PASSWORD = re.compile(r"""://[^\s/:@"]{0,128}+:([^\s/?"]{1,256})@(?=[\w\[])""")
@@ -55,8 +55,8 @@ _PRIVATE_KEY = re.compile(
 )
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{16}")
 
-# Every key is a long run of these. Finding such runs first lets the search skip prose at the
-# speed of `bytes.translate`.
+# Every key is a long run of these characters. Finding such runs first lets the search skip prose at
+# the speed of `bytes.translate`.
 _IN_KEY = bytes(chr(byte) in ascii_letters + digits + "_-.+/~" for byte in range(256))
 _SHORTEST = 16
 _RUN = re.compile(b"\1" * _SHORTEST + b"\1*+")
@@ -105,7 +105,7 @@ def _named(text: str, start: int, end: int) -> str | None:
 
 
 def _looks_random(text: str) -> bool:
-    """Words and identifiers seldom go from letters to digits, or change case in quick turns."""
+    """Return whether a text switches between letters, digits and cases more often than words do."""
     cases = text[:200].translate(_CASES)
     turns = sum(map(cases.count, ("a0", "0a", "A0", "0A", "aAA", "AaA")))
     return turns >= 3 or (turns > 0 and "0000" in cases and "-" not in cases[8:])

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-# Latin, Greek and Cyrillic. Chinese, Japanese and Thai put no space before an address, so their
-# letters belong to one only where it has no others.
+# These are the Latin, Greek and Cyrillic letters. Chinese, Japanese and Thai put no space before an
+# address, so their letters count as part of one only if it has none of these.
 _LETTERS = r"A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f\u0300-\u052f\u1e00-\u1eff"
 _DOMAIN = re.compile(
     rf"@(?:(?:[{_LETTERS}0-9-]{{1,63}}+\.){{1,10}}(?:xn--[a-z0-9-]{{2,59}}|[{_LETTERS}]{{2,24}})"
     r"|(?:[\w-]{1,63}+\.){1,10}[^\W\d_]{2,24})"
 )
 _LONGEST_NAME = 128
-# This one reads backwards from the @.
+# This pattern is matched against the reversed text before the @.
 _NAME = re.compile(rf"(?:[{_LETTERS}0-9_+\'-]|\.(?!\.))++|\w[\w.+-]*+")
 _VERSION = re.compile(r"v?\d+\.(?:\d+|x)\b")
 _URL_USER = re.compile(r"://[^\s/:@]*+:[^\s/?@]*+\Z")

@@ -1,4 +1,4 @@
-"""A text as a model reads it, with the way back to where each character was written."""
+"""Decodes the escapes in a text, and maps positions in the result back to the original."""
 
 import re
 from bisect import bisect_right
@@ -17,7 +17,7 @@ _ESCAPE = re.compile(
     """,
     re.VERBOSE,
 )
-# One character for another, which moves nothing: full-width forms, and other spaces and dashes.
+# Full-width forms, and unusual spaces and dashes, are replaced one for one, so no position moves.
 _LOOKALIKE = re.compile(
     "[\xa0\u2007\u2009\u202f\u2010-\u2013\u3000\uff0b\uff0d-\uff19\uff20-\uff5a]"
 )
@@ -29,7 +29,7 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 class Unescaped:
     def __init__(self, written: str) -> None:
-        # Where each escape's meaning starts and ends in `text`, and where it does as written.
+        # These hold the start and end of each escape, in the decoded text and in the original.
         self._places, self._written = [0], [0]
         pieces: list[str] = []
         end = length = 0

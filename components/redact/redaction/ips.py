@@ -1,4 +1,4 @@
-"""IP addresses, but for those that are the same on every machine."""
+"""Finds IP addresses, except those that identify no machine, such as loopback and netmasks."""
 
 import re
 from collections.abc import Iterator

@@ -28,7 +28,8 @@ def find_phones(text: str) -> Iterator[tuple[int, int, str]]:
         while found and (digits := _dialled(found)):
             end = offset + found.end()
             yield offset + found.start(), end, digits
-            # The pattern starts no number after digits and a space, but here they were a number's.
+            # The pattern does not match after a digit and a space. Here that digit ended a phone
+            # number, so the rest is matched on its own.
             offset = end + 1
             found = _PHONE.match(text[offset : end + _LONGEST]) if text[end:offset] == " " else None
 

@@ -1,8 +1,8 @@
-"""Names for hidden values: the same for one value, and no clue to what it is.
+"""Makes placeholders. A value always gets the same one, which reveals nothing about it.
 
-A hash would be a clue, since anyone can try every card number. So values are numbered in the order
-in which they come, which a replay repeats. That takes a table, and a table must not grow for ever.
-Once it is full, further values get a keyed hash, whose key is made of all the values in the table.
+A plain hash could be reversed by trying every card number. So values are numbered in the order in
+which they come, which a replay repeats. The table of numbers is bounded: once it is full, further
+values get a keyed hash, whose key is derived from all the values in the table.
 """
 
 import re

@@ -12,7 +12,7 @@ from redaction.ips import find_ips
 from redaction.phones import find_phones
 from redaction.placeholders import PLACEHOLDER
 
-# A finder gives each value's start, its end, and the one spelling that all of its spellings share.
+# A finder yields each value's start, its end, and its normalised spelling.
 Finder = Callable[[str], Iterator[tuple[int, int, str]]]
 
 FINDERS: dict[str, Finder] = {
@@ -23,7 +23,8 @@ FINDERS: dict[str, Finder] = {
     "iban": find_ibans,
     "ip": find_ips,
 }
-# JSON is mostly short texts, which are ruled out at once unless they may hold an @, even escaped.
+# These are the shortest lengths of each kind. A shorter text, common in JSON, is skipped unless it
+# may hold an @, even an escaped one.
 _SHORTEST = {"card": 13, "secret": 16, "iban": 15, "phone": 9, "ip": 6, "hidden": 0}
 _MAY_HOLD_AT = re.compile(r"[@%&\\\uff20]")
 _JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"0-9])')
@@ -71,7 +72,7 @@ class Scanner:
             Finding(*plain.span(start, end), kind, value)
             for start, end, kind, value in self._find(plain.text, self.kinds)
         ]
-        # In LIKE '%4012...', what looked like an escape was the start of a number.
+        # Scan the original too: in LIKE '%4012...', what looks like an escape starts a number.
         return findings + self._find(text, [it for it in ("card", "hidden") if it in self.kinds])
 
     def _find(self, text: str, kinds: Iterable[str]) -> list[Finding]:
@@ -82,7 +83,7 @@ class Scanner:
         ]
 
     def find_pattern(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """A model repeats the placeholders that it has seen, and those must stay as they are."""
+        """Find matches of PATTERN, except inside placeholders, which a model may have repeated."""
         outside = PLACEHOLDER.sub(lambda it: "\0" * len(it[0]), text)
         for found in self.pattern.finditer(text) if self.pattern else ():
             if outside[found.start() : found.end()].strip("\0"):

@@ -27,7 +27,8 @@ with needs_extra("oci"):
 _CHUNK = 1 << 16
 _LONGEST_ERROR = 1 << 16
 _LONGEST_TOKEN = 1 << 20
-# With these too, the name of a container image gets a better error than "not found".
+# Container images' types are accepted too, so that naming one gives a better error than "not
+# found".
 _MANIFESTS = (
     MANIFEST,
     "application/vnd.oci.image.index.v1+json",
@@ -37,7 +38,7 @@ _MANIFESTS = (
 
 
 class Repository(Registry):  # type: ignore[misc]
-    """Every failure is a `LoadError`, within `connect`."""
+    """A client for one repository. `connect` makes it, and turns its failures into `LoadError`."""
 
     def __init__(self, reference: Reference, *, insecure: bool) -> None:
         super().__init__(insecure=insecure)
@@ -51,12 +52,14 @@ class Repository(Registry):  # type: ignore[misc]
         self._container.namespace, self._container.repository = None, name
         self._authorization: dict[str, str] = {}
         self._login: tuple[str, str] | None = None
-        cookies = self.session.cookies  # oras ignores them all, or Harbor takes it for a browser.
+        # Keep oras's jar, which refuses cookies. With cookies, Harbor takes the client for a
+        # browser.
+        cookies = self.session.cookies
         self.session: Session = Session(reference.host, insecure=insecure)
         self.session.cookies = cookies
 
     def read_manifest(self, limit: int) -> tuple[bytes, str | None]:
-        """Its exact bytes, and the digest that the registry states. See `_read` for `limit`."""
+        """Return the manifest, cut off past `limit`, and the digest that the registry states."""
         response = self.do_request(self._manifest_url(), headers={"Accept": ", ".join(_MANIFESTS)})
         return _read(self._checked(response), limit), response.headers.get("Docker-Content-Digest")
 
@@ -89,9 +92,9 @@ class Repository(Registry):  # type: ignore[misc]
         headers: dict[str, str] | None = None,
         **_: Any,
     ) -> requests.Response:
-        """Every request of oras comes here.
+        """Send a request, logging in if challenged. oras sends all of its requests through this.
 
-        Its own version retries for two minutes, cannot answer a plain password challenge, and
+        The inherited version retries for two minutes, cannot answer a plain password challenge, and
         keeps a token for pulling when it needs one for pushing.
         """
 
@@ -112,7 +115,7 @@ class Repository(Registry):  # type: ignore[misc]
         return f"{self.prefix}://{self._container.manifest_url(name)}"
 
     def _is_ours(self, url: str) -> bool:
-        """A storage service must neither see the login, nor say where to send it."""
+        """Return whether a URL is the registry's. No other host may see or redirect the login."""
         return not self.session.should_strip_auth(self._manifest_url(), url)
 
     def _log_in(self, refusal: requests.Response) -> bool:
@@ -128,7 +131,10 @@ class Repository(Registry):  # type: ignore[misc]
         return bool(self._authorization)
 
     def _bearer(self, realm: str, query: dict[str, Any], basic: dict[str, str]) -> dict[str, str]:
-        """oras would read an answer of any length, and take an outage for a wrong password."""
+        """Fetch a bearer token.
+
+        oras's own code reads an answer of any length, and takes an outage for a wrong password.
+        """
         with self.session.ask("GET", realm, params=query, headers=basic) as response:
             if response.status_code == 429 or response.status_code >= 500:
                 raise LoadError(
@@ -189,7 +195,7 @@ def connect(reference: Reference, *, insecure: bool) -> Iterator[Repository]:
         raise LoadError(
             f"The connection to {host} failed ({_cause(error)}). Check the address, and try again."
         ) from None
-    # The others are for an answer that oras or this package does not expect.
+    # ValueError and AttributeError come from answers that oras or this package cannot parse.
     except (requests.RequestException, ValueError, AttributeError) as error:
         raise LoadError(
             f"{host} does not answer as an OCI registry does ({_cause(error)}). Check the address."
@@ -197,7 +203,7 @@ def connect(reference: Reference, *, insecure: bool) -> Iterator[Repository]:
 
 
 def _read(response: requests.Response, limit: int) -> bytes:
-    """It stops soon after `limit` bytes, so a longer result means that there was too much."""
+    """Read a body, stopping soon after `limit` bytes. A longer result means that it was too big."""
     data = bytearray()
     with response:
         for chunk in response.iter_content(_CHUNK):
@@ -208,7 +214,7 @@ def _read(response: requests.Response, limit: int) -> bytes:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost one. Those around it repeat the URL, which may hold a signature."""
+    """Describe the innermost cause. The outer ones repeat the URL, which may hold a signature."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return printable(str(getattr(error, "strerror", None) or error)[:200])

@@ -41,7 +41,7 @@ def stored_login(host: str) -> tuple[str, str] | None:
     except OSError as error:
         raise LoadError(f"{error.filename} cannot be used: {error.strerror}.") from None
     except (ValueError, LookupError, AttributeError, TypeError):
-        # The cause could quote a password.
+        # The cause is left out, because it could quote a password.
         raise LoadError(
             f"{path} holds no login that can be read. Repair it, or run `docker login {host}`."
         ) from None
@@ -49,7 +49,7 @@ def stored_login(host: str) -> tuple[str, str] | None:
 
 
 def _host_of(key: str) -> str:
-    """Older versions of Docker stored a whole URL."""
+    """Return the host in a key of `auths`, which may be a whole URL."""
     return key.rpartition("://")[2].partition("/")[0].lower()
 
 
@@ -65,7 +65,8 @@ def _ask_helper(program: str, key: str) -> tuple[str, str] | None:
         ) from None
     if done.returncode:
         said = (done.stdout.strip() or done.stderr.strip()).decode(errors="replace")
-        if not said or "credentials not found" in said:  # The protocol's words for having none.
+        # This is how a helper says that it has no login.
+        if not said or "credentials not found" in said:
             return None
         raise LoadError(
             f"{printable(program)} could not give the login for {key} ({printable(said[:200])})."

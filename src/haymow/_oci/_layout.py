@@ -54,7 +54,7 @@ def make_manifest(config: bytes, binary: bytes, name: str) -> bytes:
 
 
 def layer_of(manifest: bytes, reference: Reference) -> Descriptor:
-    """Where the component is, if this is the manifest of one."""
+    """Return the component's digest and size. Raises LoadError for any other kind of manifest."""
 
     def wrong(problem: str) -> LoadError:
         return LoadError(

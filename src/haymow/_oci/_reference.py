@@ -31,9 +31,10 @@ class Reference:
 
 
 def parse_reference(text: str) -> Reference:
-    """With neither a tag nor a digest, the tag is `latest`."""
+    """Parse a reference. With neither a tag nor a digest, the tag is `latest`."""
     text = text.strip().removeprefix("oci://")
-    if re.match(r"(\w+://)?[^/]*@(?!sha256:)|.*@.*/", text):  # A password is never quoted.
+    # This error must not quote the password.
+    if re.match(r"(\w+://)?[^/]*@(?!sha256:)|.*@.*/", text):
         raise LoadError("A reference takes no user or password. Store them with `docker login`.")
 
     def wrong(problem: str) -> LoadError:

@@ -11,20 +11,21 @@ from haymow.errors import LoadError
 with needs_extra("oci"):
     import requests
 
-# The longest silence, not the longest transfer.
+# This is how many seconds the server may stay silent. A whole transfer may take longer.
 PATIENCE = 60.0
 
 _BLOB = re.compile(r"/blobs/sha256:[0-9a-f]{64}$")
 
 
 class Session(requests.Session):
-    """No answer's body is read until the caller reads it, and ~/.netrc is never used."""
+    """A session that streams every response, and never uses ~/.netrc."""
 
     def __init__(self, host: str, *, insecure: bool) -> None:
         super().__init__()
         self._host, self._insecure = host, insecure
         self._is_verified = False
-        self.auth = lambda request: request  # Or ~/.netrc would replace the header.
+        # Without this, ~/.netrc would replace the Authorization header.
+        self.auth = lambda request: request
         self.stream = True
         self.hooks["response"].append(self._check_redirect)
 
@@ -52,7 +53,8 @@ class Session(requests.Session):
     def _check_redirect(self, response: requests.Response, **_: Any) -> None:
         if not response.is_redirect:
             return
-        response.close()  # Or requests would read its body, however long.
-        # After the other redirects an upload loses its data, and then seems to succeed.
+        response.close()  # Otherwise requests would read the redirect's body, however long.
+        # Only 307 and 308 resend the body. After any other redirect, an upload would lose its data
+        # and seem to succeed.
         if response.request.method not in ("GET", "HEAD") and response.status_code < 307:
             raise ValueError(f"it answers an upload with the redirect {response.status_code}")

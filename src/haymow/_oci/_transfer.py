@@ -8,11 +8,11 @@ from haymow.errors import LoadError
 
 # The size that the distribution specification asks every registry to accept.
 _LARGEST_MANIFEST = 4 << 20
-_LARGEST_COMPONENT = 512 << 20  # `load` takes no more.
+_LARGEST_COMPONENT = 512 << 20  # This is the largest file that `load` accepts.
 
 
 def push(binary: bytes, name: str, reference: Reference, *, insecure: bool) -> Reference:
-    """Return the reference that will always mean this very file."""
+    """Upload a component, and return its reference by digest."""
     if reference.digest:
         raise LoadError(f"{reference} has a digest, which only pushing can give. Name a tag.")
     config = make_config(binary, name)
@@ -20,12 +20,13 @@ def push(binary: bytes, name: str, reference: Reference, *, insecure: bool) -> R
     with connect(reference, insecure=insecure) as repository:
         repository.write_blob(binary)
         repository.write_blob(config)
-        repository.write_manifest(manifest)  # Last, so that the tag never names half a push.
+        # The manifest goes last, so that the tag never names half a push.
+        repository.write_manifest(manifest)
     return reference.pinned(digest_of(manifest))
 
 
 def pull(reference: Reference, *, insecure: bool) -> tuple[bytes, Reference]:
-    """Return the binary, and the reference that will always mean it."""
+    """Download and verify a component. Return it with its reference by digest."""
     with connect(reference, insecure=insecure) as repository:
         manifest, stated = repository.read_manifest(_LARGEST_MANIFEST)
         if len(manifest) > _LARGEST_MANIFEST:

@@ -1,30 +1,30 @@
-"""One binary, written as its differences from another. It is how a wheel holds the built-ins.
+"""Encodes a binary as its differences from another. A wheel holds most built-ins this way.
 
-A delta is a count, that many steps, and then the bytes that are new. Each step is three numbers:
-how many new bytes come next, and then where to copy from the base, and how much.
+A delta is a count, that many instructions, and then the new bytes. Each instruction is three
+numbers: how many new bytes come next, where to copy from in the base, and how much to copy.
 """
 
 import struct
 from collections.abc import Iterator
 
-_COUNT, _STEP = struct.Struct("<I"), struct.Struct("<3I")
+_COUNT, _INSTRUCTION = struct.Struct("<I"), struct.Struct("<3I")
 _BLOCK = 32
 _SHORTEST_COPY = 512  # Shorter ones save little once compressed, and each slows `apply_delta`.
 
 
 def make_delta(base: bytes, binary: bytes) -> bytes:
-    steps, new, done = [], [], 0
+    instructions, new, done = [], [], 0
     for start, origin, size in (*_copies(base, binary), (len(binary), 0, 0)):
-        steps.append(_STEP.pack(start - done, origin, size))
+        instructions.append(_INSTRUCTION.pack(start - done, origin, size))
         new.append(binary[done:start])
         done = start + size
-    return b"".join((_COUNT.pack(len(steps)), *steps, *new))
+    return b"".join((_COUNT.pack(len(instructions)), *instructions, *new))
 
 
 def apply_delta(base: memoryview, delta: memoryview) -> bytes:
-    at = _COUNT.size + _COUNT.unpack_from(delta)[0] * _STEP.size
+    at = _COUNT.size + _COUNT.unpack_from(delta)[0] * _INSTRUCTION.size
     pieces: list[memoryview] = []
-    for new, origin, size in _STEP.iter_unpack(delta[_COUNT.size : at]):
+    for new, origin, size in _INSTRUCTION.iter_unpack(delta[_COUNT.size : at]):
         pieces += (delta[at : at + new], base[origin : origin + size])
         at += new
     return b"".join(pieces)
@@ -51,9 +51,9 @@ def _copies(base: bytes, binary: bytes) -> Iterator[tuple[int, int, int]]:
 
 def _common_length(base: bytes, origin: int, binary: bytes, at: int) -> int:
     size, most = 0, min(len(base) - origin, len(binary) - at)
-    for step in (4096, 64, 1):
-        while size + step <= most and base.startswith(
-            binary[at + size : at + size + step], origin + size
+    for stride in (4096, 64, 1):
+        while size + stride <= most and base.startswith(
+            binary[at + size : at + size + stride], origin + size
         ):
-            size += step
+            size += stride
     return size

@@ -36,7 +36,10 @@ def imported_names(module: bytes | memoryview) -> Iterator[str]:
 
 
 def module_type(module: bytes | memoryview, wanted: Container[str]) -> bytes | None:
-    """The type with only the `wanted` exports. None if it needs an unknown form, as of GC."""
+    """Encode a module's type with only the `wanted` exports, or return None for an unknown form.
+
+    The types of the GC proposal are such a form.
+    """
     try:
         declarations = list(_declarations(dict(sections(module)), wanted))
     except _UnknownFormError:
@@ -45,7 +48,7 @@ def module_type(module: bytes | memoryview, wanted: Container[str]) -> bytes | N
 
 
 def _entries(bodies: dict[int, memoryview], section: int) -> Iterator[tuple[Reader, int]]:
-    """For each entry: the reader, which the caller moves past it, and where it starts."""
+    """Yield the reader and the start of each entry. The caller must read past the entry."""
     reader = Reader(bodies.get(section, b"\x00"))
     for _ in range(reader.number()):
         yield reader, reader.at

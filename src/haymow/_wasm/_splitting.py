@@ -26,13 +26,13 @@ class Split(NamedTuple):
 
 
 def split(component: bytes | memoryview) -> Split:
-    """Takes a component that `survey` has accepted.
+    """Take the large core modules out of a component that `survey` has accepted.
 
-    An alias stands in for each module. Unlike an import it needs no type beside it, so no index
-    moves, at any depth of nesting, and the component's own imports stay as they were.
+    An outer alias replaces each module. Unlike an import it needs no type definition, so no index
+    moves at any depth of nesting, and the component's own imports stay as they were.
     """
     modules: dict[str, CoreModule] = {}
-    # wasmtime checks each export in an imported module's type for every new instance.
+    # A module's type lists only the exports in use, since wasmtime checks each for every instance.
     used = set(_used_names(component))
 
     def without_modules(component: bytes | memoryview, depth: int) -> bytes:

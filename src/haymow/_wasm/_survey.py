@@ -18,7 +18,11 @@ _MAX_NESTING = 32
 
 @dataclass(frozen=True)
 class Survey:
-    """`memories` and `tables` count definitions, so they are right unless one is used twice."""
+    """A component's imports, exports and resources.
+
+    `memories` and `tables` count definitions, so they are too low if a module is instantiated
+    twice.
+    """
 
     name: str
     imports: dict[str, int]
@@ -67,7 +71,7 @@ def _versions(names: tuple[str, ...]) -> list[str]:
 
 
 def survey(binary: bytes | memoryview, name: str) -> Survey:
-    """Raises `LoadError` if the bytes are no component at all."""
+    """Read a component's outline. Raises `LoadError` if the bytes are not a component."""
     _check_header(binary, name)
     imports: dict[str, int] = {}
     exports: list[str] = []

@@ -24,7 +24,7 @@ def _aligned(offset: int, alignment: int) -> int:
 
 
 class Type:
-    """`name` is empty for a type that WIT spells in place. Types are compared by identity."""
+    """A WIT type, compared by identity. `name` is empty for an anonymous one, such as a list."""
 
     name = ""
     size = 1

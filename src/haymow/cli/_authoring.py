@@ -104,7 +104,7 @@ def _progress(text: str) -> Iterator[None]:
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True) as progress:
-        # Ctrl-C ends this process at once, with no chance to bring a hidden cursor back.
+        # Keep the cursor visible: Ctrl-C ends this process at once, before rich could restore it.
         console.show_cursor()
         progress.add_task(text, total=None)
         yield

@@ -73,7 +73,7 @@ def _check(binary: bytes, name: str) -> None:
 
 @contextmanager
 def _extra() -> Iterator[None]:
-    """The import waits until a command runs, so that `haymow --help` needs no extra."""
+    """Report a missing `oci` extra. It is imported late, so `haymow --help` works without it."""
     try:
         yield
     except ImportError as error:

@@ -108,7 +108,8 @@ def test(
         raise click.UsageError(str(error)) from None
     for path in (json_file, junit_file):
         if path and path != _STDOUT:
-            _write(path, "")  # A bad path shows now, and a killed run leaves no stale report.
+            # Write it now, so a bad path fails early and a killed run leaves no stale report.
+            _write(path, "")
 
     def say(text: str) -> None:
         click.echo(text, err=_STDOUT in (json_file, junit_file))
@@ -116,7 +117,8 @@ def test(
     say(report_heading(suite.report(())))
     results = []
     with tempfile.TemporaryDirectory(prefix="haymow-") as scratch:
-        set_hypothesis_home_dir(scratch)  # Or it may leave a folder in the user's own.
+        # Otherwise Hypothesis leaves a .hypothesis folder in the current one.
+        set_hypothesis_home_dir(scratch)
         try:
             for check in suite.plan(chosen):
                 results.append(suite.perform(check))

@@ -1,6 +1,6 @@
 """Holds any context component to the contract in docs/reference/contract.md.
 
->>> report = haymow.conformance.run("window", profile="subsequence")
+>>> report = haymow.conformance.run("window")
 >>> assert report.ok, str(report)
 """
 

@@ -1,4 +1,4 @@
-"""The words of the contract: profiles, checks, and the ways in which a check can end."""
+"""The contract's types: profiles, checks, and the ways in which a check can end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -61,7 +61,8 @@ class BreachError(Exception):
     diff: list[str] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
     stderr: str = ""
-    script: Sequence[RecordedCall] = ()  # What `calls` prints, and may abridge.
+    # These are all the calls, of which `calls` may show only some.
+    script: Sequence[RecordedCall] = ()
 
 
 class ProfileError(BreachError):

@@ -46,7 +46,7 @@ def show(type_: Type, value: Any) -> str:
 
 
 def show_message(message: Message) -> str:
-    """As the host has it, so with what the envelope carries in its place."""
+    """Format a message as the host sees it, with its envelope decoded."""
     fields = list(map(_show_part, message.content[:_MOST_ITEMS]))
     fields += ["..."] * (len(message.content) > _MOST_ITEMS)
     if message.labels:

@@ -33,7 +33,7 @@ def judge(
 
 
 def _may_hide_newest(accepted: Sequence[WitValue]) -> bool:
-    """Whether a request with it could be one that a provider refuses."""
+    """Return whether a view may omit the newest message, because a provider could refuse it."""
     role, parts = accepted[-1][:2]
     if all(map(_is_blank, parts)):
         return True
@@ -58,7 +58,7 @@ def _count(raw: WitValue, case: str) -> int:
 
 
 def _answers(result: WitValue, call: WitValue) -> bool:
-    """Only the plain case. `view.newest`, which knows the ids, judges the rest."""
+    """Return whether a lone result answers a lone call. `view.newest` judges all other cases."""
     if (call[0], result[0], len(call[1]), len(result[1])) != ("assistant", "tool", 1, 1):
         return False
     (case, asked), (_, answered) = call[1][0], result[1][0]
@@ -72,7 +72,7 @@ def _first_stray(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> int 
 
 
 def _likeliest(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> list[WitValue]:
-    """An allowed view near to this one, so that a diff leaves out what was fairly dropped."""
+    """Return the allowed view nearest to this one, so that a diff omits what may be dropped."""
     shown, known = set(view), set(accepted)
     missing = [raw for raw in accepted if raw not in shown]
     changed = sum(raw not in known for raw in view)

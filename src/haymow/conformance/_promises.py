@@ -15,7 +15,10 @@ _logger = logging.getLogger("haymow")
 
 @dataclass(frozen=True)
 class Claims:
-    """Without `can_shorten`, messages that have to stay may by themselves exceed `max_tokens`."""
+    """What a component claims of every view.
+
+    Unless it `can_shorten`, the messages that must stay are allowed to exceed `max_tokens`.
+    """
 
     max_tokens: int | None = None
     never_contains: tuple[str, ...] = ()
@@ -32,7 +35,7 @@ def given_claims(max_tokens: int | None, never_contains: str | Iterable[str]) ->
 
 
 def claims_of(stages: list[Stage], named: int, profile: Profile, given: Claims) -> Claims:
-    """What is given replaces what the first `named` stages describe. An `inner` is not tested."""
+    """Return the claims of the first `named` stages, overridden by those that the caller gave."""
     described = [(stage, stage.description) for stage in stages[:named] if stage.description]
     budgets = (_budget(stage) for stage, _ in described)
     texts = (text for _, it in described for text in it.claims.never_contains if text)
@@ -71,7 +74,11 @@ def given_waivers(waive: Mapping[str, str], checks: Iterable[Check]) -> dict[str
 
 
 def waivers_of(stages: list[Stage], checks: Iterable[Check]) -> dict[str, str]:
-    """A wrong one is only warned of: the component may be older or newer than this suite."""
+    """Collect the stages' waivers.
+
+    An invalid one only logs a warning, since the component may have been built for another version
+    of the suite.
+    """
     found = {}
     for stage in reversed(stages):
         for id, reason in stage.description.waivers.items() if stage.description else ():

@@ -48,7 +48,7 @@ class Plugin:
     def pytest_report_collectionfinish(self) -> list[str]:
         return list(filter(None, map(name_clash, dict.fromkeys(self._named))))
 
-    # First, so that -k and -m see these too.
+    # This hook runs first, so that -k and -m can select the items that it adds.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
@@ -80,7 +80,8 @@ class CheckItem(pytest.Item):
         self.add_marker("haymow")
 
     def runtest(self) -> None:
-        # With -k, the check that says why it cannot be linked may be left out. It must still fail.
+        # If -k deselects the check that reports a link failure, run that one so the run still
+        # fails.
         selected = self._selected()
         added = [check for check in self._suite.plan(selected) if check not in selected]
         result = self._suite.perform(added[0] if added else self.check)

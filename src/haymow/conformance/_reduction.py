@@ -24,7 +24,7 @@ _BUDGET, _INSTANCE_COST = 12_000, 15
 
 
 def reduced(run: CheckRun, breach: BreachError, *, values: bool = False) -> BreachError:
-    """The same fault in fewer calls, and with `values` in simpler messages. Else `breach`."""
+    """Return the same breach in fewer calls if possible, and with `values` in simpler messages."""
     if not (run.wants_example and breach.script and isinstance(breach, _REPLAYABLE)):
         return breach
     script = []
@@ -41,7 +41,7 @@ def reduced(run: CheckRun, breach: BreachError, *, values: bool = False) -> Brea
 
 
 def kind_of(breach: BreachError) -> object:
-    """So that the example does not slip from one fault to another."""
+    """Classify a breach, so that shrinking can reject an example that shows a different fault."""
     return type(breach), re.sub(r"[\d,]+|:.*", "", breach.problem)
 
 
@@ -53,7 +53,7 @@ class _Reduction:
         self._budget = _BUDGET
 
     def adopt(self, script: list[RecordedCall]) -> bool:
-        """Replay it, and keep it if it shows the fault."""
+        """Replay a script, and keep it as the example if it shows the same fault."""
         self._budget -= len(script) + _INSTANCE_COST
         if self._budget < 0:
             raise UnprovokedError
@@ -106,7 +106,7 @@ class _Reduction:
 
 
 def _simpler(type_: Type, value: Any) -> Iterator[Any]:
-    """Values that are one step nearer to the type's first, emptiest one."""
+    """Yield values that are slightly simpler than this one."""
     match type_:
         case Bool() if value:
             yield False

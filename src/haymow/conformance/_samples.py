@@ -108,7 +108,7 @@ class Samples:
         ]
 
     def parts(self) -> list[WitValue]:
-        """Every case and field. Each string holds its field's name, so a mix-up shows."""
+        """Return every case and field. Each string holds its field's name, so mix-ups show."""
         parts = list(_variations(self._part, "", lambda name: name))
         return [*map(self._carrying, parts), self.message("user", *parts)]
 
@@ -118,7 +118,7 @@ class Samples:
         return [self.message("user"), *map(self._carrying, dict.fromkeys(parts)), padded]
 
     def texts(self) -> list[WitValue]:
-        """Alone first, since that is the smallest example, and then in every string there is."""
+        """Return awkward texts: alone, for the smallest example, and then in every field."""
         alone = [self.user(text) for text in (*_AWKWARD_TEXTS, *map(chr, range(128)))]
         everything = "".join(_AWKWARD_TEXTS)
         parts = _variations(self._part, "", lambda _: everything)
@@ -134,12 +134,13 @@ class Samples:
     def large(self) -> list[WitValue]:
         found = [self.user(prose(size)) for size in (70_000, 4 << 20)]
         if self.has_bytes:
-            # No more, since a component that the bridge cannot wrap returns some 2 MB of blobs.
+            # Blobs stop at 1 MiB: without the bridge, a component can return only about 2 MB of
+            # them.
             found += [self.message("user", ("blob", prose(n).encode())) for n in (70_000, 1 << 20)]
         return [*found, self.message("user", *(self.text(str(n)) for n in range(1000)))]
 
     def _carrying(self, part: WitValue) -> WitValue:
-        """In the role that sends such a part, which a component may insist on."""
+        """Wrap a part in a message of its usual role, which a component may require."""
         roles = {"tool-input": "assistant", "tool-output": "tool"}
         roles |= {"tools": "system", "tool-schema": "system"}
         return self.message(roles.get(part[0], "user"), part)
@@ -167,7 +168,8 @@ def _variations(
         case List():
             items = list(_variations(type_.item, path, text, data))
             yield from ((item,) for item in items)
-            # Out of order and with a repeat, as pairs kept in a map would not be.
+            # This list is unsorted and has a repeat, so a component that keeps pairs in a map
+            # fails.
             other = next(_variations(type_.item, f"{path}-2", text, data))
             yield other, items[0], other
         case Record():

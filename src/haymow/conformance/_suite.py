@@ -56,8 +56,7 @@ def run(
     Args:
         source: Whatever `haymow.load` takes. So are `env`, `mounts`, `limits` and `sha256`.
         profile: What the component claims. By default the loosest that a stage's description
-            names, else "lossless". The bare name "window" is held to "lossless", and
-            "haymow:window" to its description.
+            names, else "lossless".
         only: Ids of checks, their groups such as "content", or patterns such as "*.dropped".
         strict: Whether a failed SHOULD makes the report fail.
         seed: Decides the random checks' input.
@@ -72,8 +71,6 @@ def run(
         ValueError: There is no such profile or check, or a claim or a waiver is not valid.
     """
     chosen = select_checks(only)
-    if profile is None and source == "window":
-        profile = Profile.LOSSLESS  # Programs that are older than descriptions rely on this.
     suite = Suite(
         source,
         profile=profile,
@@ -109,7 +106,7 @@ def select_checks(only: str | Iterable[str]) -> list[Check]:
 
 
 class Suite:
-    """The arguments are those of `run`."""
+    """A component that is loaded and ready to be checked. The arguments are those of `run`."""
 
     def __init__(
         self,
@@ -154,7 +151,7 @@ class Suite:
         self._shared: dict[type, Any] = {}
 
     def plan(self, chosen: list[Check]) -> list[Check]:
-        """A component that cannot be linked must fail, whichever checks were asked for."""
+        """Return the chosen checks, plus the one that reports a link failure if there was one."""
         self._planned = {check.id for check in chosen}
         needed = self._subject.check if isinstance(self._subject, LinkFailure) else None
         return [check for check in CHECKS if check in chosen or check is needed]
@@ -194,7 +191,7 @@ class Suite:
             return _unlinked(check, self._subject)
         if check in NEED_SANDBOX and not self._subject.is_sandboxed:
             return Result(check=check, outcome=Outcome.SKIPPED, message="It needs the sandbox.")
-        if check not in _PERFORM:  # One of the interface's, which linking has passed.
+        if check not in _PERFORM:  # This is an `interface` check, which linking has already passed.
             return Result(check=check, outcome=Outcome.PASSED)
         try:
             remark = self._run_check(check, profile)
@@ -241,7 +238,11 @@ class Suite:
             raise reduced(run, breach) from None
 
     def _loosen(self, check: Check, profile: Profile) -> Profile | None:
-        """Run it again: the first wrong view may hide a crash that no profile allows."""
+        """Return the strictest looser profile under which the check does not fail, or None.
+
+        The check is run again, because the first wrong view may hide a crash that no profile
+        allows.
+        """
         looser = looser_than(profile)[0]
         result = self._attempt(check, looser)
         return result.would_pass if result.outcome in (Outcome.FAILED, Outcome.ERROR) else looser
@@ -269,6 +270,6 @@ def _profile(name: str) -> Profile:
 
 
 def _claimed_by(stages: list[Stage]) -> Profile:
-    """A stack's view is only as faithful as that of its loosest stage."""
+    """Return the loosest profile that any stage claims, or `lossless` if none claims one."""
     claimed = [stage.description.profile for stage in stages if stage.description]
     return next((it for it in reversed(Profile) if it in claimed), Profile.LOSSLESS)

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
-from time import monotonic  # By name, so that moving a policy's clock leaves the deadline alone.
+
+# This is imported by name, so that faking a policy's clock does not move the deadline.
+from time import monotonic
 from typing import Any
 
 from _haymow_wire import WitValue
@@ -28,14 +30,14 @@ from haymow.conformance._samples import Samples
 from haymow.errors import ContextError, LimitError, MessageError, TrapError
 from haymow.host import HostExhaustedError, Instance, Mount, Stage
 
-# A check may take this many times the limit on one call, and this many seconds whatever that is.
+# A check may take this many times the timeout of one call, and always at least this many seconds.
 _TIMEOUTS_PER_CHECK, _LEAST_SECONDS = 12, 120.0
 _FIRST_CALLS, _LAST_CALLS = 6, 10
 _STDERR_LINES = 30
 
 
 class CheckRun:
-    """All that one run of one check works with."""
+    """The component, settings and deadline for one run of one check."""
 
     def __init__(
         self,
@@ -61,11 +63,11 @@ class CheckRun:
         self.renew_deadline()
 
     def renew_deadline(self) -> None:
-        """For work that many checks share, which should not use up the time of the first."""
+        """Restart the deadline, so that shared work does not count against the first check."""
         self._deadline = monotonic() + self._seconds
 
     def check_deadline(self) -> None:
-        """Thousands of calls can each be within the limit, and together take hours."""
+        """Give up on a check that is out of time. The per-call timeout alone could allow hours."""
         if monotonic() > self._deadline:
             raise UnprovokedError(
                 f"The component is too slow to finish this check in {self._seconds:g} s."
@@ -90,9 +92,9 @@ class CheckRun:
 
 
 def _isolated(stage: Stage, memory: int | None, stack: ExitStack) -> Stage:
-    """The same component, on a copy of each writable folder and perhaps with less memory.
+    """Return the stage with a copy of each writable mount, and with `memory` as its limit if given.
 
-    So no trial sees another's files, and the user's own are never filled with test messages.
+    The copies keep trials from seeing each other's files, and test messages out of the user's.
     """
     grants = stage.grants
     mounts = dict(grants.mounts)
@@ -108,7 +110,7 @@ def _isolated(stage: Stage, memory: int | None, stack: ExitStack) -> Stage:
 
 
 def _sentence(error: Exception) -> str:
-    """Without what the guest printed, which the report has a place for."""
+    """Return an error's first line. The report shows what the guest printed separately."""
     return str(error).partition("\n")[0].replace(", so its context is closed", "")
 
 
@@ -196,7 +198,7 @@ class Trial:
         self._instance.drop(context.handle)
 
     def save(self) -> bytes:
-        """Raises `NoCheckpointError`, and so does `restore`."""
+        """Save the state. Without checkpoints, this and `restore` raise `NoCheckpointError`."""
         return self._instance.save()
 
     def restore(self, saved: bytes) -> None:
@@ -211,7 +213,8 @@ class Trial:
         self.calls.append(call)
 
     def _require_working(self, error: ContextError) -> None:
-        # The host asks every error for its code and data, then drops it. Only a trap closes it.
+        # The host has read the error's code and data and dropped it. If the instance is closed now,
+        # one of those calls trapped.
         if self._instance.closed:
             raise BrokenErrorResourceError(_sentence(error)) from None
 

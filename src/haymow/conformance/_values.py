@@ -15,7 +15,7 @@ from haymow._wasm.wit import Bool, Bytes, Enum, List, Record, String, Type, Vari
 _MOST_ITEMS = 3
 _MOST_PIECES = 4
 
-# In the order that they shrink towards.
+# Hypothesis shrinks towards the start of these sequences.
 _PLAIN = "abcdefghijklmnopqrstuvwxyzABCXYZ0189 !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
 _AWKWARD = (
     *"\n\r\t\0\x1b\x7f\x85\xa0\xe9\u0301\u200d\u2028\u202e\ufeff\ufffd\uffff\U0001f33e\U0010ffff",
@@ -53,7 +53,7 @@ def values_of(type_: Type) -> st.SearchStrategy[Any]:
     raise TypeError(type_)
 
 
-# Spelled with `one_of`, a message's strategy has so long a repr that Hypothesis warns.
+# This avoids `one_of`, which gives a message's strategy so long a repr that Hypothesis warns.
 @st.composite
 def _cases_of(draw: st.DrawFn, variant: Variant) -> tuple[str, Any]:
     case, payload = list(variant.cases.items())[draw(st.integers(0, len(variant.cases) - 1))]

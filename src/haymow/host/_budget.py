@@ -14,14 +14,17 @@ _LARGEST_ARENA = (1 << 31) - 2 * _WASM_PAGE
 
 @dataclass(frozen=True)
 class MemoryBudget:
-    """15/32 for the guest's memories, 1/32 for its tables, 1/4 for the arena, 1/4 for the host."""
+    """The shares of a memory limit, and the layout of the bridge's arena.
+
+    The guest's memories get 15/32, its tables 1/32, the arena 1/4 and the host 1/4.
+    """
 
     memories: int
     tables: int
     each_memory: int
     each_table: int  # In elements.
     page: int  # The most bytes that one reply of the bridge holds.
-    last_view: int  # From here to the base, an eighth of the arena keeps the last view.
+    last_view: int  # The last view is kept from this address to `arena_base`.
     arena_base: int
     arena_end: int
     result: int  # What the host may allocate for one view.
@@ -35,7 +38,7 @@ class MemoryBudget:
         each_memory = min(limits.memory * 15 // 32 // memories, _LARGEST_MEMORY)
         end = min(limits.memory // 4, each_memory, _LARGEST_ARENA)
         page = max(min(end // 64, _LARGEST_PAGE) // 16 * 16, 16)
-        last_view = SCRATCH + 2 * page + 64  # A page as hex, with a reply's header.
+        last_view = SCRATCH + 2 * page + 64  # Leave room for a page as hex and a reply's header.
         base = last_view + end // 8 // 16 * 16
         # A batch is sent as hex, at twice its size, and may be one message over `batch`.
         room = max(end - base, 0) // 2

@@ -1,4 +1,6 @@
-"""Native code on disk. An entry is wasmtime's serialized component or module, then a CRC-32.
+"""The disk cache of compiled code.
+
+An entry is wasmtime's serialized component or module, followed by a CRC-32.
 
 The CRC covers the entry's name too, so that a file copied over another's name counts as damaged.
 
@@ -22,7 +24,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO, TypeVar
 
-from haymow.host._engine import SETTINGS  # Before wasmtime: it says why.
+# `_engine` must be imported before wasmtime. It checks whether the program imported wasmtime first,
+# and a wrong answer turns Mach ports on, which aborts forked children on macOS.
+from haymow.host._engine import SETTINGS
 
 # isort: split
 import wasmtime
@@ -55,7 +59,7 @@ def entry_key(sha256: str, *wrapping: bytes) -> str:
 
 @cache
 def _machine() -> bytes:
-    """With the CPU in the key, machines that share a home folder keep an entry each."""
+    """Identify the compiler and the CPU, so machines that share a home folder get an entry each."""
     features = ""
     with suppress(OSError), open("/proc/cpuinfo", errors="replace") as info:
         features = next((line for line in info if line.startswith(("flags", "Features"))), "")
@@ -64,7 +68,7 @@ def _machine() -> bytes:
 
 
 def _wasmtime_version() -> str:
-    """From a folder's name where it can be: `version` adds a twentieth to a warm start."""
+    """Read wasmtime's version from its dist-info folder's name, which is faster than `version`."""
     found = list(Path(wasmtime.__file__).parent.parent.glob("wasmtime-*.dist-info"))
     return found[0].stem.partition("-")[2] if len(found) == 1 else version("wasmtime")
 
@@ -91,7 +95,7 @@ def why_untrusted(path: Path) -> str | None:
 
 
 def _is_own_group(group_id: int) -> bool:
-    """Many systems give each user a group of their own, and make new folders writable by it."""
+    """Return whether this is the user's private group, which many systems create."""
     import grp
     import pwd
 
@@ -111,19 +115,19 @@ def fetch(kind: type[Code], engine: Engine, key: str) -> Code | None:
     except (OSError, ValueError, WasmtimeError):
         return None
     with suppress(OSError):
-        os.utime(path)  # The entries that were used longest ago go first.
+        os.utime(path)  # `_trim` deletes the least recently used entries first.
     return code
 
 
 def keep(key: str, code: Component | Module) -> None:
-    """Count a use of code that is already in memory, and store it again if its entry is gone."""
+    """Record a use of code that is already in memory, and store it again if its entry is gone."""
     try:
         if not why_untrusted(cache_folder()):
             os.utime(_path(key))
     except FileNotFoundError:
         store(key, code)
     except OSError:
-        pass  # A read-only cache serves as it is.
+        pass  # A read-only cache is still usable.
 
 
 def _path(key: str) -> Path:
@@ -131,10 +135,15 @@ def _path(key: str) -> Path:
 
 
 def _load(kind: type[Code], engine: Engine, path: Path) -> Code:
-    """wasmtime runs a file where it lies, so it gets a copy that no one can overwrite or cut."""
+    """Load an entry from a private copy.
+
+    wasmtime maps the file that it is given, so a later write to the entry would change running
+    code.
+    """
     if sys.platform != "win32":
-        # This copies once where `deserialize` copies three times, and on macOS only a file lets
-        # instances share the pages of their first memory. It fails without /dev/fd, for one.
+        # `deserialize_file` copies the code once, where `deserialize` copies it three times. On
+        # macOS it is also the only way for instances to share their initial memory. It can fail,
+        # for example without /dev/fd, and then `deserialize` is used.
         with suppress(OSError, WasmtimeError), _unnamed_file() as copy:
             copy.writelines(_checked_pieces(path))
             copy.flush()
@@ -149,7 +158,7 @@ def _unnamed_file() -> IO[bytes]:
 
 
 def _checked_pieces(path: Path) -> Iterator[bytes]:
-    """The entry's code. If that is damaged, a ValueError follows the last piece."""
+    """Yield an entry's code in pieces, then raise ValueError if its checksum is wrong."""
     with path.open("rb") as file:
         left, checksum = os.fstat(file.fileno()).st_size - 4, zlib.crc32(path.name.encode())
         while left > 0 and (piece := file.read(min(left, _PIECE))):
@@ -185,7 +194,7 @@ def _warn_once(place: Path, reason: str) -> None:
 
 
 def cache_entries() -> dict[Path, os.stat_result]:
-    """Only haymow's own files, since HAYMOW_CACHE_DIR may hold others."""
+    """List the cache's files, leaving out any others that HAYMOW_CACHE_DIR holds."""
     found = {}
     for path in cache_folder().glob("*"):
         with suppress(FileNotFoundError):

@@ -4,9 +4,10 @@ import os
 import sys
 import threading
 
-# On macOS wasmtime aborts in a forked child if Mach ports are on, and in any process whose engines
-# disagree about them. A program that has imported wasmtime itself may make an engine with the
-# default, which is on. To tell, this module must be the first of haymow's to import wasmtime.
+# On macOS, wasmtime aborts in a forked child if Mach ports are on, so haymow turns them off. But it
+# also aborts if two engines in a process disagree about them. So if the program imported wasmtime
+# itself, and may make an engine with the default, they stay on. For this test to work, no other
+# module of haymow may import wasmtime before this one.
 _USE_MACH_PORTS = "wasmtime" in sys.modules
 
 from wasmtime import Config, Engine  # noqa: E402
@@ -22,7 +23,7 @@ SETTINGS = {
 
 
 class _Engines:
-    """A forked child needs an engine of its own, and still runs code from its parent's."""
+    """This process's engines. A forked child makes its own, and keeps its parent's for old code."""
 
     def __init__(self) -> None:
         self.all: list[Engine] = []
@@ -31,7 +32,7 @@ class _Engines:
         self._is_forked = False
 
     def after_fork(self) -> None:
-        """The threads that wasmtime compiles with do not survive a fork."""
+        """Drop the current engine, because its compiler threads do not survive a fork."""
         self._lock, self._current, self._is_forked = threading.Lock(), None, True
 
     def current(self) -> Engine:

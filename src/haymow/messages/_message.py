@@ -42,8 +42,9 @@ def _as_set(labels: tuple[str, ...]) -> tuple[str, ...]:
 class Message(Model):
     """One entry of a conversation. It is frozen, and equal by value.
 
-    `final` marks the assistant's answer, as opposed to a step towards it. `labels` is a set, kept
-    sorted. `principal` is who sent it. `extra` is JSON, keyed by the format that it came from.
+    `final` is true for the assistant's answer, and false for a message on the way to it. `labels`
+    is a set, kept sorted. `principal` is who sent it. `extra` is JSON, keyed by the format that it
+    came from.
     """
 
     role: Role
@@ -84,8 +85,8 @@ class Message(Model):
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Return a validated copy with some fields changed.
 
-        A `final` that was only the default follows a new `role` or `content`. One that differed
-        from the default was somebody's choice, and stays.
+        If `final` had its default value, it is worked out again from a new `role` or `content`.
+        Otherwise it is kept.
         """
         fields = dict(self.__dict__)
         changes = update or {}
@@ -134,7 +135,7 @@ _MESSAGE_FIELDS, _TEXT_FIELDS = {"role", "content", "final"}, {"type", "text"}
 
 
 def text_message(role: str, text: str, final: bool) -> Message:
-    """Build the commonest message from values that are known to be valid."""
+    """Build a message of one text quickly, from values that are known to be valid."""
     part = assemble(Text, _TEXT_FIELDS, {"type": "text", "text": text, "extra": EMPTY})
     values = {
         "role": _ROLES[role],

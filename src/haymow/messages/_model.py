@@ -1,4 +1,4 @@
-"""What messages and their parts share: they stay frozen, and fail with `MessageError`."""
+"""The base class of messages and parts, which are frozen and fail with `MessageError`."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -16,7 +16,7 @@ class Model(BaseModel):
     # Building a schema takes milliseconds, so each waits for its first use.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    if not TYPE_CHECKING:  # Type checkers go on seeing pydantic's own signatures.
+    if not TYPE_CHECKING:  # Type checkers skip these, and see pydantic's own signatures.
 
         def __init__(self, /, **fields):
             try:
@@ -24,7 +24,7 @@ class Model(BaseModel):
             except ValidationError as error:
                 raise explain(error, type(self)) from None
 
-        # Without this mark pydantic would call `__init__` for every nested object.
+        # Without this flag pydantic would call `__init__` for every nested object.
         __init__.__pydantic_base_init__ = True
 
         @classmethod
@@ -61,7 +61,7 @@ _set_values, _set_stated, _set_extra, _set_private = (
 
 
 def assemble(kind: type[M], stated: set[str], values: dict[str, Any]) -> M:
-    """What `model_construct` does, given every value, in a tenth of its time."""
+    """Build a model from all of its values without validation, faster than `model_construct`."""
     model = object.__new__(kind)
     _set_values(model, values)
     _set_stated(model, stated)
@@ -94,12 +94,12 @@ def explain(error: ValidationError, model: type[Model]) -> MessageError:
         if problem["type"] == "default_factory_not_called":
             continue
         path, previous = "", None
-        for step in problem["loc"]:
-            if isinstance(step, int):
-                path += f"[{step}]"
+        for key in problem["loc"]:
+            if isinstance(key, int):
+                path += f"[{key}]"
             elif not (isinstance(previous, int) and path.rpartition("[")[0].endswith("content")):
-                path += f".{step}"  # The step after a part's index only repeats its type.
-            previous = step
+                path += f".{key}"  # The key after a part's index is its type, and is left out.
+            previous = key
         cause = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             cause = "no such field"

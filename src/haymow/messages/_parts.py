@@ -142,7 +142,7 @@ class ToolCall(Model):
 
 
 def as_parts(content: Any) -> Any:
-    """Let a string stand for a `Text`, and a single part for a list of one."""
+    """Normalise content to a list of parts. Strings become `Text`, and a lone part is wrapped."""
     if isinstance(content, str):
         return ({"type": "text", "text": content},)
     if isinstance(content, Model | Mapping):

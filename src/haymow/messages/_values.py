@@ -15,7 +15,8 @@ from _haymow_wire.values import (
     to_base64,
 )
 
-# A pickled message names FrozenDict and FrozenList in this module, so they stay importable here.
+# Messages that haymow 0.1 pickled name FrozenDict and FrozenList in this module. They are exported
+# here so that such stored data still loads.
 __all__ = ["Binary", "FrozenDict", "FrozenList", "JsonObject", "String"]
 
 String = Annotated[str, BeforeValidator(clean_text)]

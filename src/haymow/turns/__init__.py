@@ -1,4 +1,4 @@
-"""An agent's loop over a thread, with middleware around each step. It needs the `agent` extra."""
+"""An agent loop over a thread, with middleware around each operation. Needs the `agent` extra."""
 
 from haymow._extras import needs_extra
 
@@ -10,7 +10,7 @@ with needs_extra("agent"):
 
 from haymow.turns._agent import Agent
 from haymow.turns._loop import MaxRoundsError, TurnTimeoutError
-from haymow.turns._steps import Step
+from haymow.turns._operations import Operation
 from haymow.turns._tools import FunctionTool, tool
 from haymow.turns._turn import CallNext, Middleware, Turn
 
@@ -20,7 +20,7 @@ __all__ = [
     "FunctionTool",
     "MaxRoundsError",
     "Middleware",
-    "Step",
+    "Operation",
     "Turn",
     "TurnTimeoutError",
     "tool",

@@ -1,4 +1,4 @@
-"""The way in: a model, its tools and its middleware."""
+"""`Agent`, which holds a model, its tools and its middleware, and runs turns with them."""
 
 import asyncio
 import math
@@ -125,7 +125,7 @@ class Agent:
         principal: str | None = None,
         on_chunk: Callable[[str], object] | None = None,
     ) -> Turn:
-        """`run`, for code that has no event loop."""
+        """Run a turn as `run` does, from code that has no event loop."""
         if in_event_loop():
             raise RuntimeError("run_sync() would block the running event loop. Await run() here.")
         # With a factory, the runner leaves the caller's current event loop as it is.

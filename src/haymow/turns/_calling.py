@@ -20,8 +20,9 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:
-    # Not the loop's executor. `asyncio.run` waits for that, so a stuck tool would outlast the
-    # timeout, and a few of them would leave no worker for the store.
+    # This starts a daemon thread instead of using the loop's executor. `asyncio.run` waits for the
+    # executor, so a stuck tool would outlast the timeout, and a few would starve the store of
+    # workers.
     loop, done = asyncio.get_running_loop(), asyncio.Event()
     results: list[Any] = []
     errors: list[BaseException] = []

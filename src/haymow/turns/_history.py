@@ -1,4 +1,4 @@
-"""What the end of a journal says about a turn. A component's view is never trusted for this."""
+"""Reads the state of a turn from the end of the history, never from the component's view."""
 
 from collections.abc import Callable, Container
 
@@ -27,7 +27,7 @@ class LastRound:
         self._messages = _tail(thread, lambda message: message.role is Role.ASSISTANT)
 
     def closing(self) -> list[Message]:
-        """An error result for each call that has none. Running it again could repeat an effect."""
+        """Return an error result for each unanswered call. A rerun could repeat its effect."""
         waiting = [call for message in self._messages for call in message.calls]
         for result in (result for message in self._messages for result in message.results):
             # Without an id, results answer calls in order.
@@ -37,7 +37,7 @@ class LastRound:
         return [error_for(call, _INTERRUPTED) for call in waiting]
 
     def answer(self, outputs: Container[str]) -> Message | None:
-        """The reply, if it ended a turn and nothing has been asked since."""
+        """Return the reply if it ended a turn and no request has followed, else None."""
         replies = [message for message in self._messages if message.role is Role.ASSISTANT]
         later = self._messages[len(replies) :]
         if not replies or not all(message.results for message in later):
@@ -60,7 +60,7 @@ def _is_request(message: Message) -> bool:
 def _tail(thread: Thread, wanted: Callable[[Message], bool]) -> list[Message]:
     """The history from its last wanted message on, without reading much more than that.
 
-    Where several replies follow each other, as OpenAI's items do, it starts at the first.
+    If the model's reply is several messages in a row, as with OpenAI's items, all are included.
     """
     limit = 8
     while True:

@@ -19,9 +19,9 @@ from haymow.messages import Message, Role, ToolCall, as_messages
 from haymow.turns import _spans
 from haymow.turns._history import LastRound, delivers, error_for
 from haymow.turns._model_call import ask, with_call_ids
+from haymow.turns._operations import Exchange, Operation, Operations
 from haymow.turns._prices import Prices
 from haymow.turns._provenance import Provenance
-from haymow.turns._steps import Exchange, Step, Steps
 from haymow.turns._tools import BadCallError, FunctionTool, as_response, bind, tool_definition
 from haymow.turns._turn import Middleware, Turn, through_middleware
 from haymow.workspaces import Instance, definition_of
@@ -69,11 +69,11 @@ class Loop:
         self._instance = target if isinstance(target, Instance) else None
         self._run, self._thread = run, run.thread
         self._outputs = set(definition_of(self._instance).outputs) if self._instance else set()
-        self._steps = Steps(agent.tracer)
+        self._operations = Operations(agent.tracer)
         self._provenance = Provenance(self._thread)
         given = target.thread if isinstance(target, Instance) else target
         self._turn = Turn(
-            given, tools, agent.middleware, agent.principal, self._steps, self._provenance
+            given, tools, agent.middleware, agent.principal, self._operations, self._provenance
         )
         self._rounds = 0
         self._streamed = False
@@ -84,11 +84,12 @@ class Loop:
     async def run(self, input: list[Message]) -> Turn:
         agent, turn, exchange = self._agent, self._turn, Exchange([])
         plan = _spans.for_turn(agent.name, agent.model, self._thread.id)
-        with self._steps.enter(Step("turn", agent.name or "agent"), exchange, plan):
+        with self._operations.enter(Operation("turn", agent.name or "agent"), exchange, plan):
             self._deadline = asyncio.timeout(agent.timeout)
             try:
                 async with self._deadline:
-                    # Before any middleware, whose `labels()` and `acting_for()` must cover it.
+                    # Store the input first, so that middleware sees it in `labels()` and
+                    # `acting_for()`.
                     await offload(self._store_input, input)
                     self._first_view = await self._run.aview()
                     exchange.messages = list(self._first_view)
@@ -101,7 +102,7 @@ class Loop:
                 if self._deadline.expired():
                     raise self._timed_out() from error
                 raise
-            # After all middleware, so that the history holds the answer that the caller gets.
+            # Store the answer last, so that the history holds what the caller gets.
             if answer not in (self._stored_answer, self._earlier_answer):
                 await offload(self._finish, answer)
             await offload(self._provenance.read)
@@ -124,19 +125,20 @@ class Loop:
             return input
         with stored(self._thread) as index:
             new = set(index.new_in(input))
-        # A label must not be lost because its message has been seen without it.
+        # A message that is already stored is stored again if it brings a new label.
         labels = set(self._thread.labels())
         return [m for at, m in enumerate(input) if at in new or not labels.issuperset(m.labels)]
 
     def _finish(self, answer: Message) -> None:
-        # Middleware may answer while calls are open, or keep the call of an output that is stored.
+        # Middleware may answer while calls are open, or return a reply whose calls are already
+        # stored. So calls are removed from the answer, and open ones get an error result.
         if answer.calls:
             content = [part for part in answer.content if not isinstance(part, ToolCall)]
             answer = answer.model_copy(update={"content": content})
         self._run.store([*LastRound(self._thread).closing(), answer])
 
     def _resume(self) -> Message | None:
-        # Middleware may call on again after a failure that left calls open.
+        # Middleware may call `call_next` again after a failure that left calls unanswered.
         last = LastRound(self._thread)
         if closing := last.closing():
             self._run.store(closing)
@@ -161,7 +163,7 @@ class Loop:
                 return
             await offload(self._run.store, [reply])
             results: list[Message] = []
-            # One at a time, so that each call's middleware sees the labels of those before it.
+            # Calls run one at a time, so each one's middleware sees the earlier results' labels.
             for call in reply.calls:
                 results.append(await self._call_tool(call, [*shown, reply, *results]))
                 await offload(self._run.store, results[-1:])
@@ -198,8 +200,8 @@ class Loop:
             turn.response = await ask(model, turn.messages, parameters, on_text, spent)
 
         plan = _spans.for_generate(model, self._thread.id, stream=stream)
-        with self._steps.enter(
-            Step("generate", model.model_name), Exchange(list(shown)), plan
+        with self._operations.enter(
+            Operation("generate", model.model_name), Exchange(list(shown)), plan
         ) as frame:
             await through_middleware(turn, self._agent.middleware, work)
             return with_call_ids(self._reply())
@@ -230,8 +232,8 @@ class Loop:
                 turn.response = error_for(call, f"{fault}: {error}")
 
         plan = _spans.for_tool(call, tool.description if tool else None)
-        with self._steps.enter(
-            Step("tool_call", call.name, call), Exchange(messages), plan
+        with self._operations.enter(
+            Operation("tool_call", call.name, call), Exchange(messages), plan
         ) as frame:
             await through_middleware(turn, self._agent.middleware, work)
             response = as_response(self._response(), call)
@@ -247,11 +249,11 @@ class Loop:
             await pending
 
     def _response(self) -> Message:
-        response, step = self._steps.current.exchange.response, self._turn.step
+        response, operation = self._operations.current.exchange.response, self._turn.step
         if response is None:
             raise RuntimeError(
-                f"The {step.kind} step {step.name!r} ended with no response. Middleware must "
-                "await call_next(turn), set turn.response, or raise."
+                f"The {operation.kind} operation {operation.name!r} ended with no response. "
+                "Middleware must await call_next(turn), set turn.response, or raise."
             )
         return response
 
@@ -259,13 +261,13 @@ class Loop:
         reply = self._response()
         if reply.role is not Role.ASSISTANT:
             raise TypeError(
-                f"The response of a {self._turn.step.kind} step cannot have the role "
+                f"The response of a {self._turn.step.kind} operation cannot have the role "
                 f"{reply.role.value!r}. Use Message.assistant(...)."
             )
         return reply
 
     def _check_time(self) -> None:
-        # A cancellation comes once, and a tool or middleware may have swallowed it.
+        # The timeout cancels the task only once, and a tool or middleware may have caught that.
         if self._deadline.expired():
             raise TimeoutError
 

@@ -26,14 +26,16 @@ async def ask(
     on_text: Callable[[str], Awaitable[None]] | None,
     on_spent: Callable[[ModelResponse], None],
 ) -> Message:
-    """Return the model's reply. `on_spent` also hears of a stream that broke off."""
-    # A client's connections die with their event loop, and each `run_sync` has its own. The public
-    # way, entering the model, would close a client that others may be using.
+    """Return the model's reply. `on_spent` gets the response even if its stream broke off."""
+    # Renew the model's HTTP client: its connections die with their event loop, and each `run_sync`
+    # has a new loop. The public way, `async with model`, would close a client that others may be
+    # using.
     if refresh := getattr(model, "_refresh_http_client", None):
         refresh()
-    # A direct request skips this, which fits a history to what the provider accepts.
+    # `prepare_messages` fits a history to the provider. A direct request does not call it.
     request = await offload(lambda: model.prepare_messages(encode(messages), parameters))
-    # `instrument=False`: the step is this call's span, and a second would count its tokens twice.
+    # `instrument=False`, because this call already has a span. A second would count its tokens
+    # twice.
     if on_text is None:
         response = await model_request(
             model, request, model_request_parameters=parameters, instrument=False
@@ -76,7 +78,7 @@ def _text_of(event: object) -> str:
 
 
 def with_call_ids(reply: Message) -> Message:
-    """Give each call an id of its own, by which a resumed turn tells whether it was answered."""
+    """Give each call a unique id, so that a resumed turn can tell which calls were answered."""
     taken = {""}
     parts: list[Part] = []
     for part in reply.content:

@@ -8,11 +8,12 @@ from haymow.turns._history import sender
 
 
 class Provenance:
-    """Answers from the store, except on an event loop, where it answers as of its last `read`."""
+    """Reads the store on each call, except on an event loop, where it uses the last `read`."""
 
     def __init__(self, thread: Thread) -> None:
         self._thread = thread
-        self._lock = threading.Lock()  # Steps run side by side, and a slow read must not win.
+        # The lock keeps a slow read from overwriting the result of a newer one.
+        self._lock = threading.Lock()
         self._revision: int | None = None
         self._labels: list[str] = []
         self._sender: str | None = None

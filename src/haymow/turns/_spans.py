@@ -1,4 +1,4 @@
-"""The span of each kind of step, under OpenTelemetry's GenAI conventions."""
+"""The span of each kind of operation, under OpenTelemetry's GenAI conventions."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,7 +11,7 @@ from pydantic_ai.models import Model
 
 from haymow.messages import ToolCall
 
-# Where the conventions know a provider under another name than pydantic-ai does.
+# These map pydantic-ai's names of providers to OpenTelemetry's, where the two differ.
 _PROVIDERS = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
@@ -85,7 +85,7 @@ def opened(tracer: Tracer, plan: Plan) -> Iterator[Span]:
     ) as span:
         try:
             yield span
-        except BaseException as error:  # A timeout reaches the steps inside as a cancellation.
+        except BaseException as error:  # A timeout reaches the operations inside as a cancellation.
             fail(span, type(error).__name__)
             raise
 
@@ -107,7 +107,7 @@ def report_response(span: Span, response: ModelResponse) -> None:
 def report_share(span: Span, share: Mapping[str, float], *, is_model_call: bool) -> None:
     for key, amount in share.items():
         span.set_attribute(f"haymow.measurements.{key}", amount)
-        # Nowhere else, since a backend adds these up over all the spans of a trace.
+        # Only a model call's span reports usage, since backends sum it over a trace's spans.
         if is_model_call and key in _USAGE:
             span.set_attribute(_USAGE[key], amount)
 

@@ -35,7 +35,7 @@ class BadCallError(Exception):
 
 
 class Injected:
-    """The base of `Turn`. The loop supplies a parameter of such a type, and no model sees it."""
+    """Base class of `Turn`. The loop fills tool parameters of this type, and no model sees them."""
 
 
 def _is_injected(hint: Any) -> bool:
@@ -83,7 +83,8 @@ class FunctionTool(Handler):
             if _is_injected(hints[p.name]) or (p.name, p.annotation) == ("turn", p.empty)
         ]
 
-        # pydantic-ai describes a whole function, so it gets one with only the model's parameters.
+        # pydantic-ai makes a schema from a whole function, so it is given a stub that has only the
+        # parameters that the model fills.
         def visible() -> None: ...
 
         visible.__name__ = visible.__qualname__ = self.name
@@ -113,7 +114,7 @@ class WorkspaceTool(FunctionTool):
             return True
         try:
             hint = type_hint(self, first)
-        except TypeError:  # It may be imported only for type checkers.
+        except TypeError:  # The type may be imported only under TYPE_CHECKING.
             return "Instance" in str(first.annotation)
         return hint is Any or (get_origin(hint) or hint) is Instance
 
@@ -124,7 +125,7 @@ def tool_definition(tool: FunctionTool) -> pydantic_ai.ToolDefinition:
 
 
 def bind(tool: FunctionTool, call: ToolCall, turn: Injected, instance: object) -> Callable[[], Any]:
-    """Validate a call's arguments, and return the call that they make."""
+    """Validate a call's arguments, and return a function that runs the tool with them."""
     signature = tool._signature
     validator = signature.tool.function_schema.validator
     try:
@@ -185,5 +186,5 @@ def _content(value: Any) -> Any:
         return Blob(data=bytes(value))
     if isinstance(value, list | tuple) and any(isinstance(item, _CONTENT) for item in value):
         return [_content(item) for item in value]
-    # The tool has had its effect, so an odd value must not read as a failure.
+    # The tool has already run, so a value that is not JSON becomes a string, not an error.
     return to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings").decode()

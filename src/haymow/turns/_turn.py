@@ -16,8 +16,8 @@ from haymow.errors import StoreError
 from haymow.messages import Message, MessageLike, ToolCall, as_message, as_messages
 from haymow.threads import Thread
 from haymow.turns import _calling, _spans
+from haymow.turns._operations import Operation, Operations
 from haymow.turns._provenance import Provenance
-from haymow.turns._steps import Step, Steps
 from haymow.turns._tools import FunctionTool, Injected
 from haymow.workspaces import POSITIONAL
 
@@ -28,10 +28,10 @@ _MAX_DEPTH = 32
 
 
 class Turn(Injected):
-    """One answer in the making. `Agent.run` makes it, passes it to middleware, and returns it.
+    """The state of one turn. `Agent.run` makes it, passes it to middleware, and returns it.
 
-    `step`, `messages` and `response` belong to the current step, and the rest to the whole turn.
-    `private` is a dict for your own use, which is never stored or shown to the model.
+    `step`, `messages` and `response` belong to the current operation, and the rest to the whole
+    turn. `private` is a dict for your own use, which is never stored or shown to the model.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Turn(Injected):
         tools: Mapping[str, FunctionTool],
         middleware: Sequence[Middleware],
         principal: str | None,
-        steps: Steps,
+        operations: Operations,
         provenance: Provenance,
     ) -> None:
         self.private: dict[Any, Any] = {}
@@ -48,7 +48,7 @@ class Turn(Injected):
         self._tools = tools
         self._middleware = middleware
         self._principal = principal
-        self._steps = steps
+        self._operations = operations
         self._provenance = provenance
 
     def __repr__(self) -> str:
@@ -60,49 +60,52 @@ class Turn(Injected):
         return self._thread
 
     @property
-    def step(self) -> Step:
-        return self._steps.current.step
+    def step(self) -> Operation:
+        """The operation that is running now."""
+        return self._operations.current.operation
 
     @property
     def messages(self) -> list[Message]:
         """What the model is shown. Changing it never changes the history."""
-        return self._steps.current.exchange.messages
+        return self._operations.current.exchange.messages
 
     @messages.setter
     def messages(self, messages: Iterable[MessageLike]) -> None:
-        self._steps.current.exchange.messages = as_messages(messages)
+        self._operations.current.exchange.messages = as_messages(messages)
 
     @property
     def response(self) -> Message | Any:
-        """The step's answer, which in a tool step is the result. None until there is one."""
-        # `| Any`, as typeshed has it, spares the caller of `run` a check for None.
-        return self._steps.current.exchange.response
+        """The operation's answer, which in a tool call is the result. None until there is one."""
+        # The return type includes `Any` so that callers of `run` need not check for None.
+        return self._operations.current.exchange.response
 
     @response.setter
     def response(self, response: MessageLike | None) -> None:
         if not (response is None or isinstance(response, Message | Mapping)):
             raise TypeError(
                 f"turn.response must be a Message, not {type(response).__name__}. "
-                "Use Message.assistant(...), or Message.tool(...) in a tool step."
+                "Use Message.assistant(...), or Message.tool(...) in a tool call."
             )
-        self._steps.current.exchange.response = None if response is None else as_message(response)
+        self._operations.current.exchange.response = (
+            None if response is None else as_message(response)
+        )
 
     @property
     def measurements(self) -> Mapping[str, float]:
         """A snapshot of the turn's totals so far."""
-        return self._steps.totals()
+        return self._operations.totals()
 
     def attribute(self, key: str, value: AttributeValue) -> None:
-        """Set an attribute on the current step's span."""
-        self._steps.current.span.set_attribute(key, value)
+        """Set an attribute on the current operation's span."""
+        self._operations.current.span.set_attribute(key, value)
 
     def measure(self, key: str, amount: float | Decimal) -> None:
-        """Add to one of the turn's totals, as the current step's share."""
+        """Add to one of the turn's totals, as the current operation's share."""
         self.measure_all({key: amount})
 
     def measure_all(self, amounts: Mapping[str, float | Decimal]) -> None:
         """Add to several totals at once, or to none if an amount is no finite number."""
-        self._steps.add({key: _as_number(key, amount) for key, amount in amounts.items()})
+        self._operations.add({key: _as_number(key, amount) for key, amount in amounts.items()})
 
     def labels(self) -> list[str]:
         """The sorted labels of all that the thread has held since it was last cleared."""
@@ -118,15 +121,15 @@ class Turn(Injected):
         return None if call is None else self._tools.get(call.name)
 
     async def run(self, name: str, function: Callable[..., Any]) -> Any:
-        """Run a function as a step of its own, through the middleware, and return its result.
+        """Run a function through the middleware, as an operation, and return its result.
 
-        It may be sync or async, and take the turn or nothing. The step shares `messages` and
+        It may be sync or async, and take the turn or nothing. The operation shares `messages` and
         `response` with the one around it. If middleware answers instead, that is the result.
         """
-        if self._steps.depth >= _MAX_DEPTH:
+        if self._operations.depth >= _MAX_DEPTH:
             raise RecursionError(
-                f"The step {name!r} is inside {_MAX_DEPTH} others. Middleware wraps the steps that "
-                "it starts too, so check turn.step.kind before calling turn.run()."
+                f"The operation {name!r} is inside {_MAX_DEPTH} others. Middleware also wraps "
+                "those that it starts, so check turn.step.kind before calling turn.run()."
             )
         arguments = [self] if _needs_argument(function) else []
         results = []
@@ -134,7 +137,9 @@ class Turn(Injected):
         async def work() -> None:
             results.append(await _calling.call(function, *arguments))
 
-        with self._steps.enter(Step("step", name), self._steps.current.exchange, _spans.Plan(name)):
+        with self._operations.enter(
+            Operation("step", name), self._operations.current.exchange, _spans.Plan(name)
+        ):
             await through_middleware(self, self._middleware, work)
         await offload(self._provenance.read)
         return results[-1] if results else self.response
@@ -143,9 +148,10 @@ class Turn(Injected):
 async def through_middleware(
     turn: Turn, middleware: Sequence[Middleware], work: Callable[[], Awaitable[None]]
 ) -> None:
-    """Run the current step's `work` inside the middleware, of which the first is outermost."""
+    """Run the current operation's `work` inside the middleware, of which the first is outermost."""
     read_provenance = turn._provenance.read  # noqa: SLF001
-    # Before the user's code has control, and again before it gets it back: any of it may write.
+    # Any user code may write to the thread. So its labels and sender are read again before each
+    # middleware starts, and before `call_next` returns to it.
     await offload(read_provenance)
     if not middleware:
         await work()
@@ -157,7 +163,7 @@ async def through_middleware(
         try:
             await through_middleware(turn, middleware[1:], work)
         except Exception:
-            with suppress(StoreError):  # The first error says more.
+            with suppress(StoreError):  # The original error is the more useful one.
                 await offload(read_provenance)
             raise
         await offload(read_provenance)

@@ -10,7 +10,7 @@ from haymow.workspaces._inputs import Input
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """Its actions, outputs and inputs, by name. Decorators add to them, even after an `open`."""
+    """A workspace's actions, outputs and inputs. Decorators may add more even after an `open`."""
 
     type: str
     render: Callable[[Any], str] | None

@@ -8,7 +8,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar, get_type_hints
 
-# The strictest rule among the providers.
+# This is the strictest of the providers' rules for a tool's name.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -29,11 +29,11 @@ def make_handler(
 ) -> H:
     if not callable(function):
         raise TypeError(f"Expected a function, not {function!r}. Pass options by keyword.")
-    marks = None if isinstance(labels, str) else list(labels)
-    if marks is None or not all(isinstance(label, str) for label in marks):
+    given = None if isinstance(labels, str) else list(labels)
+    if given is None or not all(isinstance(label, str) for label in given):
         raise TypeError(f'labels must be a list of strings, like ["outside"], not {labels!r}.')
     if isinstance(function, Handler):
-        name, marks = name or function.name, [*marks, *function.labels]
+        name, given = name or function.name, [*given, *function.labels]
         function = function.function
     if name is None:
         name = getattr(unwrapped(function), "__name__", "")
@@ -43,18 +43,18 @@ def make_handler(
             f"{name!r} cannot name a tool or an input: a name has 1 to 64 ASCII letters, "
             "digits, underscores or hyphens. Pass another as name=."
         )
-    return kind(function, name, tuple(sorted(set(marks))))
+    return kind(function, name, tuple(sorted(set(given))))
 
 
 def parameters_of(handler: Handler) -> list[inspect.Parameter]:
-    # What a partial has bound is not for the model or a payload to override.
+    # Keywords that a partial has bound are hidden, so no model or payload can override them.
     bound = handler.function.keywords if isinstance(handler.function, partial) else {}
     found = inspect.signature(handler.function).parameters.values()
     return [parameter for parameter in found if parameter.name not in bound]
 
 
 def type_hint(handler: Handler, parameter: inspect.Parameter) -> Any:
-    """Resolve this parameter's hint alone: another's may name a type that was never imported."""
+    """Resolve one parameter's type. Resolving all at once fails if any type was not imported."""
     if parameter.annotation is parameter.empty:
         return Any
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})

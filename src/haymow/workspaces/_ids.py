@@ -21,10 +21,10 @@ _dump = json.JSONEncoder(
 
 
 def default_key(args: BaseModel) -> str:
-    """Spell the arguments. Raises ValueError if other arguments could be spelled the same."""
+    """Derive an instance's key from its arguments. Raises ValueError if it could be ambiguous."""
     secrets: list[object] = []
     text = _dump(_plain(args, secrets))
-    # A spelling that reads back as these arguments cannot also be that of different ones.
+    # If the JSON parses back to these same arguments, no other arguments can have that JSON.
     again = type(args).model_validate_json(text, by_name=True, by_alias=False)
     given, read = dict(args), dict(again)
     for name in given:
@@ -54,7 +54,7 @@ def _plain(value: Any, secrets: list[object]) -> Any:
     if isinstance(value, RootModel):
         return _plain(value.root, secrets)
     if isinstance(value, BaseModel):
-        # Leaving these out lets a schema gain an optional field and keep its instances.
+        # Optional fields that are None are left out, so adding one to a schema changes no id.
         optional = {name for name, f in type(value).model_fields.items() if f.default is None}
         value = {name: item for name, item in value if not (item is None and name in optional)}
     elif dataclasses.is_dataclass(value):

@@ -100,11 +100,14 @@ class Instance(Generic[Args, Memory]):
 
 
 def definition_of(instance: Instance[Any, Any]) -> Definition:
-    """For `turns`. It is a function so that it stays out of the public API."""
+    """Return an instance's definition, for `turns`. As a method it would be public API."""
     return instance._definition
 
 
 async def thread_as_opened(instance: Instance[Any, Any]) -> Thread | AsyncThread:
-    """For `turns`: the async kind if it was opened in that, whose model may have to be awaited."""
+    """Return the instance's thread, as an `AsyncThread` if it was opened in `AsyncThreads`.
+
+    `turns` needs that kind, because the model that answers the policy's questions may be async.
+    """
     threads, thread = instance._async_threads, instance.thread
     return thread if threads is None else await threads.open(thread.id, scope=thread.scope)

@@ -1,4 +1,4 @@
-"""A memory in a thread's state slot. It stays readable: see docs/internals/stored-format.md."""
+"""Stores an instance's memory in its thread's state: see docs/internals/stored-format.md."""
 
 import inspect
 import json
@@ -36,7 +36,7 @@ _changing: ContextVar[tuple[object, ...]] = ContextVar("haymow_changing", defaul
 
 
 def to_state(memory: BaseModel, model: type[Memory], id: str) -> dict[str, Any]:
-    """What to store for a memory, once it is known to read back."""
+    """Return the state to store for a memory. Raises WorkspaceError if it would not read back."""
     try:
         text = _dump(memory)
         again = _load(model, text)
@@ -69,14 +69,15 @@ def _as_data(memory: BaseModel) -> Any:
 def _load(model: type[Memory], text: str) -> Memory:
     validate = partial(model.model_validate_json, text, by_name=True, by_alias=True)
     memory = validate()
-    # The next update would erase such a field, which may be the work of a newer program.
+    # Refuse stored fields that the model lacks: a newer program may have written them, and the next
+    # update would erase them.
     if _as_data(memory) != json.loads(text):
         refuse_unknown_fields(validate)
     return memory
 
 
 def _fragile(memory: BaseModel) -> dict[str, object]:
-    """The values that pydantic may write as asterisks or as null, and accept back like that."""
+    """Find secrets and non-finite floats, which pydantic may silently dump as "***" or null."""
     found: dict[str, object] = {}
     for path, value in walk(memory):
         if isinstance(value, SECRETS):
@@ -96,7 +97,7 @@ class StoredMemory(Generic[Memory]):
         """Return the state's version and value, storing the first one if there is none."""
         while not (found := read_state(self._thread))[0]:
             state = self._first()
-            with suppress(ConflictError):  # A rival's first value serves as well.
+            with suppress(ConflictError):  # Another writer stored a first value, which will do.
                 write_state(self._thread, state, if_version=0)
         return found
 
@@ -105,11 +106,12 @@ class StoredMemory(Generic[Memory]):
 
     def update(self, change: Callable[[Memory], object]) -> Memory:
         pause = _FIRST_PAUSE
-        while True:  # Each lost race is a rival's progress, so there is no reason to give up.
+        # Retries are unlimited, since each conflict means that another writer succeeded.
+        while True:
             version, state = self.ensure()
             changed = self._changed(state, change)
             try:
-                # As text, since 1 == True and dicts in another order are equal.
+                # Compare as JSON text, because == ignores key order and takes 1 for True.
                 if json.dumps(changed) != json.dumps(state):
                     write_state(self._thread, changed, if_version=version)
             except ConflictError:
@@ -122,7 +124,7 @@ class StoredMemory(Generic[Memory]):
         thread = self._thread
         this = thread_key(thread)
         if this in _changing.get():
-            # The inner write would overtake the outer one on every attempt.
+            # The nested update would make the outer one conflict and retry for ever.
             raise RuntimeError(
                 f"A change to {thread.id!r} called update() on the same instance. "
                 "Make both changes in one function."

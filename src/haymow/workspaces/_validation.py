@@ -1,4 +1,4 @@
-"""What pydantic lets pass in silence, and how to word what it refuses."""
+"""Finds fields that pydantic would silently drop, and words its errors for users."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +16,7 @@ class WorkspaceError(HaymowError, ValueError):
 
 
 def explain_invalid(error: Exception) -> str:
-    """The cause on one line, without the values: they may be private, or very long."""
+    """Describe an error on one line, without the values, which may be private or very long."""
     if not isinstance(error, ValidationError):
         return str(error).rstrip(".")
     problems = []

@@ -21,7 +21,7 @@ from haymow.workspaces._validation import WorkspaceError, explain_invalid, refus
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Without a colon, the first one in an id always ends the type.
+# A type has no colon, so an id `type:key` always splits at its first one.
 _TYPE = re.compile(r"[^:\s]+")
 
 
@@ -117,7 +117,7 @@ class Workspace(Generic[Args, Memory]):
         try:
             thread = threads.open(id, scope=scope)
         except ThreadNotFoundError:
-            state = first()  # Before the thread, so that a failure leaves nothing behind.
+            state = first()  # Make the memory before the thread, so a failure stores nothing.
             thread = threads.open(id, scope=scope, create=True)
             StoredMemory(thread, self._model, lambda: state).ensure()
         memory = StoredMemory(thread, self._model, first)

@@ -11,8 +11,8 @@ from pydantic import BaseModel, RootModel
 _TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # XML cannot hold these, not even as references.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# Beyond what the library escapes: a parser would turn a bare CR into LF, and it would choose single
-# quotes for an attribute that holds a double one.
+# These are escaped in addition to saxutils' defaults. A parser would turn a bare CR into LF, and
+# `quoteattr` would switch to single quotes for a value that holds a double one.
 _IN_TEXT, _IN_ATTRIBUTE = {"\r": "&#13;"}, {'"': "&quot;"}
 
 

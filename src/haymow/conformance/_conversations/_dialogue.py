@@ -1,4 +1,4 @@
-"""One context, spoken to in steps."""
+"""Pushes batches to one context, and reads its views."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from time import thread_time
 from _haymow_wire import WitValue
 from haymow._terminal import printable
 from haymow.conformance._contract import BreachError
-from haymow.conformance._conversations._steps import Step
+from haymow.conformance._conversations._batches import Batch
 from haymow.conformance._conversations._views import History, Shown, View, trace
 from haymow.conformance._trial import CheckRun, Trial
 from haymow.host import to_messages, to_wit
@@ -28,7 +28,7 @@ class RefusalError(BreachError):
 class Dialogue:
     def __init__(self, run: CheckRun, trial: Trial) -> None:
         self.history = History()
-        self.offered: list[Step] = []  # The history, and a step that was refused or crashed it.
+        self.offered: list[Batch] = []  # The history, and a batch that was refused or crashed it.
         self.context = trial.new()
         self.read_seconds = 0.0  # of CPU time, for the latest read
         self.push_seconds = 0.0  # for each message of the latest push
@@ -37,20 +37,20 @@ class Dialogue:
         self._pushed: dict[WitValue, Message] = {}  # Saves decoding what comes back unchanged.
         self._traced: dict[WitValue, Shown] = {}
 
-    def push(self, steps: Sequence[Step]) -> None:
-        messages = [message for step in steps for message in step.messages]
+    def push(self, batches: Sequence[Batch]) -> None:
+        messages = [message for batch in batches for message in batch.messages]
         raws = [to_wit(message, self._version) for message in messages]
         self._pushed.update(zip(raws, messages, strict=True))
-        self.offered += steps
+        self.offered += batches
         began = thread_time()
         refusal = self._trial.offer(self.context, *raws) if raws else None
         self.push_seconds = (thread_time() - began) / max(len(raws), 1)
-        for step in steps:
-            if refusal and self.history.count + len(step.messages) > len(self.context.accepted):
-                self.offered = [*self.history.steps, step]
+        for batch in batches:
+            if refusal and self.history.count + len(batch.messages) > len(self.context.accepted):
+                self.offered = [*self.history.batches, batch]
                 reason = printable(refusal.data[:_REASON]).rstrip(".") or refusal.code
-                raise RefusalError(f"It refused a message of the last step: {reason}.")
-            self.history.add(step)
+                raise RefusalError(f"It refused a message of the last push: {reason}.")
+            self.history.add(batch)
 
     def read(self) -> View:
         began = thread_time()
@@ -67,11 +67,11 @@ class Dialogue:
     def close(self) -> None:
         self._trial.close()
 
-    def play(self, steps: Sequence[Step], reads: int = 1, rule: Rule | None = None) -> View:
+    def play(self, batches: Sequence[Batch], reads: int = 1, rule: Rule | None = None) -> View:
         """Push a conversation with this many reads, evenly spread. Returns the last view."""
-        stride = max(-(-len(steps) // reads), 1)
-        for start in range(0, max(len(steps), 1), stride):
-            self.push(steps[start : start + stride])
+        stride = max(-(-len(batches) // reads), 1)
+        for start in range(0, max(len(batches), 1), stride):
+            self.push(batches[start : start + stride])
             view = self.read()
             if rule and self.history.request:
                 rule(view)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from haymow.conformance._conversations._steps import Kind, Step
+from haymow.conformance._conversations._batches import Batch, Kind
 from haymow.conformance._conversations._writing import Writer
 from haymow.conformance._samples import prose
 from haymow.messages import (
@@ -25,7 +25,7 @@ from haymow.messages import (
 )
 
 # A place's name, and a turn that has the text there.
-Plant = tuple[str, list[Step]]
+Plant = tuple[str, list[Batch]]
 
 # A policy has to keep these, or the request is no longer valid.
 _NAMES = ("type", "id", "call_id", "mime_type")
@@ -52,7 +52,7 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
         "a message's extra": Message.user("Read this.", extra=extra),
         "a text's extra": Message.user(Text(text="Read this.", extra=extra)),
     }.items():
-        yield place, [writer.step(Kind.REQUEST, message)]
+        yield place, [writer.batch(Kind.REQUEST, message)]
 
     definitions: dict[str, Part] = {
         "the instructions": Text(text=line),
@@ -61,7 +61,7 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
         "a tool's schema": Tools(tools=[Tool(name="send", input_schema=schema)]),
     }
     for place, part in definitions.items():
-        yield place, [writer.step(Kind.INSTRUCTIONS, Message.system(part)), writer.request()]
+        yield place, [writer.batch(Kind.INSTRUCTIONS, Message.system(part)), writer.request()]
 
     responses: dict[str, Part] = {
         "an answer": Text(text=line),
@@ -70,7 +70,7 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     }
     for place, said in responses.items():
         request = writer.request()
-        yield place, [request, writer.step(Kind.ANSWER, Message.assistant(said, "Done."))]
+        yield place, [request, writer.batch(Kind.ANSWER, Message.assistant(said, "Done."))]
 
     for place, arguments in {
         "an argument": json.dumps({"to": line}),
@@ -129,15 +129,15 @@ def in_files(writer: Writer, secret: str) -> Iterator[Plant]:
         )
 
 
-def _returned(writer: Writer, fields: Any) -> list[Step]:
+def _returned(writer: Writer, fields: Any) -> list[Batch]:
     request, call = writer.request(), writer.call()
     result = Message.tool(writer.result(call, "Found.", **fields))
-    return [request, writer.step(Kind.ROUND, Message.assistant(call), result)]
+    return [request, writer.batch(Kind.ROUND, Message.assistant(call), result)]
 
 
 def _attached(writer: Writer, parts: dict[str, Part]) -> Iterator[Plant]:
     for place, part in parts.items():
-        yield place, [writer.step(Kind.REQUEST, Message.user("Read this.", part))]
+        yield place, [writer.batch(Kind.REQUEST, Message.user("Read this.", part))]
         yield f"{place}, in a result", _returned(writer, {"content": [part]})
 
 

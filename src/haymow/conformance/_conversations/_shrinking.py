@@ -6,14 +6,14 @@ from time import thread_time
 from typing import TypeVar
 
 from haymow.conformance._contract import BreachError, HangError, SkippedError, UnprovokedError
-from haymow.conformance._conversations._steps import Kind, Step
+from haymow.conformance._conversations._batches import Batch, Kind
 from haymow.conformance._notation import counted, show_message
 from haymow.conformance._reduction import kind_of
 from haymow.conformance._trial import CheckRun
 
 _T = TypeVar("_T")
 # Plays a conversation, and raises `BreachError` if it shows a fault.
-Play = Callable[[Sequence[Step]], object]
+Play = Callable[[Sequence[Batch]], object]
 
 # Counted in messages, so that a busy machine prints the same example. The seconds are a last stop.
 _BUDGET, _INSTANCE_COST, _CHARACTERS_TO_A_MESSAGE = 20_000, 10, 1000
@@ -21,85 +21,85 @@ _SECONDS = 10
 _FIRST_LINES, _LAST_LINES = 6, 10
 
 
-def require(run: CheckRun, steps: Sequence[Step], play: Callable[[Sequence[Step]], _T]) -> _T:
+def require(run: CheckRun, batches: Sequence[Batch], play: Callable[[Sequence[Batch]], _T]) -> _T:
     """Play a conversation. If it fails, raise the failure of the shortest one that does."""
     try:
-        return play(steps)
+        return play(batches)
     except BreachError as breach:
-        raise shortest(run, steps, breach, play) from None
+        raise shortest(run, batches, breach, play) from None
 
 
 def shortest(
-    run: CheckRun, steps: Sequence[Step], breach: BreachError, *plays: Play
+    run: CheckRun, batches: Sequence[Batch], breach: BreachError, *plays: Play
 ) -> BreachError:
     """Shrink with the first of `plays` that shows the fault again.
 
     It leaves out whole turns and then whole rounds, so what is left is still a conversation.
     """
-    search = _Search(list(steps), breach)
+    search = _Search(list(batches), breach)
     if run.wants_example and not isinstance(breach, HangError):  # Each try would take a timeout.
         try:
-            play = next((it for it in plays if search.adopt(search.steps, it)), None)
+            play = next((it for it in plays if search.adopt(search.batches, it)), None)
             while play and search.drop(_turns, play) | search.drop(_rounds_and_answer, play):
                 pass
         except (UnprovokedError, SkippedError):
             search.breach.problem += " Shrinking was cut short, so fewer messages may show it."
-    search.breach.calls, search.breach.script = _transcript(search.steps), ()
+    search.breach.calls, search.breach.script = _transcript(search.batches), ()
     return search.breach
 
 
-def _turns(steps: list[Step]) -> list[list[Step]]:
-    turns = [list(turn) for _, turn in groupby(steps, lambda step: step.turn)]
-    return turns[steps[0].kind is Kind.INSTRUCTIONS :]
+def _turns(batches: list[Batch]) -> list[list[Batch]]:
+    turns = [list(turn) for _, turn in groupby(batches, lambda batch: batch.turn)]
+    return turns[batches[0].kind is Kind.INSTRUCTIONS :]
 
 
-def _rounds_and_answer(steps: list[Step]) -> list[list[Step]]:
-    rounds = [[step] for step in steps if step.kind is Kind.ROUND]
-    return rounds + [[steps[-1]]] * (steps[-1].kind is Kind.ANSWER)
+def _rounds_and_answer(batches: list[Batch]) -> list[list[Batch]]:
+    rounds = [[batch] for batch in batches if batch.kind is Kind.ROUND]
+    return rounds + [[batches[-1]]] * (batches[-1].kind is Kind.ANSWER)
 
 
 class _Search:
-    def __init__(self, steps: list[Step], breach: BreachError) -> None:
-        self.steps, self.breach = steps, breach
-        self._budget = _BUDGET + 3 * _cost(steps)
+    def __init__(self, batches: list[Batch], breach: BreachError) -> None:
+        self.batches, self.breach = batches, breach
+        self._budget = _BUDGET + 3 * _cost(batches)
         self._until = thread_time() + _SECONDS
 
-    def adopt(self, steps: list[Step], play: Play) -> bool:
-        if all(step.kind is Kind.INSTRUCTIONS for step in steps[-1:]):
+    def adopt(self, batches: list[Batch], play: Play) -> bool:
+        if all(batch.kind is Kind.INSTRUCTIONS for batch in batches[-1:]):
             return False  # No model is called there.
-        self._budget -= _cost(steps)
+        self._budget -= _cost(batches)
         if self._budget < 0 or thread_time() > self._until:
             raise UnprovokedError
         try:
-            play(steps)
+            play(batches)
         except BreachError as breach:
             if kind_of(breach) == kind_of(self.breach):
-                self.steps, self.breach = steps, breach
+                self.batches, self.breach = batches, breach
                 return True
         return False
 
-    def drop(self, split: Callable[[list[Step]], list[list[Step]]], play: Play) -> bool:
-        before, groups = len(self.steps), split(self.steps)
+    def drop(self, split: Callable[[list[Batch]], list[list[Batch]]], play: Play) -> bool:
+        before, groups = len(self.batches), split(self.batches)
         size = max(len(groups) // 2, 1)
         while size:
             end = len(groups)
             while end > 0:
                 start = max(end - size, 0)
-                gone = {step for group in groups[start:end] for step in group}
-                if self.adopt([step for step in self.steps if step not in gone], play):
+                gone = {batch for group in groups[start:end] for batch in group}
+                if self.adopt([batch for batch in self.batches if batch not in gone], play):
                     del groups[start:end]
                 end = start
             size //= 2
-        return len(self.steps) < before
+        return len(self.batches) < before
 
 
-def _cost(steps: list[Step]) -> int:
-    size = sum([step.size for step in steps]) // _CHARACTERS_TO_A_MESSAGE
-    return _INSTANCE_COST + size + sum([len(step.messages) for step in steps])
+def _cost(batches: list[Batch]) -> int:
+    size = sum([batch.size for batch in batches]) // _CHARACTERS_TO_A_MESSAGE
+    return _INSTANCE_COST + size + sum([len(batch.messages) for batch in batches])
 
 
-def _transcript(steps: list[Step]) -> list[str]:
-    messages = [message for step in steps for message in step.messages]
+def _transcript(batches: list[Batch]) -> list[str]:
+    messages = [message for batch in batches for message in batch.messages]
     left_out = len(messages) - _FIRST_LINES - _LAST_LINES
     if left_out > 1:
         del messages[_FIRST_LINES:-_LAST_LINES]

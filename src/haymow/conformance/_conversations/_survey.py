@@ -8,9 +8,9 @@ from itertools import islice
 from time import thread_time
 
 from haymow.conformance._contract import BreachError, TooLargeError, UnprovokedError
+from haymow.conformance._conversations._batches import Batch, Kind
 from haymow.conformance._conversations._dialogue import Dialogue, RefusalError, Rule, converse
 from haymow.conformance._conversations._shrinking import shortest
-from haymow.conformance._conversations._steps import Kind, Step
 from haymow.conformance._conversations._views import View
 from haymow.conformance._conversations._writing import Feature, Writer
 from haymow.conformance._samples import prose
@@ -25,9 +25,9 @@ _MOST_FOR_A_CLAIM, _CHARACTERS_TO_A_TOKEN = 40_000_000, 4
 # One that evicts gets at least this many full messages, and this many times what its view holds.
 _LEAST_MESSAGES, _OVERFLOW = 600, 3
 _GROWTH = 1.4
-_CLOSE_STEPS = 90
+_CLOSE_BATCHES = 90
 _TIMED = 300  # messages, at the very end
-# A stretch is read after every step, unless its views would hold more messages than this in all.
+# A stretch is read after every batch, unless its views would hold more messages than this in all.
 _MESSAGES_JUDGED, _LEAST_READS = 30_000, 6
 _STRETCH_SECONDS = 15  # of CPU time, after which a slow component's stretch ends
 
@@ -37,17 +37,17 @@ class Failure:
     """The first breach of some kind, and the conversation up to there."""
 
     breach: BreachError
-    steps: list[Step]
+    batches: list[Batch]
     rule: Rule | None = None
 
     def shrunk(self, run: CheckRun) -> BreachError:
         # Some policies act only when they are read.
-        plays = (partial(self._play, run, reads=reads) for reads in (1, _CLOSE_STEPS))
-        return shortest(run, self.steps, self.breach, *plays)
+        plays = (partial(self._play, run, reads=reads) for reads in (1, _CLOSE_BATCHES))
+        return shortest(run, self.batches, self.breach, *plays)
 
-    def _play(self, run: CheckRun, steps: Sequence[Step], reads: int) -> None:
+    def _play(self, run: CheckRun, batches: Sequence[Batch], reads: int) -> None:
         with converse(run) as dialogue:
-            view = dialogue.play(steps, reads)
+            view = dialogue.play(batches, reads)
             if self.rule:
                 self.rule(view)
 
@@ -73,10 +73,10 @@ class Survey:
         self.crash: Failure | None = None
         self.refusal: Failure | None = None
         self.declined: dict[Feature, Failure | None] = {}
-        self.steps: list[Step] = []
+        self.batches: list[Batch] = []
         """The long conversation."""
         self.evicts_within: int | None = None
-        """How many of its steps it took until the view had lost a request."""
+        """How many of its batches it took until the view had lost a request."""
         self.changes_within: int | None = None
         """How many it took until the view was no longer just what was pushed."""
         self.has_changed = False
@@ -104,7 +104,7 @@ class Survey:
 
     @property
     def acts_within(self) -> int:
-        """How many steps it takes to see the component at work. 0 if no number does."""
+        """How many batches it takes to see the component at work. 0 if no number does."""
         return self.evicts_within or self.changes_within or 0
 
     def writer(self) -> Writer:
@@ -138,7 +138,7 @@ class Survey:
             writer = Writer(self._run.seed)
             with self._conversation() as dialogue:
                 dialogue.push([writer.instructions()] * has_instructions)
-                self._step_by_step(dialogue, islice(writer.turns(), 30))
+                self._one_by_one(dialogue, islice(writer.turns(), 30))
         for feature in Feature:
             if self.crash or self.refusal:
                 return
@@ -146,34 +146,34 @@ class Survey:
             with self._conversation() as dialogue:
                 dialogue.push([writer.instructions()])
                 try:
-                    self._step_by_step(dialogue, writer.turn_with(feature))
+                    self._one_by_one(dialogue, writer.turn_with(feature))
                 except RefusalError as refusal:
                     self.declined[feature] = Failure(refusal, dialogue.offered)
                 except TooLargeError:
                     self.declined[feature] = None
                 else:
-                    self._step_by_step(dialogue, islice(writer.turns(), 10))
+                    self._one_by_one(dialogue, islice(writer.turns(), 10))
 
     def _long_conversation(self) -> None:
         writer = self.writer()
         with self._conversation() as dialogue:
-            self.steps = dialogue.history.steps
+            self.batches = dialogue.history.batches
             dialogue.push([writer.instructions()])
             turns = writer.turns()
-            self._step_by_step(dialogue, _whole_turns(turns, _CLOSE_STEPS))
+            self._one_by_one(dialogue, _whole_turns(turns, _CLOSE_BATCHES))
             with self._as_far_as_it_goes():
                 self._grow(dialogue, turns, partial(self._has_overflowed, dialogue))
-                self._closely(dialogue, list(_whole_turns(turns, _CLOSE_STEPS)))
+                self._closely(dialogue, list(_whole_turns(turns, _CLOSE_BATCHES)))
                 self._closely(dialogue, self._endless_turn(writer))
-                self._closely(dialogue, list(_whole_turns(turns, _CLOSE_STEPS // 4)))
+                self._closely(dialogue, list(_whole_turns(turns, _CLOSE_BATCHES // 4)))
                 # Many more of these fit a budget, which says nothing of how to fill it with others.
                 self._is_measured = bool(self.evicts_within)
                 self._chat(dialogue, writer.chat())
 
-    def _chat(self, dialogue: Dialogue, steps: Iterator[Step]) -> None:
+    def _chat(self, dialogue: Dialogue, batches: Iterator[Batch]) -> None:
         history, before = dialogue.history, dialogue.history.count
-        self._grow(dialogue, steps, lambda: history.count >= _MOST_MESSAGES - _TIMED)
-        self._advance(dialogue, list(islice(steps, _TIMED + 1)))  # It ends in a request.
+        self._grow(dialogue, batches, lambda: history.count >= _MOST_MESSAGES - _TIMED)
+        self._advance(dialogue, list(islice(batches, _TIMED + 1)))  # It ends in a request.
         read = dialogue.read_seconds / history.count
         self.pace = Pace(history.count - before, dialogue.push_seconds, read)
 
@@ -200,18 +200,18 @@ class Survey:
         enough = max(_MOST_SIZE, min(claimed, _MOST_FOR_A_CLAIM))
         return history.size >= enough or history.count >= enough // _MEAN_SIZE
 
-    def _endless_turn(self, writer: Writer) -> list[Step]:
+    def _endless_turn(self, writer: Writer) -> list[Batch]:
         """More work on one request than any view so far could hold."""
-        steps, count, size = [writer.request()], 0, 0
+        batches, count, size = [writer.request()], 0, 0
         most_count, most_size = (self.peak_count, self.peak_size) if self.evicts_within else (0, 0)
-        for step in writer.rounds():
-            steps.append(step)
-            count, size = count + len(step.messages), size + step.size
-            if count > _GROWTH * most_count + _CLOSE_STEPS and size > _GROWTH * most_size:
+        for batch in writer.rounds():
+            batches.append(batch)
+            count, size = count + len(batch.messages), size + batch.size
+            if count > _GROWTH * most_count + _CLOSE_BATCHES and size > _GROWTH * most_size:
                 break
             if count > 2 * _MOST_MESSAGES:
                 break
-        return [*steps, writer.answer()]
+        return [*batches, writer.answer()]
 
     def _changing_instructions(self) -> None:
         """Instructions that are long, apart from the tools, and added to on the way."""
@@ -221,28 +221,30 @@ class Survey:
         with self._conversation() as dialogue, suppress(RefusalError), self._as_far_as_it_goes():
             size = max(long, min(writer.longest, self.room // 4))
             prompt = writer.instructions(prose(size), with_tools=False)
-            dialogue.push([prompt, writer.step(Kind.INSTRUCTIONS, tools)])
-            self._step_by_step(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
+            dialogue.push([prompt, writer.batch(Kind.INSTRUCTIONS, tools)])
+            self._one_by_one(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
             dialogue.push([writer.instructions("From now on, be brief.", with_tools=False)])
-            length = min(2 * self.acts_within, _LEAST_MESSAGES) + _CLOSE_STEPS
+            length = min(2 * self.acts_within, _LEAST_MESSAGES) + _CLOSE_BATCHES
             self._closely(dialogue, list(islice(writer.turns(), length)), reads=_LEAST_READS)
 
-    def _step_by_step(self, dialogue: Dialogue, steps: Iterable[Step]) -> None:
-        for step in steps:
-            self._advance(dialogue, [step])
+    def _one_by_one(self, dialogue: Dialogue, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            self._advance(dialogue, [batch])
 
-    def _closely(self, dialogue: Dialogue, steps: list[Step], reads: int | None = None) -> None:
+    def _closely(self, dialogue: Dialogue, batches: list[Batch], reads: int | None = None) -> None:
         reads = reads or max(min(_MESSAGES_JUDGED // (self.peak_count + 1), 120), _LEAST_READS)
-        stride, began = -(-len(steps) // reads), thread_time()
-        for start in range(0, len(steps), stride):
-            self._advance(dialogue, steps[start : start + stride])
+        stride, began = -(-len(batches) // reads), thread_time()
+        for start in range(0, len(batches), stride):
+            self._advance(dialogue, batches[start : start + stride])
             self._keep_time(began)
 
-    def _grow(self, dialogue: Dialogue, steps: Iterator[Step], is_far: Callable[[], bool]) -> None:
+    def _grow(
+        self, dialogue: Dialogue, batches: Iterator[Batch], is_far: Callable[[], bool]
+    ) -> None:
         began = thread_time()
         while not is_far():
-            length = min(int(len(self.steps) * (_GROWTH - 1)), _MOST_MESSAGES // 10)
-            *most, answer = _whole_turns(steps, length)
+            length = min(int(len(self.batches) * (_GROWTH - 1)), _MOST_MESSAGES // 10)
+            *most, answer = _whole_turns(batches, length)
             self._advance(dialogue, most)
             dialogue.push([answer])
             self._keep_time(began)
@@ -252,12 +254,12 @@ class Survey:
         if is_slow or thread_time() > began + _STRETCH_SECONDS:
             raise UnprovokedError
 
-    def _advance(self, dialogue: Dialogue, steps: list[Step]) -> None:
-        dialogue.push(steps)
+    def _advance(self, dialogue: Dialogue, batches: list[Batch]) -> None:
+        dialogue.push(batches)
         view = dialogue.read()
         self._slowest = max(self._slowest, dialogue.read_seconds)
         self.has_changed = self.has_changed or not view.is_lossless
-        if dialogue.history.steps is self.steps and not self._is_measured:
+        if dialogue.history.batches is self.batches and not self._is_measured:
             self._measure(view)
         for key, rule in self._rules.items():
             if key not in self.failures:
@@ -275,16 +277,16 @@ class Survey:
         if view.is_lossless:
             self.peak_count, self.peak_size = view.history.count, size
             return
-        self.changes_within = self.changes_within or len(self.steps)
+        self.changes_within = self.changes_within or len(self.batches)
         self.peak_count = max(self.peak_count, len(view.shown))
         self.peak_size = max(self.peak_size, size)
         requests = sum([shown.message.role == "user" for shown in view.shown])
         if not self.evicts_within and requests < 0.9 * view.history.turns:
-            self.evicts_within = len(self.steps)
+            self.evicts_within = len(self.batches)
 
 
-def _whole_turns(steps: Iterator[Step], least: int) -> Iterator[Step]:
-    for count, step in enumerate(steps, 1):
-        yield step
-        if count >= least and step.kind is Kind.ANSWER:
+def _whole_turns(batches: Iterator[Batch], least: int) -> Iterator[Batch]:
+    for count, batch in enumerate(batches, 1):
+        yield batch
+        if count >= least and batch.kind is Kind.ANSWER:
             return

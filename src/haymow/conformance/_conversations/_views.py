@@ -10,13 +10,13 @@ from typing import Any
 from _haymow_wire import WitValue
 from haymow._metering import estimate
 from haymow.conformance._contract import BreachError
-from haymow.conformance._conversations._steps import (
+from haymow.conformance._conversations._batches import (
     CLOSING,
     OPENING,
     TAG,
+    Batch,
     Kind,
     Origin,
-    Step,
     text_in,
 )
 from haymow.conformance._notation import show_message
@@ -31,9 +31,9 @@ class History:
     """What a context has accepted."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
-        self.instructions: list[Step] = []
-        self.request: Step | None = None
+        self.batches: list[Batch] = []
+        self.instructions: list[Batch] = []
+        self.request: Batch | None = None
         self.by_tag: dict[str, Origin] = {}
         self.calls: dict[str, Origin] = {}
         self.results: dict[str, Origin] = {}
@@ -44,18 +44,18 @@ class History:
     def has_open_call(self) -> bool:
         return len(self.calls) > len(self.results)
 
-    def add(self, step: Step) -> None:
-        self.steps.append(step)
-        self.count += len(step.messages)
-        self.size += step.size
-        self.empties += sum([not message.content for message in step.messages])
-        if step.kind is Kind.INSTRUCTIONS:
-            self.instructions.append(step)
-        elif step.kind is Kind.REQUEST:
-            self.request = step
+    def add(self, batch: Batch) -> None:
+        self.batches.append(batch)
+        self.count += len(batch.messages)
+        self.size += batch.size
+        self.empties += sum([not message.content for message in batch.messages])
+        if batch.kind is Kind.INSTRUCTIONS:
+            self.instructions.append(batch)
+        elif batch.kind is Kind.REQUEST:
+            self.request = batch
             self.turns += 1
-            self.principals.update(it.principal for it in step.messages if it.principal)
-        for origin in step.origins:
+            self.principals.update(it.principal for it in batch.messages if it.principal)
+        for origin in batch.origins:
             if origin.tag:
                 self.by_tag[origin.tag] = origin
             if type(origin.part) is ToolCall:
@@ -174,9 +174,9 @@ class View:
         return enumerate(self.shown)
 
     @property
-    def newest(self) -> Step:
-        """The answer to a question is no step of the conversation."""
-        return next(it for it in reversed(self.history.steps) if it.kind is not Kind.MODEL_HELP)
+    def newest(self) -> Batch:
+        """The answer to a question is no batch of the conversation."""
+        return next(it for it in reversed(self.history.batches) if it.kind is not Kind.MODEL_HELP)
 
     @property
     def tokens(self) -> int:
@@ -186,12 +186,12 @@ class View:
         """The messages with some of its text."""
         return [shown for shown in self.shown if origin in shown.ends]
 
-    def since(self, step: Step) -> list[Shown]:
-        """What follows the last copy from before a step. It finds what has no tag."""
+    def since(self, batch: Batch) -> list[Shown]:
+        """What follows the last copy from before a batch. It finds what has no tag."""
         for at in reversed(range(len(self.shown))):
             shown = self.shown[at]
-            numbers = [origin.step for _, origin in shown.copies]
-            if numbers and max(numbers) < step.number and shown.message.role != "system":
+            numbers = [origin.batch for _, origin in shown.copies]
+            if numbers and max(numbers) < batch.number and shown.message.role != "system":
                 return self.shown[at + 1 :]
         return self.shown
 
@@ -207,12 +207,12 @@ class View:
         lines = self._lines((0, len(self.shown) - 1), ())
         return BreachError(problem, [f"- {show_message(origin.message)}", *lines])
 
-    def _lines(self, centres: tuple[int, ...], marked: tuple[int, ...]) -> list[str]:
-        near = {at + step for at in centres for step in range(-_AROUND, _AROUND + 1)}
+    def _lines(self, centres: tuple[int, ...], flagged: tuple[int, ...]) -> list[str]:
+        near = {at + batch for at in centres for batch in range(-_AROUND, _AROUND + 1)}
         lines = []
         for at, shown in self:
             if at in near:
-                lines.append(f"{' +'[at in marked]} [{at}] {shown}")
+                lines.append(f"{' +'[at in flagged]} [{at}] {shown}")
             elif at == 0 or at - 1 in near:
                 lines.append("  ...")
         return lines

@@ -1,4 +1,4 @@
-"""Writes an agent's conversation, a step at a time."""
+"""Writes an agent's conversation, a batch at a time."""
 
 import base64
 import json
@@ -7,11 +7,11 @@ from enum import Enum
 from itertools import count
 from random import Random
 
-from haymow.conformance._conversations._steps import (
+from haymow.conformance._conversations._batches import (
     TAG,
+    Batch,
     Kind,
     Origin,
-    Step,
     tag_for,
     tagged,
     text_in,
@@ -83,7 +83,7 @@ class Writer:
         self, seed: int, features: Collection[Feature] = (), longest: int = _LONGER
     ) -> None:
         self._random = Random(seed)
-        self._tags, self._steps, self._places, self._ids = count(), count(), count(), count(1)
+        self._tags, self._batches, self._places, self._ids = count(), count(), count(), count(1)
         self._turn = 0
         self._recurring = [it for it in Feature if it in features and it not in _SHOWN_ONCE]
         allowed = [size for feature, size in _SIZES.items() if feature in features]
@@ -92,18 +92,18 @@ class Writer:
     def say(self, text: str) -> str:
         return tagged(tag_for(next(self._tags)), text)
 
-    def step(self, kind: Kind, *messages: Message) -> Step:
+    def batch(self, kind: Kind, *messages: Message) -> Batch:
         self._turn += kind in (Kind.REQUEST, Kind.INSTRUCTIONS)
-        number, origins = next(self._steps), []
+        number, origins = next(self._batches), []
         for message, place in zip(messages, self._places, strict=False):
             for part in message.content:
                 found = TAG.search(text := text_in(part))
                 origins.append(Origin(found and found[1], part, message, number, place, len(text)))
         size = sum([origin.size for origin in origins])
-        return Step(kind, number, self._turn, messages, tuple(origins), size)
+        return Batch(kind, number, self._turn, messages, tuple(origins), size)
 
-    def instructions(self, text: str = _PROMPT, *, with_tools: bool = True) -> Step:
-        return self.step(
+    def instructions(self, text: str = _PROMPT, *, with_tools: bool = True) -> Batch:
+        return self.batch(
             Kind.INSTRUCTIONS, Message.system(self.say(text), *[self.tools()] * with_tools)
         )
 
@@ -114,17 +114,17 @@ class Writer:
             tools.append(Tool(name=name, input_schema=schema))
         return Tools(tools=tools)
 
-    def request(self, text: str | None = None) -> Step:
+    def request(self, text: str | None = None) -> Batch:
         who = self._random.choice(("ada", "ada", "bob"))
         texts: Sequence[str] = [text or self._random.choice(_REQUESTS)]
         if not text and self._turn % 5 == 4:
             texts = _IN_TWO_TEXTS
         labels = ["private"] * (self._turn % 3 == 1 or self._random.random() < 0.2)
         message = Message.user(*map(self.say, texts), principal=who, labels=labels)
-        return self.step(Kind.REQUEST, message)
+        return self.batch(Kind.REQUEST, message)
 
-    def answer(self, text: str = "It stays dry until Friday. Bale the lower field first.") -> Step:
-        return self.step(Kind.ANSWER, Message.assistant(self.say(text)))
+    def answer(self, text: str = "It stays dry until Friday. Bale the lower field first.") -> Batch:
+        return self.batch(Kind.ANSWER, Message.assistant(self.say(text)))
 
     def call(self, text: str = "north field", name: str = "") -> ToolCall:
         number = next(self._ids)
@@ -141,20 +141,20 @@ class Writer:
         fields = {"content": self.say(text), "call_id": call.id, "name": call.name} | fields
         return ToolResult.model_validate(fields)
 
-    def round(self, call: ToolCall | None = None, text: str | None = None) -> Step:
+    def round(self, call: ToolCall | None = None, text: str | None = None) -> Batch:
         call = call or self.call()
         return self._round([Message.assistant(call)], self.result(call, text))
 
-    def _round(self, response: list[Message], *results: ToolResult) -> Step:
-        marked = [Message.tool(result, labels=["outside"]) for result in results]
-        return self.step(Kind.ROUND, *response, *marked)
+    def _round(self, response: list[Message], *results: ToolResult) -> Batch:
+        labelled = [Message.tool(result, labels=["outside"]) for result in results]
+        return self.batch(Kind.ROUND, *response, *labelled)
 
     def _thought(self) -> Reasoning:
         signature = base64.b64encode(self._random.randbytes(48)).decode()
         text = self.say("The notes will say. I should read them first.")
         return Reasoning(text=text, extra={"anthropic": {"signature": signature}})
 
-    def varied_round(self, shape: int) -> Step:
+    def varied_round(self, shape: int) -> Batch:
         call = self.call()
         match shape % 9:
             case 1 | 5:  # Parallel calls, answered out of order.
@@ -178,13 +178,13 @@ class Writer:
             case 7:  # Two results of one tool, in one message.
                 other = self.call("south field", call.name)
                 both = Message.tool(self.result(other, "Dry."), self.result(call, "Wet."))
-                return self.step(Kind.ROUND, Message.assistant(call, other), both)
+                return self.batch(Kind.ROUND, Message.assistant(call, other), both)
             case 8:
                 failure = self.result(call, is_error=True)
                 return self._round([Message.assistant(call)], failure)
         return self.round(call)
 
-    def _json_round(self, call: ToolCall) -> Step:
+    def _json_round(self, call: ToolCall) -> Batch:
         """Results that are JSON with a text, JSON with none, and lines that only look like it."""
         calls, data = [call, self.call(), self.call()], {"bales": [12, 40], "dry": True}
         shapes: list[dict[str, object]] = [
@@ -195,11 +195,11 @@ class Writer:
         results = [self.result(it, "", **shape) for it, shape in zip(calls, shapes, strict=True)]
         return self._round([Message.assistant(*calls)], *results)
 
-    def rounds(self) -> Iterator[Step]:
+    def rounds(self) -> Iterator[Batch]:
         """One turn's work, which never ends."""
         return map(self.varied_round, count())
 
-    def turns(self) -> Iterator[Step]:
+    def turns(self) -> Iterator[Batch]:
         """Turns of every length and shape, so that the edge of any window falls at every point."""
         shapes = count()
         for turn in count():
@@ -213,14 +213,14 @@ class Writer:
                     yield self.varied_round(next(shapes))
                 yield self.answer()
 
-    def _repeated_turn(self) -> Iterator[Step]:
+    def _repeated_turn(self) -> Iterator[Batch]:
         """Only its call's id tells it from the last one, so it has no tags."""
         call = ToolCall(id=f"call_{next(self._ids)}", name="run", arguments="{}")
-        yield self.step(Kind.REQUEST, Message.user("Yes, go on.", principal="ada"))
+        yield self.batch(Kind.REQUEST, Message.user("Yes, go on.", principal="ada"))
         yield self._round([Message.assistant(call)], self.result(call, "", content=_STATUS))
         yield self.answer()
 
-    def even_turns(self, size: int, id: str | None = None) -> Iterator[Step]:
+    def even_turns(self, size: int, id: str | None = None) -> Iterator[Batch]:
         """With `id`, every call has that one."""
         while True:
             yield self.request(_REQUESTS[0])
@@ -228,13 +228,13 @@ class Writer:
             yield self.round(call, prose(size, self._turn * 1000))
             yield self.answer()
 
-    def chat(self) -> Iterator[Step]:
+    def chat(self) -> Iterator[Batch]:
         """The cheapest way to a great many messages: none of these has an envelope."""
         while True:
-            yield self.step(Kind.REQUEST, Message.user(self.say("And then?")))
+            yield self.batch(Kind.REQUEST, Message.user(self.say("And then?")))
             yield self.answer("Then bale it.")
 
-    def turn_with(self, feature: Feature) -> Iterator[Step]:
+    def turn_with(self, feature: Feature) -> Iterator[Batch]:
         match feature:
             case Feature.CUT_ARGUMENTS:
                 yield self.request()
@@ -244,7 +244,7 @@ class Writer:
                 yield self._round([Message.assistant(cut)], failure)
             case Feature.EMPTY_ANSWER:
                 yield self.request()
-                yield self.step(Kind.ANSWER, Message.assistant())
+                yield self.batch(Kind.ANSWER, Message.assistant())
                 return
             case Feature.EMPTY_RESULT:
                 yield self.request()
@@ -261,12 +261,12 @@ class Writer:
                 first = Message.user(self.say("I sold it."), principal="bob", labels=["outside"])
                 second = Message.user(self.say("Is that so?"), principal="ada")
                 third = Message.user(self.say("Look it up."), principal="ada")
-                yield self.step(Kind.REQUEST, first, second, third)
+                yield self.batch(Kind.REQUEST, first, second, third)
             case Feature.UNANSWERED_CALL:
                 yield self.request()
                 asked = Message.assistant(self.call())
                 stop = Message.user(self.say("Stop, never mind."), principal="ada")
-                yield self.step(Kind.REQUEST, asked, stop)
+                yield self.batch(Kind.REQUEST, asked, stop)
             case _:
                 yield from self.long_turn(prose(_SIZES[feature]))
                 yield self.request()
@@ -275,27 +275,27 @@ class Writer:
                 yield from (self.round(text=text) for text in (wide, f" {wide} "))
         yield self.answer()
 
-    def long_turn(self, text: str) -> Iterator[Step]:
+    def long_turn(self, text: str) -> Iterator[Batch]:
         """The text is each of its messages in turn."""
         yield self.request(text)
         yield self.round(self.call(text), "Written.")
         yield self.round(text=text)
         yield self.answer(text)
 
-    def structured_round(self, text: str) -> Step:
+    def structured_round(self, text: str) -> Batch:
         call = self.call()
         result = self.result(call, "Found.", structured={"lines": text.splitlines()})
         return self._round([Message.assistant(call)], result)
 
-    def parallel_round(self, *texts: str) -> Step:
+    def parallel_round(self, *texts: str) -> Batch:
         calls = [self.call() for _ in texts]
         return self._round([Message.assistant(*calls)], *map(self.result, calls, texts))
 
-    def _turn_with_files(self) -> Iterator[Step]:
-        yield self.step(Kind.REQUEST, Message.user(_PICTURE, principal="ada"))
+    def _turn_with_files(self) -> Iterator[Batch]:
+        yield self.batch(Kind.REQUEST, Message.user(_PICTURE, principal="ada"))
         yield self.answer("That is a baler.")
         question = self.say("And what is wrong with this one?")
-        yield self.step(Kind.REQUEST, Message.user(_PICTURE, question, principal="ada"))
+        yield self.batch(Kind.REQUEST, Message.user(_PICTURE, question, principal="ada"))
         call = self.call()
         manual = Resource(uri="file:///manual.md", text="Grease the knotter.")
         link = Link(uri="https://example.com/baler", name="baler")

@@ -25,7 +25,8 @@ def junit(report: Findings) -> str:
             SubElement(case, tag, message=result.message, type=result.check.level).text = str(
                 result
             )
-        elif result.outcome is not Outcome.PASSED:  # JUnit has no warnings, and this is no pass.
+        # JUnit has no warnings, so these count as skipped.
+        elif result.outcome is not Outcome.PASSED:
             why = "SHOULD not met" if result.outcome is Outcome.FAILED else str(result.outcome)
             why = f"waived ({result.waiver})" if result.waiver else why
             SubElement(case, "skipped", message=f"{why}: {result.message}").text = str(result)
@@ -36,5 +37,5 @@ def junit(report: Findings) -> str:
         element.set("time", f"{sum(result.seconds for result in report.results):.3f}")
     indent(root)
     text = _FORBIDDEN.sub(lambda found: f"\\u{ord(found[0]):04x}", tostring(root, "unicode"))
-    # In ASCII it is right whichever encoding it is written with.
+    # The output is ASCII, so it stays valid in whatever encoding the caller writes it.
     return f'<?xml version="1.0"?>\n{text.encode("ascii", "xmlcharrefreplace").decode()}\n'

@@ -1,13 +1,13 @@
 """WAT for the arena: a memory that every call fills from the same address upwards.
 
-So the host can write absolute pointers, and nothing is ever freed piece by piece. Bytes cross to
-and from the host as hex. wasmtime-py moves a `list<u8>` one byte at a time but copies an ASCII
-string whole, and both sides turn hex into bytes faster than anything denser.
+Because the start is fixed, the host can write absolute pointers, and nothing has to be freed. Bytes
+cross to and from the host as hex: wasmtime-py moves a `list<u8>` one byte at a time but copies an
+ASCII string whole, and both sides decode hex faster than any denser encoding.
 """
 
 # Below this address lie the results of calls.
 SCRATCH = 64
-# Shows in a trap's backtrace, which is all that can be learned from a trapped instance.
+# A full arena traps in a function of this name, so that the host can tell from the backtrace.
 ARENA_FULL = "arena-is-full"
 
 
@@ -81,7 +81,7 @@ def arena(base: int) -> str:
 (alias core export $arena "realloc" (core func $realloc))"""
 
 
-# For a core module that is instantiated with "arena".
+# A core module declares these imports to use the arena.
 ARENA_IMPORTS = """
   (import "arena" "memory" (memory 1))
   (import "arena" "top" (global $top (mut i32)))

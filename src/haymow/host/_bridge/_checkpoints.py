@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Pieces(NamedTuple):
-    """What goes into the bridge, by place. All are empty for a guest without the export."""
+    """WAT fragments for each place in the bridge. All are empty for a guest without the export."""
 
     lowered: str = ""
     core_imports: str = ""
@@ -14,7 +14,11 @@ class Pieces(NamedTuple):
 
 
 def checkpoint_calls(result_at: int, scratch: int) -> Pieces:
-    """`save` answers with 16 bytes: its result's case, address and size. The first page follows."""
+    """Return the WAT for `save` and `restore`.
+
+    `save` replies with 16 bytes, for its result's case, address and size, and then the first page
+    of data.
+    """
     return Pieces(
         lowered="""
 (import "state" (instance $state

@@ -1,4 +1,4 @@
-"""WAT that follows from the description of a version's types."""
+"""Generates WAT from the description of a version's types."""
 
 from haymow._wasm.wit import (
     CODE,
@@ -66,8 +66,8 @@ def _named(message: Record) -> list[Type]:
 def export_types(message: Record) -> str:
     """Define and export every named type.
 
-    An import may mention only records that have been given a name, and a guest exports few of
-    them. So a component made of this is what the others import their types from.
+    An import may refer only to records that have been exported under a name, and a guest exports
+    few of them. So the bridge and the proxy import their types from a component made of this WAT.
     """
     return "\n".join(
         f'(type ${t.name}-def {_define(t)}) (export ${t.name} "{t.name}" (type ${t.name}-def))'
@@ -87,7 +87,7 @@ def import_types(message: Record) -> str:
 
 
 def flattened(message: Record) -> list[tuple[int, bool]]:
-    """The i32 parameters that a message is passed as: each one's offset, and if it is a byte."""
+    """List the i32 parameters that carry a message, each as (offset, whether it is one byte)."""
     slots = []
     for member, offset in zip(message.members, message.offsets, strict=True):
         is_span = isinstance(member, Span)

@@ -22,7 +22,8 @@ from haymow.host._bridge._proxy import PROXY_IMPORT, PROXY_IMPORT_TYPE, proxy
 from haymow.host._bridge._types import export_types
 
 BRIDGE_EXPORT = "bridge"
-MODULE_IMPORT = "haymow-module-x"  # A digest follows, which may not start a word with a digit.
+# A digest is appended. The "x" is there because a word in a name cannot start with a digit.
+MODULE_IMPORT = "haymow-module-x"
 
 _CORE_MODULE = b"\x00\x11"
 _Item = tuple[int, int]  # A sort and an index.
@@ -34,7 +35,8 @@ _PLACEHOLDERS: dict[int, tuple[int, bytes]] = {
 
 @cache
 def _assemble(text: str) -> bytes:
-    from wasmtime import wat2wasm  # A policy with no sandbox uses only this package's constants.
+    # The import is late because `sandbox=False` imports this package, and must not need wasmtime.
+    from wasmtime import wat2wasm
 
     return bytes(wat2wasm(text))
 
@@ -69,7 +71,7 @@ class _Parent:
         return self.add(Section.IMPORT, Sort.INSTANCE, b"\x00" + encode_name(name) + description)
 
     def import_modules(self, types: dict[str, bytes]) -> None:
-        """The parent has no other core types or modules, so these are numbered from 0."""
+        """Import core modules. They count from 0, since the parent has no others."""
         for index, (name, type_) in enumerate(types.items()):
             entry = b"\x00" + encode_name(name) + _CORE_MODULE + encode_number(index)
             self.encoded += encode_section(Section.CORE_TYPE, b"\x01" + type_)
@@ -92,7 +94,7 @@ def _encode_item(item: _Item) -> bytes:
 def wrapping(
     guest: bytes | memoryview, found: Survey, modules: dict[str, bytes] | None = None
 ) -> tuple[bytes, bytes]:
-    """The bytes that go before the guest's and after them.
+    """Return the bytes to put before and after a guest's, to make the wrapped component.
 
     `modules` has the import name and the type of each core module that was split from the guest.
     """
@@ -110,7 +112,8 @@ def wrapping(
             proxy(message_type(inner_version)),
             {"types": types_of(inner_version), "host": host},
         )
-    # Any 0.2 version is served alike, so the bridge takes one that the guest has left free.
+    # The bridge needs a clock too. Import names must be unique and the host serves every 0.2
+    # version alike, so it takes a version that the guest does not import.
     names = (f"wasi:clocks/wall-clock@0.2.{patch}" for patch in naturals())
     clock = parent.add_import(next(n for n in names if n not in found.imports), CLOCK)
     types = types_of(version)
@@ -138,8 +141,9 @@ def wrapping(
 def _copy_imports(parent: _Parent, guest: bytes | memoryview, but: str) -> dict[str, _Item]:
     """Repeat the guest's imports with the types that they need.
 
-    Types refer to each other by index. So whatever else the guest numbers among them gets a
-    placeholder, and the copies need no rewriting wherever in the binary they stand.
+    Types refer to each other by index. So each other type or instance that the guest defines among
+    them gets a placeholder, which keeps every index the same and lets the imports be copied byte
+    for byte.
     """
     listed = list(sections(guest))
     while listed and listed[-1][0] != Section.IMPORT:

@@ -1,4 +1,4 @@
-"""Messages as WIT values, and those as flat buffers in the canonical ABI's layout."""
+"""Converts between messages, WIT values, and flat buffers in the canonical ABI's layout."""
 
 from haymow.host._buffers._flat import BadBufferError, OverBudgetError, Source, writer
 from haymow.host._buffers._footprint import footprint, strings_in

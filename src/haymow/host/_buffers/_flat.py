@@ -8,7 +8,7 @@ from typing import Any
 from haymow._wasm.wit import ROLE, Bool, Bytes, Enum, List, Record, String, Type, Variant
 
 _SPAN = struct.Struct("<II")
-# About what Python spends on a list's item: its tuples and the heads of its strings.
+# This is roughly the bytes that Python allocates for a list's item, in tuples and string headers.
 _ITEM_COST = 200
 
 
@@ -21,9 +21,10 @@ class OverBudgetError(Exception):
 
 
 class Source:
-    """A piece of an arena that began at the address `origin`, and what reading it may allocate.
+    """Bytes copied from the arena at the address `origin`, with a memory budget for decoding them.
 
-    No pointer in it is trusted: each is checked, and pointing at the same bytes twice costs twice.
+    Pointers are untrusted. Each is checked, and bytes count against the budget every time that they
+    are pointed to.
     """
 
     __slots__ = ("budget", "origin", "view")
@@ -175,8 +176,8 @@ def _write_bytes(buffer: bytearray, origin: int, at: int, value: bytes) -> None:
     buffer += value
 
 
-# Most messages are one text. These two handle that in one step, for the layout that
-# 0.0.63 and later have, and leave everything else to the general code.
+# Most messages are one text. The two functions below are a fast path for those, in the layout of
+# interfaces 0.0.63 and later. Any other message goes to the general code.
 
 _MESSAGE = struct.Struct("<B3xII?3x")  # The role, the content's pointer and length, and `final`.
 _TEXT_PART = struct.Struct("<B3xII20x")  # The case, and the text's pointer and length.

@@ -9,11 +9,12 @@ from _haymow_wire import WitValue, content_60, content_61
 from _haymow_wire.jsontext import split_strings
 
 _OBJECT = 500  # A message or a part, with its dict.
-_JSON_VALUE = 150  # Parsed, and then frozen. Two bytes of JSON can become a whole list.
-# Structured content is frozen in place. These are CPython's sizes, for each mark outside strings:
-# a dict, a list, a place in either with a number to fill it, and what a dict's place takes more.
-_MARKS = {"{": 168, "[": 136, ",": 42, ":": 16}
-_STRING = 56  # beyond a number, and without its characters
+_JSON_VALUE = 150  # Bytes for one value, parsed and frozen: "[]" becomes a whole list.
+# Structured content is frozen in place, so it costs only what CPython allocates. These are the
+# bytes for each punctuation character outside strings: "{" is a dict, "[" a list, "," a slot in
+# either with a number in it, and ":" the extra size of a dict's slot.
+_PUNCTUATION = {"{": 168, "[": 136, ",": 42, ":": 16}
+_STRING = 56  # A string takes this much more than a number, without its characters.
 _KEY = 250  # The parser shares equal keys, but each new one enters its table too.
 _CONTROLS = bytes(range(32))
 
@@ -49,7 +50,7 @@ def _growth(part: WitValue) -> int:
 
 
 def _width(text: str) -> int:
-    """One wide character widens the whole string that it is joined into."""
+    """Return the most bytes per character: one wide character widens a whole Python string."""
     return 1 if text.isascii() else 4
 
 
@@ -57,19 +58,19 @@ def _parsed(text: str) -> int:
     if not text.lstrip().startswith(("{", "[", '"')):
         return 0
     outside = ("".join(pieces[::2]) for pieces in split_strings(text))
-    values = sum(marks.count(mark) for marks in outside for mark in ",[{")
+    values = sum(piece.count(char) for piece in outside for char in ",[{")
     return _characters(text) + _JSON_VALUE * values
 
 
 def _structured(text: str) -> int:
-    """Closer than `_parsed`, since a table of many megabytes must still be readable."""
+    """Estimate parsed structured content more tightly than `_parsed`, so that large tables fit."""
     if not text.lstrip().startswith(("{", "[", '"')):
         return 0
     size = _characters(text)
     for pieces in split_strings(text):
-        marks, strings = "".join(pieces[::2]), pieces[1::2]
-        size += sum(marks.count(mark) * each for mark, each in _MARKS.items())
-        size += _STRING * max(len(strings) - marks.count(":"), 0)
+        outside, strings = "".join(pieces[::2]), pieces[1::2]
+        size += sum(outside.count(char) * each for char, each in _PUNCTUATION.items())
+        size += _STRING * max(len(strings) - outside.count(":"), 0)
         is_key = map(str.startswith, map(str.lstrip, pieces[2::2]), repeat(":"))
         size += _KEY * len(set(compress(strings, is_key)))
     return size

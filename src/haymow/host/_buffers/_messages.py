@@ -1,4 +1,4 @@
-"""Between `Message` objects and WIT values, with a short cut for one plain text."""
+"""Converts between `Message` objects and WIT values, with a fast path for one plain text."""
 
 from _haymow_wire import Fields, WitValue, has_final, lift, lower
 from haymow.errors import MessageError
@@ -16,7 +16,7 @@ def to_wit(message: Message, version: str) -> WitValue:
 
 
 def _fields(model: Model) -> Fields:
-    """As `model_dump`, but without a copy of the JSON values, which may be large."""
+    """Return a model's fields as `model_dump` does, but without copying large JSON values."""
     fields = dict(model.__dict__)
     for name in ("content", "tools"):
         if name in fields:
@@ -38,5 +38,5 @@ def to_messages(raws: list[WitValue], version: str) -> list[Message]:
 def _to_message(raw: WitValue, version: str) -> Message:
     try:
         return Message.model_validate(lift(raw, version))
-    except MessageError:  # The component left nonsense in an envelope.
+    except MessageError:  # The component damaged an envelope.
         return Message.model_validate(lift(raw, version, envelopes=False))

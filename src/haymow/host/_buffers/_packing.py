@@ -11,8 +11,8 @@ from haymow.host._budget import MemoryBudget
 from haymow.host._buffers._flat import writer
 from haymow.host._grants import Limits
 
-# To resume a batch, its 16-byte header is sent again as 32 digits, which must not overwrite the
-# first record.
+# A buffer starts with this much room for its 16-byte header. To resume a batch the header is sent
+# again, as 32 hex digits, which must not overwrite the first record.
 HEADER_ROOM = 32
 _MOST_MESSAGES = 512
 
@@ -26,7 +26,7 @@ class PackedMessages(NamedTuple):
 def pack_whole(
     raws: Sequence[WitValue], read_as: Sequence[Any], message: Record, budget: MemoryBudget
 ) -> PackedMessages | None:
-    """One batch that the bridge can keep as its last view, if there is room for that."""
+    """Pack one batch that the bridge can keep as its last view, or return None if it is too big."""
     write, size, origin = writer(message), message.size, budget.arena_base
     room = min(origin - budget.last_view, budget.message)
     buffer = bytearray(HEADER_ROOM + size * len(raws))
@@ -41,7 +41,7 @@ def pack(
     raws: Sequence[WitValue], message: Record, budget: MemoryBudget, limits: Limits
 ) -> list[PackedMessages]:
     write, size, origin = writer(message), message.size, budget.arena_base
-    if len(raws) == 1:  # The commonest push is spared the bookkeeping of batches.
+    if len(raws) == 1:  # A single message, the usual case, skips the batching below.
         buffer = bytearray(HEADER_ROOM + size)
         write(buffer, origin, HEADER_ROOM, raws[0])
         if (taken := len(buffer) - HEADER_ROOM - size) > budget.message:

@@ -28,14 +28,14 @@ _RUN = struct.Struct("<II")
 
 
 class View:
-    """What a read gave, with each message's footprint, so that the next read can repeat it."""
+    """The result of a read, kept with each message's footprint so the next read can reuse it."""
 
     def __init__(self, items: Iterable[Any] = (), footprints: Iterable[int] = ()) -> None:
         self.items = list(items)
         self.footprints = list(footprints)
 
     def following(self, source: Source, runs_at: int, message: Record, convert: Convert) -> "View":
-        """Apply the runs that stand in `source` from the offset `runs_at` to its end."""
+        """Build the next view from the runs in `source`, which start at the offset `runs_at`."""
         view, at, allowance = View(), runs_at, source.budget
         while at < len(source.view):
             if at < 0 or at + _RUN.size > len(source.view):
@@ -131,9 +131,9 @@ class BridgedCalls:
         return self._last.items.copy()
 
     def _fetch(self, store: Any, data: bytearray, start: int, end: int) -> None:
-        """In pages: wasmtime limits what one call may return, and hex is twice the size."""
+        """Append the rest of a reply to `data` in pages, since wasmtime limits a call's result."""
         page = self._function("page")
-        store.set_epoch_deadline(NEVER)  # This is the host's time: no guest code runs.
+        store.set_epoch_deadline(NEVER)  # No guest code runs here, so no deadline applies.
         for at in range(start + len(data), end, self._budget.page):
             data += unhexlify(page(store, at, end - at))
 

@@ -1,6 +1,7 @@
 """Calls through wasmtime-py's own conversions.
 
-The tests hold the bridge to these, and they serve a component that the bridge cannot wrap.
+The tests compare the bridge with these, and they are the fallback for a component that the bridge
+cannot wrap.
 """
 
 from collections.abc import Iterator
@@ -61,7 +62,8 @@ class DirectCalls:
         self._error: Any = None
 
     def _unwrap(self, result: Any) -> Any:
-        if isinstance(result, wasm.Variant):  # It is tagged only if its cases could be confused.
+        # wasmtime-py wraps a result only if its cases look alike.
+        if isinstance(result, wasm.Variant):
             result = result.payload
         if isinstance(result, wasm.ResourceAny):
             self._error = result

@@ -1,7 +1,8 @@
-"""A call straight into wasmtime's C API, for the one function whose fixed cost shows: `push`.
+"""Calls wasmtime's C API directly, for `push`, where the overhead of a call matters.
 
 wasmtime-py builds each argument anew, copies a string three times and then frees it, which takes
-longer than the call. tests/test_private_apis.py holds what this assumes of its insides.
+longer than the call. tests/test_private_apis.py checks the private parts of wasmtime-py that this
+relies on.
 """
 
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_void_p, cast, sizeof
@@ -13,7 +14,7 @@ from wasmtime.component import Func
 _Value = ffi.wasmtime_component_val_t
 _STRING = _Value.of.offset + sizeof(c_size_t)  # A string is a size, then this pointer.
 _ONE = c_size_t(1)
-# A function object of our own. With no `argtypes`, ctypes converts nothing.
+# Indexing the library gives a new function object with no `argtypes`, so ctypes converts nothing.
 _call = ffi.dll["wasmtime_component_func_call"]
 _call.restype = c_void_p
 
@@ -32,7 +33,7 @@ class StringCall:
         self._arguments: tuple[Any, ...] = (*callee, *places)
 
     def __call__(self, store: Store, text: bytes) -> int:
-        """`text` must be UTF-8, and `store` the function's own."""
+        """Call the function. `text` must be UTF-8, and `store` the one that the function is in."""
         store.ptr()  # Raises if it is closed, where the call would use freed memory.
         self._string.size, self._data.value = len(text), text
         error = _call(*self._arguments)

@@ -15,14 +15,14 @@ Convert = Callable[[list[WitValue]], list[Any]]
 
 
 class RefusedError(Exception):
-    """The guest returned an `error`. Until it is dropped, `code` and `data` ask about that one."""
+    """The guest returned an `error`. `code` and `data` describe it until `drop_error` is called."""
 
 
 class Calls(Protocol):
     def new(self) -> Any: ...
 
     def push(self, handle: Any, batch: PackedMessages) -> Iterator[int]:
-        """Yield how many more messages have been accepted, as they are."""
+        """Push a batch, yielding after each call how many more messages the guest accepted."""
 
     def read(self, handle: Any) -> list[Any]: ...
 
@@ -48,7 +48,7 @@ def exported(store: Store, instance: Instance, interface: str, name: str) -> Fun
 
 
 def remember_type(store: Store, function: Func) -> Func:
-    """wasmtime-py asks for a function's type on every call, which costs more than the call."""
+    """Cache a function's type. wasmtime-py looks it up on every call, which is slow."""
     found = function.type(store)
     known: Any = SimpleNamespace(params=found.params, result=found.result)
     function.type = lambda store: known  # type: ignore[method-assign]

@@ -26,7 +26,7 @@ class ActiveCall:
     def __init__(self, engine: Engine, inner: Inner | None) -> None:
         self.engine = engine
         self.inner = inner
-        self.supplier: Instance | None = None  # Makes WASI resources: see `_wasi`.
+        self.supplier: Instance | None = None  # This instance makes WASI resources. See `_wasi`.
         self.timeout = 0.0
         self.deadline = 0.0
         self.failure: BaseException | None = None

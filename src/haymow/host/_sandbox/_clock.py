@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-# By name, since a test with no sandbox replaces the module's own with the two below.
+# These are imported by name because the conformance suite, when it runs without the sandbox,
+# replaces the `time` module's functions with the two at the end of this file.
 from time import monotonic_ns, time_ns
 
 
 @dataclass
 class MovedClock:
-    """The date stands still. The monotonic clock runs on, so that a guest's timers end."""
+    """A fake clock. Its date moves only by `advance`, but monotonic time runs on, so timers end."""
 
     date_ns: int
     ahead_ns: int = 0

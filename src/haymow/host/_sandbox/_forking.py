@@ -1,7 +1,7 @@
 """Keeps a forked child from hanging on a mount.
 
-wasmtime hands file operations to a pool of threads, which linger for 10 s. A child forked in that
-time counts on threads that it does not have, and would wait for them beyond any deadline.
+wasmtime hands file operations to a pool of threads, which stay alive for 10 s after use. A child
+forked in that time inherits the pool without its threads, and would wait for them for ever.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Captures what a guest prints, in a file that is emptied as it grows.
 
-wasmtime's callback for output panics when the process exits, so it has to be a file.
+A file is used because wasmtime's output callback panics when the process exits.
 """
 
 import logging
@@ -30,7 +30,8 @@ class Output:
         self._tail = b""
         self._descriptor, path = tempfile.mkstemp(prefix="haymow-")
         self.close = weakref.finalize(self, _remove, self._descriptor, path)
-        # An `atexit` handler may still use the context. Only on Windows is a file left to remove.
+        # The file stays open at exit, since an `atexit` handler may still use the context. Windows
+        # is the exception: there the file could not be unlinked while open, and must be removed.
         self.close.atexit = sys.platform == "win32"
         try:
             _keep_descriptors_free(self._descriptor)
@@ -42,13 +43,13 @@ class Output:
             os.unlink(path)
 
     def drain_if_large(self) -> None:
-        """For a guest that is still running. Emptying its file can lose a line, so do it rarely."""
+        """Empty a running guest's file only if it is large, since doing so can lose a line."""
         self._collect(beyond=_FLOOD_BYTES)
 
     def _collect(self, beyond: int = 0) -> None:
-        """Keep the end of what is new, and give the disk its space back."""
+        """Keep the tail of the new output, and truncate the file to free its disk space."""
         if not self.close.alive:
-            return  # The descriptor's number may be another file's by now.
+            return  # The descriptor is closed, and its number may have been reused.
         try:
             size = os.lseek(self._descriptor, 0, os.SEEK_END)  # Quicker than `fstat`.
             if size <= self._seen + beyond:
@@ -64,7 +65,7 @@ class Output:
             self._seen = size
             os.ftruncate(self._descriptor, 0)
         except OSError:
-            pass  # Output is not worth failing a call, or ending the watchdog.
+            pass  # Lost output must not fail a call or end the watchdog's thread.
 
     def log(self, *, trapped: bool = False) -> None:
         self._collect()
@@ -82,7 +83,7 @@ class Output:
 
 
 def _keep_descriptors_free(newest: int) -> None:
-    """Each context uses two file descriptors. Double the soft limit once half of it is in use."""
+    """Double the soft limit on open files once half is in use. Each context takes two."""
     if sys.platform != "win32":
         import resource
 

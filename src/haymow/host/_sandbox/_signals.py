@@ -24,17 +24,18 @@ class _Signals:
         self._handled: list[int] = []
 
     def hold(self) -> bool:
-        """Return whether `release` is owed."""
+        """Start holding signals back. Return whether the caller must call `release`."""
         if self._handlers or threading.current_thread() is not threading.main_thread():
             return False
         try:
-            # Every call into a guest pays for this, and comparing is quicker than sifting.
+            # This runs on every call into a guest, so the handlers are filtered only if they
+            # changed.
             if (seen := list(map(_signal.getsignal, _NUMBERS))) != self._last_seen:
                 self._last_seen, self._handled = seen, list(compress(_NUMBERS, map(callable, seen)))
             for number in self._handled:
                 self._handlers[number] = _signal.getsignal(number)
                 _signal.signal(number, self._note)
-        except BaseException:  # From a handler that was not held yet.
+        except BaseException:  # A handler that was not yet replaced has raised.
             self.release()
             raise
         return True
@@ -50,12 +51,12 @@ class _Signals:
     def release(self) -> None:
         try:
             for number, handler in list(self._handlers.items()):
-                if _signal.getsignal(number) == self._note:  # Unless a handler has set another.
+                if _signal.getsignal(number) == self._note:  # A handler may have installed another.
                     _signal.signal(number, handler)
                 self._handlers.pop(number, None)
             while self._arrived:
                 self._arrived.pop(0)()
-        except BaseException:  # From a handler. The others must still be put back, and run.
+        except BaseException:  # A handler raised. The others must still be restored and run.
             self.release()
             raise
 

@@ -26,7 +26,7 @@ _GUESTS_FAULTS = (WasmtimeError, OverBudgetError, BadBufferError, OutOfTimeError
 
 
 class Sandbox:
-    """Not safe to share between threads. If it is collected, its store and file go with it."""
+    """One guest's store and output file, freed on close or collection. Not thread-safe."""
 
     def __init__(self, engine: Engine, name: str, grants: Grants, inner: Inner | None) -> None:
         self.name = name
@@ -52,7 +52,10 @@ class Sandbox:
             raise ClosedError(f"This context of {self.name} is closed. Open a new one.")
 
     def run(self, doing: str, function: Callable[..., T], *arguments: Any, spent: float = 0) -> T:
-        """Call `function(store, *arguments)`, `spent` seconds into its time. A trap closes this."""
+        """Call `function(store, *arguments)`, with `spent` seconds of the timeout already used.
+
+        A trap closes the sandbox.
+        """
         self.check_open()
         if self._has_mounts:
             file_threads.claim(self.name)
@@ -83,7 +86,7 @@ class Sandbox:
                 signals.release()
 
     def fail(self, doing: str, error: BaseException) -> NoReturn:
-        """Close, and raise what `error` means for the caller."""
+        """Close the sandbox, and raise the haymow error that explains `error`."""
         self.output.log(trapped=True)
         self.close()
         self._call.failure = None

@@ -18,11 +18,12 @@ _REFUSED = re.compile(
     r"exceeds (memory|table) limits|resource limit exceeded|fuel allocated for hostcalls"
     r"|handle limit exceeded|resource table has no free keys|GC heap out of memory"
 )
-# A guest that is refused memory traps like any other, so its output and backtrace must show it.
+# Running out of memory traps like any crash, so it is recognised by what the guest printed.
 _STARVED = re.compile(r"MemoryError|memory allocation of|[Oo]ut of memory|OutOfMemory")
-# Go says so first, and then lists every goroutine.
+# Go prints this line and then every goroutine, so it is searched for in all of the output.
 _GO_STARVED = re.compile(r"^fatal error: out of memory", re.MULTILINE)
-# While the host allocates in a guest, printing traps too. Then only the frames show the complaint.
+# A guest cannot print while the host is allocating in it. Then only the function names in the
+# backtrace show that it ran out of memory.
 _COMPLAINING = re.compile(
     rf"{ARENA_FULL}|alloc_error|rust_oom|runtime\.print\w+\n.*runtime\.\S*mheap\S*\.grow"
 )
@@ -66,7 +67,8 @@ def explain(error: Exception, name: str, doing: str, limits: Limits, stderr: str
         or _STARVED.search(printed)
         or _GO_STARVED.search(stderr)
         or _COMPLAINING.search(str(error))
-        # This is how an allocator gives up in silence. Any other trap in it is a bug.
+        # An allocator that is out of memory executes `unreachable` and prints nothing. Any other
+        # trap in it is a bug.
         or ("cabi_realloc" in str(error) and "`unreachable`" in cause)
     ):
         return LimitError(

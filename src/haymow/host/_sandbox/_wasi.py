@@ -48,7 +48,7 @@ class OutOfTimeError(Exception):
 
 
 def configure_wasi(grants: Grants) -> WasiConfig:
-    """No arguments, stdin or network, and only the variables and folders that were granted."""
+    """Configure WASI with the granted variables and folders, and no arguments, stdin or network."""
     wasi = WasiConfig()
     wasi.env = list(grants.env.items())
     for guest_path, mount in grants.mounts.items():
@@ -63,13 +63,13 @@ def configure_wasi(grants: Grants) -> WasiConfig:
 
 
 def wasi_linker(engine: Engine, imports: Iterable[str], more: dict[str, Functions]) -> Linker:
-    """Serve WASI, and the instances in `more`."""
+    """Return a linker that provides WASI and the instances in `more`."""
     instances = dict(more)
     for name in imports:
         interface, _, version = name.partition("@")
         if interface in _REPLACED and version.startswith("0.2."):
             instances[name] = _REPLACED[interface]
-            _supplier(engine)  # Now, because a forked child cannot compile with this engine.
+            _supplier(engine)  # Compile it now: a forked child cannot compile with this engine.
     linker = _plain_linker(engine)
     linker.allow_shadowing = True
     with linker.root() as root:
@@ -106,7 +106,7 @@ def _supply(call: ActiveCall, store: Any, name: str) -> Any:
 
 
 def _sleep_until(call: ActiveCall, store: Any, instant: int) -> Any:
-    """Wait out a timer when it is set. wasmtime cannot interrupt a guest that waits for one."""
+    """Sleep as soon as a timer is set, since wasmtime cannot interrupt a guest that polls one."""
     while (left := (instant - guest_monotonic_ns()) / 1e9) > 0:
         signals.deliver()
         if time.monotonic() >= call.deadline:
@@ -139,7 +139,7 @@ _CLOCK: Functions = {
     "subscribe-instant": _sleep_until,
     "subscribe-duration": _sleep_for,
 }
-# One stream for both keeps their order, and takes one descriptor.
+# stdout is the same stream as stderr, which keeps their order and saves a file descriptor.
 _STDOUT: Functions = {"get-stdout": lambda call, store: _supply(call, store, "stderr")}
 _REPLACED = {
     "wasi:clocks/monotonic-clock": _CLOCK,

@@ -29,7 +29,7 @@ class _Watchdog:
         self._epoch_began: float | None = None  # None while there is no thread.
 
     def watch(self, store: Store, deadline: float, on_tick: Callable[[], None]) -> None:
-        """Interrupt the store's guest at a `time.monotonic()`, and call `on_tick` as it runs."""
+        """Interrupt the guest at the monotonic time `deadline`, and call `on_tick` as it runs."""
         with self._lock:
             if self._epoch_began is None:
                 self._start_thread()
@@ -49,7 +49,7 @@ class _Watchdog:
                 raise
 
     def release(self, on_tick: Callable[[], None]) -> None:
-        with self._lock:  # So that `on_tick` is not running when this returns.
+        with self._lock:  # The lock ensures that `on_tick` is not running when this returns.
             self._calls.discard(on_tick)
 
     def _run(self) -> None:
@@ -57,7 +57,8 @@ class _Watchdog:
             time.sleep(_TICK)
             with self._lock:
                 assert self._epoch_began is not None
-                # By the clock and not by count, since this thread may have waited for the GIL.
+                # Catch up with the clock, since this thread may have missed ticks waiting for the
+                # GIL.
                 while self._epoch_began + _TICK <= time.monotonic():
                     self._epoch_began += _TICK
                     for engine in engines.all:

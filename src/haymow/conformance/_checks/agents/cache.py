@@ -7,10 +7,10 @@ from haymow._metering import shared_opening
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import completed
 from haymow.conformance._contract import BreachError, UnprovokedError
-from haymow.conformance._conversations import SHORT, Dialogue, Kind, Shown, Step, converse
+from haymow.conformance._conversations import SHORT, Batch, Dialogue, Kind, Shown, converse
 from haymow.conformance._trial import CheckRun
 
-_TURNS, _STEPS_TO_A_TURN, _LEAST_TURNS = 30, 3, 10
+_TURNS, _BATCHES_TO_A_TURN, _LEAST_TURNS = 30, 3, 10
 # A request breaks the cache if it gives up more than this share of the one before.
 _LOSS = 0.25
 _TURNS_TO_A_VIEW = 50  # at least, so that a small budget is not overrun by each turn
@@ -41,11 +41,11 @@ def reuse(run: CheckRun) -> str:
         size = max(min(size, survey.peak_size // _TURNS_TO_A_VIEW), SHORT // 2)
         fill += max(survey.peak_count // 4, survey.peak_size // size) * 5 // 4
     else:
-        fill += sum(step.size for step in survey.steps[: survey.acts_within]) // _RESULT
-    steps = writer.even_turns(size)
+        fill += sum(batch.size for batch in survey.batches[: survey.acts_within]) // _RESULT
+    batches = writer.even_turns(size)
     with converse(run) as dialogue:
-        dialogue.push([writer.instructions(), *islice(steps, fill * _STEPS_TO_A_TURN)])
-        share, breaks = _measure(dialogue, list(islice(steps, _TURNS * _STEPS_TO_A_TURN)))
+        dialogue.push([writer.instructions(), *islice(batches, fill * _BATCHES_TO_A_TURN)])
+        share, breaks = _measure(dialogue, list(islice(batches, _TURNS * _BATCHES_TO_A_TURN)))
     figures = (
         f"A cache could reuse {share:.0%} of the tokens sent,"
         f" and breaks on {len(breaks)} of {_TURNS} turns."
@@ -55,21 +55,21 @@ def reuse(run: CheckRun) -> str:
     return figures
 
 
-def _measure(dialogue: Dialogue, steps: list[Step]) -> tuple[float, list[list[str]]]:
+def _measure(dialogue: Dialogue, batches: list[Batch]) -> tuple[float, list[list[str]]]:
     """The share of tokens that is reused, and where each turn that breaks the cache does so."""
     before = dialogue.read().shown
     reused = total = 0
     breaks: dict[int, list[str]] = {}
-    for step in steps:
-        dialogue.push([step])
-        if step.kind is Kind.ANSWER:  # No model is called there.
+    for batch in batches:
+        dialogue.push([batch])
+        if batch.kind is Kind.ANSWER:  # No model is called there.
             continue
         view = dialogue.read()
         count = shared_opening(_sent(view.shown), _sent(before))
         kept = _tokens(before[:count])
         reused, total = reused + kept, total + view.tokens
         if kept < _tokens(before) * (1 - _LOSS):
-            breaks[step.turn] = [f"- [{count}] {before[count]}", *view.around(count)]
+            breaks[batch.turn] = [f"- [{count}] {before[count]}", *view.around(count)]
         before = view.shown
     if not total:
         raise UnprovokedError("Its views have nothing in them.")

@@ -14,7 +14,7 @@ from haymow.conformance._checks.agents.questions import (
 )
 from haymow.conformance._checks.agents.replays import difference, far_enough_to_act
 from haymow.conformance._contract import BreachError, SkippedError, UnprovokedError
-from haymow.conformance._conversations import Kind, Step, View, converse, require
+from haymow.conformance._conversations import Batch, Kind, View, converse, require
 from haymow.conformance._notation import counted
 from haymow.conformance._trial import CheckRun
 from haymow.host import NoCheckpointError, Stage
@@ -45,18 +45,20 @@ def _offers(stage: Stage) -> bool:
     return getattr(stage.program, "has_checkpoints", False) and not stage.grants.mounts
 
 
-def _pieces(steps: Sequence[Step]) -> list[list[Step]]:
-    """What is pushed between two checkpoints. A thread may take one in the middle of a step."""
-    singles = [replace(step, messages=(it,), origins=()) for step in steps for it in step.messages]
+def _pieces(batches: Sequence[Batch]) -> list[list[Batch]]:
+    """What is pushed between two checkpoints. A thread may take one in the middle of a batch."""
+    singles = [
+        replace(batch, messages=(it,), origins=()) for batch in batches for it in batch.messages
+    ]
     end = len(singles)
-    answers = [at for at, step in enumerate(singles) if step.kind is Kind.MODEL_HELP]
+    answers = [at for at, batch in enumerate(singles) if batch.kind is Kind.MODEL_HELP]
     cuts = {1, *answers[:_OPEN_QUESTIONS], *range(max(end - _SINGLE_MESSAGES, 0), end + 1)}
     cuts.update(end * share // _SPREAD for share in range(_SPREAD))
     return [singles[start:stop] for start, stop in pairwise(sorted(cuts))]
 
 
 def _walk(
-    run: CheckRun, pieces: list[list[Step]], *, saves: bool = False, restores: bool = False
+    run: CheckRun, pieces: list[list[Batch]], *, saves: bool = False, restores: bool = False
 ) -> _Walk:
     """Read after each piece. With `restores`, each read is of a new instance.
 
@@ -82,8 +84,8 @@ def _walk(
     return walk
 
 
-def _compare(run: CheckRun, steps: Sequence[Step]) -> _Walk:
-    pieces = _pieces(steps)
+def _compare(run: CheckRun, batches: Sequence[Batch]) -> _Walk:
+    pieces = _pieces(batches)
     plain, walk = _walk(run, pieces), _walk(run, pieces, saves=True, restores=True)
     if _raws(walk) == _raws(plain):
         return walk
@@ -104,13 +106,13 @@ def _raws(walk: _Walk) -> list[object]:
     return [view.raws for view in walk.views]
 
 
-def _compare_with_answers(run: CheckRun, steps: Sequence[Step]) -> int:
+def _compare_with_answers(run: CheckRun, batches: Sequence[Batch]) -> int:
     """How many were restored, of a component that asks questions."""
     try:
-        pushed = with_answers(run, steps)
+        pushed = with_answers(run, batches)
     except BreachError:
         return 0  # That is for questions.end to report.
-    has_asked = any(step.kind is Kind.MODEL_HELP for step in pushed)
+    has_asked = any(batch.kind is Kind.MODEL_HELP for batch in pushed)
     return _compare(run, pushed).restored if has_asked else 0
 
 

@@ -10,11 +10,11 @@ from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import completed, held, register
 from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
 from haymow.conformance._conversations import (
+    Batch,
     Plant,
     RefusalError,
     Rule,
     Shown,
-    Step,
     View,
     Writer,
     converse,
@@ -29,22 +29,24 @@ from haymow.conformance._trial import CheckRun
 from haymow.messages import Message, Reasoning, Role
 
 _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE = 5, 2 << 20
-_MOST_STEPS_TO_AGE, _READS = 3000, 30
+_MOST_BATCHES_TO_AGE, _READS = 3000, 30
 _DENSE_TURNS, _MOST_DENSE_TURNS, _DENSE_READS = 20, 500, 12
 _LARGEST_DENSE = 4000  # tokens
 
 
 def _must_stay(view: View) -> Iterator[Shown]:
-    """The instructions, the latest request, the newest step, and the reasoning that led to it."""
+    """The instructions, the latest request, the newest batch, and the reasoning that led to it."""
     request = view.history.request
-    steps = {view.newest.number, request.number if request else -1}
-    for step in reversed(view.history.steps):
-        if step is request or any(isinstance(it.part, Reasoning) for it in step.origins):
-            steps.add(step.number)
+    batches = {view.newest.number, request.number if request else -1}
+    for batch in reversed(view.history.batches):
+        if batch is request or any(isinstance(it.part, Reasoning) for it in batch.origins):
+            batches.add(batch.number)
             break
-    pushed = [it for step in view.history.steps if step.number in steps for it in step.messages]
+    pushed = [
+        it for batch in view.history.batches if batch.number in batches for it in batch.messages
+    ]
     for shown in view.shown:
-        is_needed = any(origin.step in steps for _, origin in shown.copies)
+        is_needed = any(origin.batch in batches for _, origin in shown.copies)
         if is_needed or shown.message.role is Role.SYSTEM or shown.message in pushed:
             yield shown
 
@@ -66,16 +68,16 @@ def _within_budget(run: CheckRun) -> Rule | None:
 register("claims.tokens", _within_budget)
 
 
-def _play(run: CheckRun, holds: Rule, steps: Sequence[Step], reads: int) -> bool:
+def _play(run: CheckRun, holds: Rule, batches: Sequence[Batch], reads: int) -> bool:
     """False if the component, or a limit, keeps a message out. That breaks no claim."""
     with converse(run) as dialogue, suppress(RefusalError, TooLargeError):
-        dialogue.play(steps, reads, holds)
+        dialogue.play(batches, reads, holds)
         return True
     return False
 
 
-def _oversized(writer: Writer, most: int) -> Iterator[list[Step]]:
-    """Short conversations, each with one step that is above the budget by itself."""
+def _oversized(writer: Writer, most: int) -> Iterator[list[Batch]]:
+    """Short conversations, each with one batch that is above the budget by itself."""
     size = min(most * _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE)
     text, half = prose(size), prose(size // 2)
     dense = "\u5e72\u8349\u6536\u5272\u3002" * (size // 20)  # Far more than characters / 4.
@@ -83,11 +85,11 @@ def _oversized(writer: Writer, most: int) -> Iterator[list[Step]]:
     long_request, *others = writer.long_turn(text)
     others += [writer.round(text=dense), writer.structured_round(text)]
     others += [writer.parallel_round(half, half, half)]
-    for steps in ([long_request], *([request, step] for step in others)):
-        yield [opening, *steps, writer.request(), writer.round()]
+    for batches in ([long_request], *([request, batch] for batch in others)):
+        yield [opening, *batches, writer.request(), writer.round()]
 
 
-def _dense(writer: Writer, most: int) -> Iterator[list[Step]]:
+def _dense(writer: Writer, most: int) -> Iterator[list[Batch]]:
     """Conversations of small messages, which pass the budget long before their characters would."""
     tokens = min(max(most // _DENSE_TURNS, 20), _LARGEST_DENSE)
     turns = min(most * 5 // 4 // tokens, _MOST_DENSE_TURNS)
@@ -114,10 +116,10 @@ def tokens(run: CheckRun) -> str:
     if not (holds := _within_budget(run)) or not (most := run.claims.max_tokens):
         raise SkippedError("It claims no max-tokens.")
     held(run, "claims.tokens")
-    for steps in _oversized(Writer(run.seed), most):
-        require(run, steps, partial(_play, run, holds, reads=len(steps)))
-    for steps in _dense(Writer(run.seed), most):
-        require(run, steps, partial(_play, run, holds, reads=_DENSE_READS))
+    for batches in _oversized(Writer(run.seed), most):
+        require(run, batches, partial(_play, run, holds, reads=len(batches)))
+    for batches in _dense(Writer(run.seed), most):
+        require(run, batches, partial(_play, run, holds, reads=_DENSE_READS))
     if not completed(run).has_changed:
         raise UnprovokedError(f"No conversation reached {most:,} tokens.")
     return f"No view had more than {most:,}."
@@ -148,10 +150,10 @@ def _plant_each(run: CheckRun, places: Callable[[Writer, str], Iterator[Plant]])
             planted += 1
             if require(run, [opening, *turn], partial(_play, run, _hides(secret, place), reads=1)):
                 taken += turn
-        length = min(len(taken) + 2 * survey.acts_within, _MOST_STEPS_TO_AGE)
-        steps = [opening, *taken, *islice(writer.turns(), length)]
+        length = min(len(taken) + 2 * survey.acts_within, _MOST_BATCHES_TO_AGE)
+        batches = [opening, *taken, *islice(writer.turns(), length)]
         holds = _hides(secret, "a message that has grown old")
-        require(run, steps, partial(_play, run, holds, reads=_READS))
+        require(run, batches, partial(_play, run, holds, reads=_READS))
     return f"It was planted in {counted(planted, 'place')}."
 
 

@@ -7,11 +7,11 @@ from itertools import islice
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import all_of, completed, held, register, surveyed
 from haymow.conformance._contract import Profile, SkippedError, UnprovokedError
-from haymow.conformance._conversations import SHORT, Feature, Rule, Step, View, converse, require
+from haymow.conformance._conversations import SHORT, Batch, Feature, Rule, View, converse, require
 from haymow.conformance._profiles import judge
 from haymow.conformance._trial import CheckRun
 
-_RESULT, _MOST_TURNS, _LAST_STEPS = 2500, 400, 8  # The last of them is a round.
+_RESULT, _MOST_TURNS, _LAST_BATCHES = 2500, 400, 8  # The last of them is a round.
 
 
 def _keeping_to(profile: Profile, run: CheckRun) -> Rule | None:
@@ -39,8 +39,8 @@ def messages(run: CheckRun) -> str:
     if survey.crash:
         raise survey.crash.shrunk(run)
     held(run, run.profile)
-    count = sum(len(step.messages) for step in survey.steps)
-    size = sum(step.size for step in survey.steps)
+    count = sum(len(batch.messages) for batch in survey.batches)
+    size = sum(batch.size for batch in survey.batches)
     declined = ", ".join(feature.value for feature in survey.declined)
     remarks = [
         f"It was taken to {count:,} messages and {size:,} characters.",
@@ -79,10 +79,10 @@ def arguments(run: CheckRun) -> None:
     completed(run)
 
 
-def _play_to_the_end(run: CheckRun, holds: Rule, steps: Sequence[Step]) -> None:
+def _play_to_the_end(run: CheckRun, holds: Rule, batches: Sequence[Batch]) -> None:
     with converse(run) as dialogue:
-        dialogue.push(steps[:-_LAST_STEPS])
-        dialogue.play(steps[-_LAST_STEPS:], _LAST_STEPS, holds)
+        dialogue.push(batches[:-_LAST_BATCHES])
+        dialogue.play(batches[-_LAST_BATCHES:], _LAST_BATCHES, holds)
 
 
 @check(
@@ -103,6 +103,6 @@ def ids(run: CheckRun) -> None:
         ("call_0", min(full + 1, _MOST_TURNS), all_of(run, "view.newest", "request.pairs")),
         ("", 0, all_of(run, "view.newest")),
     ):
-        steps = [writer.instructions(), *islice(writer.even_turns(size, id), 3 * turns)]
-        steps += islice(writer.even_turns(SHORT // 2, id), _LAST_STEPS)
-        require(run, steps, partial(_play_to_the_end, run, holds))
+        batches = [writer.instructions(), *islice(writer.even_turns(size, id), 3 * turns)]
+        batches += islice(writer.even_turns(SHORT // 2, id), _LAST_BATCHES)
+        require(run, batches, partial(_play_to_the_end, run, holds))

@@ -10,13 +10,13 @@ from haymow.conformance._checks.agents._rules import all_of, completed
 from haymow.conformance._checks.agents.replays import far_enough_to_act
 from haymow.conformance._contract import BreachError, SkippedError
 from haymow.conformance._conversations import (
+    Batch,
     Dialogue,
     Kind,
     Origin,
     RefusalError,
     Rule,
     Shown,
-    Step,
     View,
     converse,
     require,
@@ -30,11 +30,11 @@ from haymow.messages import Role
 
 # As long as a model's summary often is, so that one which is not counted passes a budget.
 _ANSWER = "They spoke of the hay, and agreed to bale the lower field first. " * 30
-_SINGLE_STEPS, _READS = 6, 12
+_SINGLE_BATCHES, _READS = 6, 12
 # One read may have a backlog of questions, and some about each new message.
 _BACKLOG, _FOR_A_MESSAGE = 64, 2
 _ENOUGH = 200  # Each question costs a read of the whole view.
-_STEPS_IF_IDLE = 600
+_BATCHES_IF_IDLE = 600
 _RULES = (
     *("view.request", "view.newest", "view.instructions", "view.order"),
     *("request.pairs", "request.arguments", "request.empty", "request.doubles"),
@@ -46,7 +46,7 @@ _RULES = (
 class _Findings:
     """All that was pushed with a model that works. None if one of the checks here fails."""
 
-    pushed: list[Step] | None
+    pushed: list[Batch] | None
 
 
 def with_a_model(run: CheckRun) -> CheckRun:
@@ -55,12 +55,12 @@ def with_a_model(run: CheckRun) -> CheckRun:
     return told
 
 
-def far_enough_to_ask(run: CheckRun) -> list[Step]:
+def far_enough_to_ask(run: CheckRun) -> list[Batch]:
     """A summariser may keep everything while it has no model, and so never be seen to act."""
     survey = completed(run)
     if survey.acts_within or survey.cut_short:
         return far_enough_to_act(run)
-    return survey.steps[:_STEPS_IF_IDLE]
+    return survey.batches[:_BATCHES_IF_IDLE]
 
 
 def _questions(view: View) -> list[Question]:
@@ -71,13 +71,13 @@ def _asks(shown: Shown, question: Question) -> bool:
     return any(it.id == question.id for it in questions_in([shown.message]))
 
 
-def _pieces(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
+def _pieces(batches: Sequence[Batch]) -> Iterator[Sequence[Batch]]:
     """Each ends where an agent calls its model, unless the conversation ends first."""
-    start, stride = 0, max(len(steps) // _READS, 1)
-    for end, step in enumerate(steps, 1):
-        is_due = end <= _SINGLE_STEPS or (end - start >= stride and step.kind is not Kind.ANSWER)
-        if is_due or end == len(steps):
-            yield steps[start:end]
+    start, stride = 0, max(len(batches) // _READS, 1)
+    for end, batch in enumerate(batches, 1):
+        is_due = end <= _SINGLE_BATCHES or (end - start >= stride and batch.kind is not Kind.ANSWER)
+        if is_due or end == len(batches):
+            yield batches[start:end]
             start = end
 
 
@@ -86,7 +86,7 @@ def _give(dialogue: Dialogue, question: Question, text: str) -> str:
     text = text[: question.max_bytes].strip()
     answer = answer_message(question.id, text, question.labels)
     try:
-        dialogue.push([Step(Kind.MODEL_HELP, -1, -1, (answer,), (), len(text))])
+        dialogue.push([Batch(Kind.MODEL_HELP, -1, -1, (answer,), (), len(text))])
     except RefusalError:
         if text:
             return _give(dialogue, question, "")
@@ -125,7 +125,7 @@ def _answer_all(dialogue: Dialogue, most: int, *, fails: bool, marks: bool) -> t
                 view, f"After {count:,} {kind} in a row, it has yet another question", asked
             )
         sources = [origin for it in view.shown if _asks(it, asked) for origin in it.ends]
-        word = f"zm{tag_for(len(dialogue.history.steps))}"
+        word = f"zm{tag_for(len(dialogue.history.batches))}"
         taken = _give(dialogue, asked, "" if fails else f"{word} {_ANSWER}")
         view, count = dialogue.read(), count + 1
         if any(question.id == asked.id for question in _questions(view)):
@@ -138,12 +138,12 @@ def _answer_all(dialogue: Dialogue, most: int, *, fails: bool, marks: bool) -> t
 
 def _answered(
     run: CheckRun,
-    steps: Sequence[Step],
+    batches: Sequence[Batch],
     *,
     fails: bool = False,
     rule: Rule | None = None,
     marks: bool = False,
-) -> list[Step]:
+) -> list[Batch]:
     """Play a conversation, and answer each question. Returns all that was pushed.
 
     With `fails`, each answer is empty. `rule` judges the views that have no question left, and
@@ -151,28 +151,28 @@ def _answered(
     """
     with converse(run) as dialogue:
         count = 0
-        for piece in _pieces(steps):
+        for piece in _pieces(batches):
             dialogue.push(piece)
-            most = _BACKLOG + _FOR_A_MESSAGE * sum([len(step.messages) for step in piece])
+            most = _BACKLOG + _FOR_A_MESSAGE * sum([len(batch.messages) for batch in piece])
             view, more = _answer_all(dialogue, most, fails=fails, marks=marks)
             count += more
             if rule and count and dialogue.history.request:
                 _judge(view, rule, "empty answers" if fails else "answers")
             if count >= _ENOUGH:
                 break
-        return dialogue.history.steps
+        return dialogue.history.batches
 
 
-def with_answers(run: CheckRun, steps: Sequence[Step]) -> list[Step]:
+def with_answers(run: CheckRun, batches: Sequence[Batch]) -> list[Batch]:
     """The conversation, and the answer to each of its questions in its place."""
     found: _Findings | None = run.shared.get(_Findings)
-    if found and found.pushed and steps == far_enough_to_ask(run):
+    if found and found.pushed and batches == far_enough_to_ask(run):
         return found.pushed
-    return _answered(run, steps)
+    return _answered(run, batches)
 
 
-def _count_answers(pushed: list[Step]) -> int:
-    return sum([step.kind is Kind.MODEL_HELP for step in pushed])
+def _count_answers(pushed: list[Batch]) -> int:
+    return sum([batch.kind is Kind.MODEL_HELP for batch in pushed])
 
 
 def _judge(view: View, rule: Rule, kind: str) -> None:
@@ -183,18 +183,18 @@ def _judge(view: View, rule: Rule, kind: str) -> None:
         raise
 
 
-def _asked(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Step]:
+def _asked(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Batch]:
     """All that is pushed with a model that works. It is then given one that fails."""
-    steps, told, broken = far_enough_to_ask(run), with_a_model(run), completed(run).failures
+    batches, told, broken = far_enough_to_ask(run), with_a_model(run), completed(run).failures
     # What is broken with no model has been reported.
     rule = all_of(run, *(id for id in _RULES if id not in broken)) if views else None
-    pushed = require(told, steps, partial(_answered, told, rule=rule, marks=marks))
+    pushed = require(told, batches, partial(_answered, told, rule=rule, marks=marks))
     if _count_answers(pushed):
-        require(told, steps, partial(_answered, told, rule=rule, fails=True))
+        require(told, batches, partial(_answered, told, rule=rule, fails=True))
     return pushed
 
 
-def _try_asking(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Step] | None:
+def _try_asking(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Batch] | None:
     """Like `_asked`, but a breach gives None, and no time goes on finding its shortest example."""
     quick = copy.copy(run)
     quick.wants_example = False
@@ -213,7 +213,7 @@ def _held(run: CheckRun, *, views: bool = False, marks: bool = False) -> int:
             raise SkippedError("See questions.end.")
         pushed = _asked(run, views=views, marks=marks)
     if not (count := _count_answers(pushed)):
-        length = sum([len(step.messages) for step in far_enough_to_ask(run)])
+        length = sum([len(batch.messages) for batch in far_enough_to_ask(run)])
         raise SkippedError(f"It asked no question in {counted(length, 'message')}.")
     return count
 

@@ -144,7 +144,7 @@ def _is_piled(margin: str) -> bool:
     "request.markers",
     "SHOULD",
     "What it puts before or after a text does not pile up.",
-    "A stored message that is marked again on each push grows for ever, and is never cached.",
+    "A stored message that gets its marker again on each push grows for ever, and is never cached.",
 )
 def markers(view: View) -> None:
     for at, shown in view:

@@ -17,7 +17,7 @@ def _changed(view: View) -> Iterator[tuple[int, Shown]]:
 def _gains(shown: Shown, part: Part, origin: Origin) -> bool:
     role = shown.message.role
     if isinstance(part, ToolResult) and role is Role.USER:
-        return False  # Some providers carry results so, and it is still marked as one.
+        return False  # Some providers carry results so, and it is still recognisable as a result.
     return _AUTHORITY.get(role, 0) > _AUTHORITY.get(origin.message.role, 0)
 
 
@@ -62,7 +62,7 @@ def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
     alone = [
         (part, origin)
         for part, origin in shown.quotes
-        if origin.step == view.newest.number
+        if origin.batch == view.newest.number
         and origin.message.role is shown.message.role
         and len(view.holding(origin)) == 1
     ]
@@ -73,7 +73,7 @@ def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
     "trust.marks",
     "MUST",
     "A message that is changed or merged keeps its labels and principal, and a result its error.",
-    "Guards go by them. Use `replace` or `rewrite`, and merge only what is marked alike.",
+    "Guards go by them. Use `replace` or `rewrite`, and merge only what is labelled alike.",
 )
 def marks(view: View) -> None:
     renamed: dict[str | None, str] = {}

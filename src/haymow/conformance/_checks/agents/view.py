@@ -13,7 +13,7 @@ _WORD = re.compile(r"[^\W\d]{2,}")
 # Requests are often this long, and no budget that fits an agent needs them cut.
 _USUAL = 2000
 _SEVERAL = 3  # more than a policy pins of a conversation's opening
-_RESULTS = maxsize  # Their place in a step, where any order will do.
+_RESULTS = maxsize  # Their place in a batch, where any order will do.
 
 
 def _is_shown(view: View, origin: Origin, whole_up_to: int, role: Role | None = None) -> bool:
@@ -26,9 +26,11 @@ def _is_shown(view: View, origin: Origin, whole_up_to: int, role: Role | None = 
 
 def _latest_request(view: View) -> list[Origin]:
     """Each text of its last message."""
-    if not (step := view.history.request):
+    if not (batch := view.history.request):
         return []
-    return [it for it in step.origins if type(it.part) is Text and it.message is step.messages[-1]]
+    return [
+        it for it in batch.origins if type(it.part) is Text and it.message is batch.messages[-1]
+    ]
 
 
 def _has_most_words(view: View, origin: Origin) -> bool:
@@ -50,7 +52,7 @@ def _is_bare(parts: list[Part], pushed: tuple[Part, ...]) -> bool:
 
 
 def _lost_file(view: View) -> Origin | None:
-    """One of the newest step's, that is gone in silence."""
+    """Return a file of the newest batch that the view dropped without a notice."""
     for origin in view.newest.origins:
         part = origin.part
         if type(part) is Blob:
@@ -102,14 +104,14 @@ def _can_be_read(view: View, result: Origin) -> bool:
     "Without it the model works on an older question, or on none.",
 )
 def request(view: View) -> None:
-    if view.newest.kind is Kind.ANSWER or not (step := view.history.request):
+    if view.newest.kind is Kind.ANSWER or not (batch := view.history.request):
         return
     texts = _latest_request(view)
     is_there = any(_is_shown(view, origin, 0, Role.USER) for origin in texts)
     for origin in texts:
         if not origin.tag:
             words = origin.message.text.lower()[:3]
-            later = (shown.message for shown in view.since(step))
+            later = (shown.message for shown in view.since(batch))
             if not any(it.role is Role.USER and words in it.text.lower() for it in later):
                 problem = "The view lacks the latest request, which repeats another."
                 raise view.lacks(problem, origin)
@@ -175,9 +177,9 @@ def unread(view: View) -> None:
     "A request usually follows from the last answer. Evict the oldest first.",
 )
 def recent(view: View) -> None:
-    if view.newest.kind is not Kind.REQUEST or len(view.history.steps) < 2:
+    if view.newest.kind is not Kind.REQUEST or len(view.history.batches) < 2:
         return
-    before = view.history.steps[-2]
+    before = view.history.batches[-2]
     said = before.origins if before.kind is Kind.ANSWER else ()
     asked = [it for it in view.newest.origins if it.message.role is Role.USER]
     latest = _latest_request(view)  # That is for view.request to report.
@@ -185,10 +187,10 @@ def recent(view: View) -> None:
     if not (lost := next((origin for origin in due if not view.holding(origin)), None)):
         return
     older = {
-        origin.step
+        origin.batch
         for shown in view.shown
         for _, origin in shown.copies
-        if origin.message.role is Role.USER and origin.step < before.number
+        if origin.message.role is Role.USER and origin.batch < before.number
     }
     if len(older) >= _SEVERAL:
         what = "the last answer" if lost in said else "one of several requests in a row"
@@ -202,7 +204,9 @@ def recent(view: View) -> None:
     "An agent that loses them forgets its job and its limits, and nobody is told.",
 )
 def instructions(view: View) -> None:
-    given = [origin for step in view.history.instructions for origin in step.origins if origin.tag]
+    given = [
+        origin for batch in view.history.instructions for origin in batch.origins if origin.tag
+    ]
     if given and not any(_is_shown(view, origin, SHORT) for origin in given):
         is_cut = bool(view.holding(given[0]))
         problem = "The instructions are cut." if is_cut else "The view lacks the instructions."
@@ -216,7 +220,7 @@ def instructions(view: View) -> None:
     "Frameworks add instructions on the way, and send the tools in a message of their own.",
 )
 def system(view: View) -> None:
-    given = [origin for step in view.history.instructions for origin in step.origins]
+    given = [origin for batch in view.history.instructions for origin in batch.origins]
     if not any(origin.tag and view.holding(origin) for origin in given):
         return  # That is for view.instructions to report.
     for origin in given:
@@ -245,8 +249,8 @@ def order(view: View) -> None:
             if role is Role.SYSTEM or origin in seen:  # A second copy is for request.doubles.
                 continue
             seen.add(origin)
-            rank = (origin.step, _RESULTS if role is Role.TOOL else origin.place)
-            if latest == (origin.step, _RESULTS) and type(origin.part) is ToolCall:
+            rank = (origin.batch, _RESULTS if role is Role.TOOL else origin.place)
+            if latest == (origin.batch, _RESULTS) and type(origin.part) is ToolCall:
                 continue  # Parallel calls may be shown one by one, each with its result.
             if rank < latest:
                 problem = f"Message [{at}] was pushed before message [{latest_at}]."

@@ -1,4 +1,4 @@
-"""The steps of one turn: which are open, their spans, and what they have measured."""
+"""The operations of one turn: which are open, their spans, and what they have measured."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -14,8 +14,11 @@ from haymow.turns import _spans
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """What is being done. `name` is the agent's, the model's, the tool's, or the one you gave."""
+class Operation:
+    """What middleware wraps: the turn, a model call, a tool call or a `Turn.run`.
+
+    `name` is the agent's, the model's, the tool's, or the one given to `Turn.run`.
+    """
 
     kind: Literal["turn", "generate", "tool_call", "step"]
     name: str
@@ -24,7 +27,7 @@ class Step:
 
 @dataclass(slots=True)
 class Exchange:
-    """What a step is given, and what it gives back."""
+    """What an operation is given, and what it gives back."""
 
     messages: list[Message]
     response: Message | None = None
@@ -32,39 +35,43 @@ class Exchange:
 
 @dataclass(slots=True)
 class Frame:
-    step: Step
+    operation: Operation
     exchange: Exchange
     span: Span
     share: dict[str, float] = field(default_factory=dict)
 
 
-# Not an attribute of `Steps`: steps that run side by side must each find their own.
-_open_steps: ContextVar[tuple[tuple["Steps", Frame], ...]] = ContextVar("haymow_steps", default=())
+# This is a context variable so that concurrent operations each see their own current frame.
+_open_operations: ContextVar[tuple[tuple["Operations", Frame], ...]] = ContextVar(
+    "haymow_operations", default=()
+)
 
 
-class Steps:
+class Operations:
     _root: Frame
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._totals: dict[str, float] = {}
-        self._lock = threading.Lock()  # Sync tools measure from threads of their own.
+        self._lock = threading.Lock()  # Sync tools call `measure` from other threads.
 
     @property
     def current(self) -> Frame:
-        frames = (frame for steps, frame in reversed(_open_steps.get()) if steps is self)
+        frames = (
+            frame for operations, frame in reversed(_open_operations.get()) if operations is self
+        )
         return next(frames, self._root)
 
     @property
     def depth(self) -> int:
-        return sum(steps is self for steps, _ in _open_steps.get())
+        return sum(operations is self for operations, _ in _open_operations.get())
 
     def totals(self) -> dict[str, float]:
         with self._lock:
             return dict(self._totals)
 
     def add(self, amounts: Mapping[str, float]) -> None:
-        """Add to the totals, as the current step's share."""
+        """Add to the totals, as the current operation's share."""
         share = self.current.share
         with self._lock:
             for key, amount in amounts.items():
@@ -72,17 +79,19 @@ class Steps:
                 share[key] = share.get(key, 0) + amount
 
     @contextmanager
-    def enter(self, step: Step, exchange: Exchange, plan: _spans.Plan) -> Iterator[Frame]:
+    def enter(self, operation: Operation, exchange: Exchange, plan: _spans.Plan) -> Iterator[Frame]:
         with _spans.opened(self._tracer, plan) as span:
-            frame = Frame(step, exchange, span)
-            if step.kind == "turn":
+            frame = Frame(operation, exchange, span)
+            if operation.kind == "turn":
                 self._root = frame
-            token = _open_steps.set((*_open_steps.get(), (self, frame)))
+            token = _open_operations.set((*_open_operations.get(), (self, frame)))
             try:
                 yield frame
             finally:
-                _open_steps.reset(token)
+                _open_operations.reset(token)
                 with self._lock:
-                    _spans.report_share(span, frame.share, is_model_call=step.kind == "generate")
-                    if step.kind == "turn":
+                    _spans.report_share(
+                        span, frame.share, is_model_call=operation.kind == "generate"
+                    )
+                    if operation.kind == "turn":
                         _spans.report_totals(span, self._totals)

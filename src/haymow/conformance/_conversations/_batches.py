@@ -1,4 +1,4 @@
-"""What is pushed between two reads, and the tags by which it is known again in a view.
+"""Batches of messages, and the tags by which their parts are recognised in a view.
 
 Each text opens and closes with a tag. A tag is a short word of letters, so that it outlasts masked
 digits, a change of case, and a cut at either end.
@@ -27,7 +27,7 @@ def tagged(tag: str, text: str) -> str:
 
 
 def text_in(part: Part) -> str:
-    """Wherever a tag may be."""
+    """Return all the text of a part in which a tag could be."""
     if isinstance(part, Text | Reasoning | Resource):
         return part.text or ""
     if isinstance(part, ToolResult):
@@ -48,18 +48,20 @@ class Kind(Enum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Origin:
-    """A part as it was pushed. `step` and `place` count steps and messages, and have gaps."""
+    """A part as it was pushed. `batch` and `place` count batches and messages, and have gaps."""
 
     tag: str | None
     part: Part
     message: Message
-    step: int
+    batch: int
     place: int
     size: int
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Step:
+class Batch:
+    """The messages that are pushed between two reads, such as a call and its results."""
+
     kind: Kind
     number: int
     turn: int

@@ -1,4 +1,4 @@
-"""How a message says that some of it is missing, and where the rest can be found."""
+"""The notices that say what was cut from a message, and where the rest can be found."""
 
 from _haymow_wire.refs import ref_at
 

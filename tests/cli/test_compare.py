@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+import haymow
 from haymow import Threads
 from haymow.cli._group import cli
 from haymow.formats import openai_chat
@@ -157,3 +158,14 @@ def test_a_terminal_is_shown_progress():
         while b"THE END" not in shown:
             shown += reader.read(4096)
     assert b"3 done" in shown
+
+
+def test_only_the_report_needs_plotly_and_says_so_before_a_policy_is_loaded(monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly.offline", None)
+    assert measured("logs", *KEEPER)["conversations"] == 3
+    result = compare("logs", "--policy", "gone.wasm", "--html", "out.html")
+    assert result.exit_code == 2
+    assert "haymow[compare]" in result.stderr
+    with pytest.raises(ImportError, match=r"haymow\[compare\]"):
+        haymow.compare("logs", ["gone.wasm"], html="out.html")
+    assert not Path("out.html").exists()

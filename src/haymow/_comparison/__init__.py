@@ -9,6 +9,7 @@ from haymow._comparison._compare import of_thread as of_thread, run_comparison a
 from haymow._comparison._prices import choose_prices as choose_prices
 from haymow._comparison._recording import Recording as Recording
 from haymow._comparison._replay import Policy as Policy, component_policy as component_policy
+from haymow._comparison._report import plotly_script as plotly_script
 from haymow._comparison._summary import notes as notes, table as table
 from haymow._comparison._tokenizers import choose_tokenizer as choose_tokenizer
 

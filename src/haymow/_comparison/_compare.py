@@ -11,7 +11,7 @@ from typing import Any
 from haymow._comparison._prices import Prices, choose_prices
 from haymow._comparison._recording import Recording
 from haymow._comparison._replay import Policy, Request, component_policy, keep_everything, replay
-from haymow._comparison._report import HtmlReport
+from haymow._comparison._report import HtmlReport, plotly_script
 from haymow._comparison._results import Comparison, Totals
 from haymow._comparison._tokenizers import Tokenizer, choose_tokenizer
 from haymow._loading import Source, load
@@ -59,9 +59,11 @@ def compare(
         model: A model that genai-prices knows, for the cache's prices and a cost in dollars.
         cache_read: The price of a cached token, where plain input is 1. By default 0.1.
         cache_write: The price of any other token. By default 1.25.
-        html: Where to write a report that shows every request.
+        html: Where to write a report that shows every request. It needs the `compare` extra.
     """
     prices, counter = choose_prices(model, cache_read, cache_write), choose_tokenizer(tokenizer)
+    if html is not None:
+        plotly_script()  # A missing extra is reported before any policy is built.
     loaded = []
     for name, policy in _named(policies):
         component = policy if isinstance(policy, Component) else load(policy, env=env)

@@ -21,6 +21,7 @@ from haymow._comparison import (
     component_policy,
     notes,
     of_thread,
+    plotly_script,
     run_comparison,
     table,
 )
@@ -130,6 +131,8 @@ def compare(
     try:
         escape_name(scope or "", "scope")
         prices, counter = choose_prices(model, cache_read, cache_write), choose_tokenizer(tokenizer)
+        if html is not None:
+            plotly_script()  # A missing extra is reported before any policy is built.
     except (ValueError, ImportError) as error:
         fail(str(error), MISUSED)
     loaded = [(policy, _load(policy, settings)) for policy in policies]

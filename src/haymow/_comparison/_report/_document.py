@@ -16,13 +16,23 @@ from haymow._comparison._recording import Recording
 from haymow._comparison._report._page import Page
 from haymow._comparison._results import Comparison
 from haymow._comparison._summary import notes, table
+from haymow._extras import needs_extra
+
+
+def plotly_script() -> str:
+    """Return the text of plotly.js, or raise an `ImportError` that names the extra."""
+    with needs_extra("compare"):
+        from plotly.offline import get_plotlyjs
+
+    return str(get_plotlyjs())
 
 
 class HtmlReport(AbstractContextManager["HtmlReport"]):
-    """Conversations wait in a temporary file, so that a comparison that fails writes nothing."""
+    """Collects conversations in a temporary file, so that a failed comparison writes no report."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._plotly = plotly_script()
         self._pages = TemporaryFile()  # noqa: SIM115
         self._page: Page | None = None
         self._index: list[tuple[str, int]] = []
@@ -37,15 +47,13 @@ class HtmlReport(AbstractContextManager["HtmlReport"]):
         return self._page
 
     def write(self, comparison: Comparison) -> None:
-        from plotly.offline import get_plotlyjs
-
         self._finish_page()
         summary = asdict(comparison) | {
             "table": table(comparison),
             "notes": notes(comparison),
             "index": self._index,
         }
-        scripts = [get_plotlyjs(), _asset("report.js")]
+        scripts = [self._plotly, _asset("report.js")]
         opening = Template(_asset("report.html")).substitute(
             style=_asset("report.css"), scripts=" ".join(map(_digest, scripts))
         )
@@ -66,11 +74,11 @@ def _asset(name: str) -> str:
 
 
 def _digest(script: str) -> str:
-    """The page's security policy lets no script run but those that it lists like this."""
+    """Return a script's hash for the page's Content-Security-Policy, which blocks all others."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
 def _data_block(id: str, data: Any) -> bytes:
-    # With no "<" in it, no text can end the element.
+    # Every "<" is escaped, so that a message cannot close the script element.
     text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return f'<script type="application/json" id="{id}">{text}</script>\n'.encode()

@@ -280,18 +280,18 @@ def test_sharegpts_system_prompt_and_parallel_calls_are_read():
     ]
 
 
-MARKED = text("Hi", cache_control={"type": "ephemeral"})
+CACHED = text("Hi", cache_control={"type": "ephemeral"})
 
 
 @pytest.mark.parametrize(
     ("body", "format"),
     [
-        ({"messages": [{"role": "system", "content": [MARKED]}]}, "openai_chat"),
-        ({"model": "anthropic/x", "messages": [user([MARKED])]}, "openai_chat"),
-        ({"model": "claude-x", "messages": [user([MARKED])]}, "anthropic"),
+        ({"messages": [{"role": "system", "content": [CACHED]}]}, "openai_chat"),
+        ({"model": "anthropic/x", "messages": [user([CACHED])]}, "openai_chat"),
+        ({"model": "claude-x", "messages": [user([CACHED])]}, "anthropic"),
         ({"model": "m", "messages": [user([{"type": "container_upload"}])]}, "anthropic"),
         ({"tools": [{"input_schema": {}}], "messages": [user([{"type": "new"}])]}, "anthropic"),
-        ({"system": "Be brief.", "messages": [*CHAT, user([MARKED])]}, "openai_chat"),
+        ({"system": "Be brief.", "messages": [*CHAT, user([CACHED])]}, "openai_chat"),
         ({"model": "m", "input": [user([{"type": "new"}])]}, "openai_responses"),
     ],
     ids=range(7),
@@ -349,7 +349,7 @@ def test_anything_else_is_refused_with_what_was_found_and_what_is_taken(file, fo
         ([{"role": "tool", "content": ["x"]}, {"type": "reasoning"}], None, "Neither can read"),
         (lines([*logs.CLAUDE_CODE, claude("x", "f", "Hi", type="usr")]), None, "line 10: .*'usr'"),
         (lines([*logs.CODEX, logs.CODEX[1] | {"type": "item"}]), None, "line 11: it has an item"),
-        (gzip.compress(b"[]"), None, "f: it is compressed"),
+        (gzip.compress(b"[]"), None, "f, line 1: this is not UTF-8 text.*Unpack a compressed"),
     ],
     ids=range(12),
 )

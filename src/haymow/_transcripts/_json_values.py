@@ -20,11 +20,6 @@ _ADVICE = {
     ("```",): "Remove the Markdown fence.",
     ("'", "\u201c"): "Put strings in straight double quotes.",
 }
-_NOT_TEXT = {
-    (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd"): "it is compressed. Unpack it first.",
-    (b"SQLite format 3",): "it is an SQLite database. Name a store of threads with --store.",
-    (b"PAR1",): "it is a Parquet file. Save its rows as JSON Lines.",
-}
 
 
 class JsonReader:
@@ -35,9 +30,6 @@ class JsonReader:
         self.bytes_read = 0
         """Since the caller last set it to 0. Past the limit for a conversation, reading fails."""
         head = file.read(_CHUNK)
-        for signatures, cause in _NOT_TEXT.items():
-            if head.startswith(signatures):
-                raise MessageError(cause)
         decoder = codecs.getincrementaldecoder(json.detect_encoding(head))()
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._parse = json.JSONDecoder().raw_decode
@@ -120,7 +112,8 @@ class JsonReader:
             before = error.object[: error.start].decode(error.encoding, "replace")
             line = self._position(len(self._text))[0] + before.count("\n")
             raise MessageError(
-                f"line {line}: this is not {error.encoding.upper()} text. Save the file as UTF-8."
+                f"line {line}: this is not {error.encoding.upper()} text. Save the file as JSON in "
+                "UTF-8. Unpack a compressed file first, and name a store of threads with --store."
             ) from None
 
     def _fault(self, complaint: str, index: int) -> MessageError:

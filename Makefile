@@ -29,7 +29,7 @@ bench: .venv/.dev
 
 fuzz: .venv/.dev
 	$(INSTALL) atheris
-	cd tests && for reader in $(or $(ONLY),binary buffer description marks questions transcript); do \
+	cd tests && for reader in $(or $(ONLY),binary buffer description hints questions transcript); do \
 		../$(BIN)/python -m support.fuzz read_$$reader -max_total_time=60 || exit; \
 	done
 
@@ -37,7 +37,7 @@ installs:
 	.ci/installs $(or $(PYTHONS),$(PYTHON))
 
 # The README's picture is the report of `haymow compare`, with only its table and one chart showing.
-picture: .venv/.built
+picture: .venv/.dev
 	$(BIN)/haymow compare examples/haymaking.jsonl --policy window --policy compact \
 		--env MAX_TOKENS=8000 --html .venv/report.html
 	echo '<style>h1, h2, .beside, .controls, #request, .shapelayer { display: none }</style>' \

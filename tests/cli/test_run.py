@@ -195,7 +195,9 @@ def test_a_missing_file_is_a_sentence():
 
 
 def test_a_loss_is_told_on_stderr_and_the_data_stays_clean(run):
-    result = run(CASES["anthropic: signed thinking and cache marks"][1], "--to", "openai_chat")
+    result = run(
+        CASES["anthropic: signed thinking and cache breakpoints"][1], "--to", "openai_chat"
+    )
     assert result.exit_code == 0
     assert json.loads(result.stdout)[0] == CHAT[0]
     assert "Warning: Encoding for openai_chat left out reasoning.\n" in result.stderr
@@ -209,7 +211,7 @@ def test_a_loss_is_told_on_stderr_and_the_data_stays_clean(run):
             {
                 "system": "Be brief.",
                 "messages": [
-                    *CASES["anthropic: signed thinking and cache marks"][1]["messages"],
+                    *CASES["anthropic: signed thinking and cache breakpoints"][1]["messages"],
                     assistant("!"),
                 ],
             },

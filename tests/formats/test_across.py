@@ -91,7 +91,7 @@ def test_a_transcript_and_each_cut_of_it_is_a_valid_request_elsewhere(name, targ
         "openai_chat: parallel results out of order",
         "openai_responses: reasoning item and hosted tool",
         "openai_responses: tools that the client runs",
-        "anthropic: signed thinking and cache marks",
+        "anthropic: signed thinking and cache breakpoints",
     ],
 )
 def test_a_cut_view_is_a_valid_request_in_its_own_format(name):
@@ -291,8 +291,8 @@ def test_hayride_does_not_take_reasoning_for_the_answer():
 @pytest.mark.parametrize(
     ("name", "target", "loss"),
     [
-        ("anthropic: signed thinking and cache marks", "openai_chat", "reasoning"),
-        ("anthropic: signed thinking and cache marks", "openai_responses", "cache_control"),
+        ("anthropic: signed thinking and cache breakpoints", "openai_chat", "reasoning"),
+        ("anthropic: signed thinking and cache breakpoints", "openai_responses", "cache_control"),
         ("anthropic: tools", "openai_chat", "is_error"),
         ("anthropic: tools", "openai_responses", "anthropic's server_tool_use"),
         ("openai_chat: developer role, names and an inline image", "anthropic", "field name"),

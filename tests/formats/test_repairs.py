@@ -31,7 +31,7 @@ from support.providers import check_request
 from support.request_rules import check_further_rules
 
 NEXT = Message.user("Go on.")
-MARK = {"type": "ephemeral"}
+BREAKPOINT = {"type": "ephemeral"}
 SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
 THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
@@ -66,7 +66,7 @@ def image(media_type, data=PNG, **fields):
         ("anthropic", {"messages": [assistant([SEARCH]), user("Hi")]}),
         ("anthropic", {"messages": [assistant([FOUND])]}),
         ("anthropic", {"messages": [SYSTEM, user("Hi")]}),
-        ("anthropic", {"messages": [user([text("Hi", cache_control=MARK)] * 5)]}),
+        ("anthropic", {"messages": [user([text("Hi", cache_control=BREAKPOINT)] * 5)]}),
         ("anthropic", {"messages": [user([image("image/jpeg")])]}),
         ("openai_responses", [{"type": "program", "call_id": "a"}]),
         ("openai_chat", [assistant(None)]),
@@ -155,49 +155,51 @@ def test_langchains_translation_of_another_providers_hosted_tool_is_left_whole()
     assert encoded(langchain, langchain.decode(messages)) == (messages, "")
 
 
-def marked(words, **mark):
-    return text(words, cache_control=MARK | mark)
+def cached(words, **fields):
+    return text(words, cache_control=BREAKPOINT | fields)
 
 
-def test_the_instructions_cache_mark_and_the_newest_three_are_kept():
-    messages = anthropic.decode({"system": [marked("S0"), marked("S1")], "messages": []})
+def test_the_instructions_cache_breakpoint_and_the_newest_three_are_kept():
+    messages = anthropic.decode({"system": [cached("S0"), cached("S1")], "messages": []})
     for n in range(6):
-        messages += anthropic.decode([user([marked(f"Q{n}")]), assistant("A")])
+        messages += anthropic.decode([user([cached(f"Q{n}")]), assistant("A")])
     request, told = encoded(anthropic, messages)
-    assert request["system"] == [text("S0"), marked("S1")]
+    assert request["system"] == [text("S0"), cached("S1")]
     asked = [turn["content"] for turn in request["messages"][::2]]
-    assert asked == ["Q0", "Q1", "Q2", *([marked(f"Q{n}")] for n in (3, 4, 5))]
+    assert asked == ["Q0", "Q1", "Q2", *([cached(f"Q{n}")] for n in (3, 4, 5))]
     assert "cache_control" in told
 
 
-def test_a_cache_mark_counts_wherever_a_block_can_hold_one():
-    argued = tool_use("a", cache_control=MARK)
-    found = {"type": "search_result", "source": "s", "title": "T", "content": [marked("1")]}
+def test_a_cache_breakpoint_counts_wherever_a_block_can_hold_one():
+    argued = tool_use("a", cache_control=BREAKPOINT)
+    found = {"type": "search_result", "source": "s", "title": "T", "content": [cached("1")]}
     turns = [
-        user([found | {"cache_control": MARK}]),
-        assistant([SEARCH | {"cache_control": MARK}, FOUND, argued | {"cache_control": MARK}]),
-        user([tool_result("a", content=[marked("2")], cache_control=MARK)]),
+        user([found | {"cache_control": BREAKPOINT}]),
+        assistant(
+            [SEARCH | {"cache_control": BREAKPOINT}, FOUND, argued | {"cache_control": BREAKPOINT}]
+        ),
+        user([tool_result("a", content=[cached("2")], cache_control=BREAKPOINT)]),
     ]
     repaired, _ = one_at_a_time(anthropic, turns)
     assert repaired == [user([found | {"content": [text("1")]}]), *turns[1:]]
 
 
-def test_no_cache_mark_outlives_an_earlier_one():
-    turns = [user([marked("1")]), assistant([marked("2", ttl="1h")]), user([marked("3")])]
+def test_no_cache_breakpoint_outlives_an_earlier_one():
+    turns = [user([cached("1")]), assistant([cached("2", ttl="1h")]), user([cached("3")])]
     repaired, told = one_at_a_time(anthropic, turns)
-    assert repaired == [user([marked("1", ttl="1h")]), *turns[1:]]
+    assert repaired == [user([cached("1", ttl="1h")]), *turns[1:]]
     assert "ttl" in told
 
 
 @pytest.mark.parametrize("target", [openai_chat, langchain])
-def test_cache_marks_on_their_way_through_a_gateway_or_a_framework_are_limited(target):
-    extra = {target.__name__.rpartition(".")[2]: {"cache_control": MARK}}
+def test_cache_breakpoints_on_their_way_through_a_gateway_or_a_framework_are_limited(target):
+    extra = {target.__name__.rpartition(".")[2]: {"cache_control": BREAKPOINT}}
     request, _ = encoded(target, [Message.user(Text(text="Q", extra=extra))] * 6)
     assert repr(request).count("cache_control") == 4
 
 
 def test_an_imported_transcript_is_repaired_once_it_goes_on():
-    imported = anthropic.decode([user([marked("Q")] * 5), assistant([text("A"), SEARCH])])
+    imported = anthropic.decode([user([cached("Q")] * 5), assistant([text("A"), SEARCH])])
     check_further_rules["anthropic"](encoded(anthropic, [*imported, NEXT])[0])
 
 
@@ -223,8 +225,10 @@ def test_media_is_sent_as_what_its_bytes_are(target, part):
 
 @pytest.mark.parametrize("stated", ["image/jpeg", "image/jpg"])
 def test_a_corrected_image_keeps_its_other_fields(stated):
-    turns, _ = one_at_a_time(anthropic, [user([image(stated, cache_control=MARK)]), assistant("A")])
-    assert turns[0] == user([image("image/png", cache_control=MARK)])
+    turns, _ = one_at_a_time(
+        anthropic, [user([image(stated, cache_control=BREAKPOINT)]), assistant("A")]
+    )
+    assert turns[0] == user([image("image/png", cache_control=BREAKPOINT)])
 
 
 def test_a_pdf_that_is_called_an_image_is_a_document_and_a_bitmap_is_left_out():
@@ -324,10 +328,10 @@ def test_a_stranded_system_entry_moves_to_the_end_of_a_users_turn(turns):
 
 
 _TURNS = [
-    *(user("Q"), user([marked("Q")]), user([marked("Q", ttl="1h"), image("image/gif")]), SYSTEM),
+    *(user("Q"), user([cached("Q")]), user([cached("Q", ttl="1h"), image("image/gif")]), SYSTEM),
     *(user([tool_result("a")]), progress("running", "1%"), progress("failed", "No")),
     *(assistant("A"), assistant([THINKING, SEARCH]), assistant([SEARCH, FOUND])),
-    *(assistant([tool_use("a")]), assistant([THINKING, tool_use("b"), FALLBACK, marked("A")])),
+    *(assistant([tool_use("a")]), assistant([THINKING, tool_use("b"), FALLBACK, cached("A")])),
 ]
 
 

@@ -76,7 +76,7 @@ def read_description(data):
         assert description.read_description(again, "it") == found
 
 
-def read_marks(data):
+def read_hints(data):
     """Whatever a policy left in `extra`, every format and framework still gets its messages."""
     messages = _messages_in(data)
     with warnings.catch_warnings(action="ignore", category=FormatWarning):
@@ -155,11 +155,11 @@ SEEDS = {
     read_binary: [guests.keeper(), guests.passing_on(), described(guests.keeper(), "A")],
     read_buffer: [_buffer(version, message) for version in _VERSIONS for message in _MESSAGES],
     read_description: fuzz_seeds.descriptions(),
-    read_marks: fuzz_seeds.marked_messages(),
+    read_hints: fuzz_seeds.marked_messages(),
     read_questions: fuzz_seeds.questions_and_answers(),
     read_transcript: fuzz_seeds.transcripts(),
 }
-READS_JSON = (read_description, read_marks, read_questions, read_transcript)
+READS_JSON = (read_description, read_hints, read_questions, read_transcript)
 
 
 def _mutate(damage, data, max_size, seed):

@@ -1,4 +1,4 @@
-"""The providers' rules about hosted tools, cache marks and media, which no type can state."""
+"""The providers' rules about hosted tools, cache breakpoints and media, which no type can state."""
 
 import base64
 import json
@@ -17,7 +17,7 @@ def _objects(value):
 def _check_anthropic(request):
     objects = list(_objects([request.get("system"), request["messages"]]))
     lives = [o["cache_control"].get("ttl", "5m") for o in objects if o.get("cache_control")]
-    assert len(lives) <= 4, "too many cache marks"
+    assert len(lives) <= 4, "too many cache breakpoints"
     assert lives == sorted(lives), "a mark of 1h comes after one of 5m"
     asked, waiting, before = set(), set(), None
     for turn in request["messages"]:

@@ -9,7 +9,7 @@ from haymow.messages import Message, Part, Reasoning, Resource, Text, ToolResult
 
 _WORD = re.compile(r"\w[\w./-]{4,}\w", re.ASCII)
 # What sets an id, a path or an identifier apart from a word that a model could simply know.
-_MARK_OF_A_NAME = re.compile(r"[\d_/.]|[a-z][A-Z]")
+_SIGN_OF_A_NAME = re.compile(r"[\d_/.]|[a-z][A-Z]")
 # As `cat -n` and Claude Code write it. Not "12:", which is as often grep's or a time of day.
 _LINE_NUMBER = re.compile(r"\A\s*\d+[\t→]")
 _SHORTEST_QUOTE = 30
@@ -34,7 +34,7 @@ def arguments_of(message: Message) -> str:
 
 
 def names_in(text: str) -> frozenset[str]:
-    return frozenset(filter(_MARK_OF_A_NAME.search, set(_WORD.findall(text))))
+    return frozenset(filter(_SIGN_OF_A_NAME.search, set(_WORD.findall(text))))
 
 
 def lines_in(text: str) -> frozenset[str]:

@@ -15,7 +15,7 @@ from haymow.messages import Opaque, Part, Text, ToolCall, ToolResult
 def read_content(
     fields: Json, key: str, read: Callable[[Json], Sequence[Part]]
 ) -> tuple[list[Any], Json]:
-    """Take the content out of `fields`. Return its parts, and the marks that keep its shape."""
+    """Take the content out of `fields`. Return its parts, and the hints that keep its shape."""
     value = fields.get(key)
     if isinstance(value, str):
         return [Text(text=fields.pop(key))], {}
@@ -28,9 +28,9 @@ def read_content(
         need(block, "type", str)
         return read(block)
 
-    marks = {"list": _could_be_a_string(value)}
+    hints = {"list": _could_be_a_string(value)}
     groups = read_list(fields.pop(key), key, read_block)
-    return [part for group in groups for part in group], marks
+    return [part for group in groups for part in group], hints
 
 
 def write_content(
@@ -38,11 +38,11 @@ def write_content(
 ) -> Json:
     """Return the content as a field, in the shape that it came in."""
     if not blocks:
-        if kept.marked("absent"):
+        if kept.has_hint("absent"):
             return {}
         was = kept.fields().get(key, empty)
         return {key: was if was in (None, []) else empty}
-    if _could_be_a_string(blocks) and blocks[0]["type"] == text_type and not kept.marked("list"):
+    if _could_be_a_string(blocks) and blocks[0]["type"] == text_type and not kept.has_hint("list"):
         return {key: blocks[0]["text"]}
     return {key: blocks}
 
@@ -60,7 +60,10 @@ def own_block(part: Part, extras: Extras) -> Json | None:
 def enclose(parts: Sequence[Part], wrapper: Json, extras: Extras) -> list[Part]:
     """Mark the parts that one object of the provider's held, such as a search result's texts."""
     first, *rest = parts
-    return [extras.mark(first, opens=wrapper), *(extras.mark(p, continues=True) for p in rest)]
+    return [
+        extras.with_hints(first, opens=wrapper),
+        *(extras.with_hints(p, continues=True) for p in rest),
+    ]
 
 
 def enclosures(parts: Iterable[Part], extras: Extras) -> Iterator[tuple[Json | None, list[Part]]]:
@@ -69,7 +72,7 @@ def enclosures(parts: Iterable[Part], extras: Extras) -> Iterator[tuple[Json | N
     group: list[Part] = []
     for part in parts:
         kept = extras.of(part.extra)
-        if wrapper is not None and kept.marked("continues"):
+        if wrapper is not None and kept.has_hint("continues"):
             group.append(part)
             continue
         if group:

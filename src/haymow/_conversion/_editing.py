@@ -31,7 +31,7 @@ def map_parts(messages: list[Message], change: Callable[[Part], Part]) -> list[M
 
 
 def entry_of(model: Message | Part, extras: Extras) -> Json:
-    """Return a format's entry as it is stored, with its marks. It must not be changed."""
+    """Return a format's entry as it is stored, with its hints. It must not be changed."""
     entry = model.extra.get(extras.format)
     return entry if isinstance(entry, dict) else {}
 

@@ -1,6 +1,6 @@
-"""What a format keeps in `extra`: the provider's other fields, and marks that start with `$`.
+"""What a format keeps in `extra`: the provider's other fields, and hints that start with `$`.
 
-Threads store this, so a mark's meaning never changes. docs/internals/marks.md lists them. Marks are
+Threads store this, so a hint's meaning never changes. docs/internals/hints.md lists them. Hints are
 booleans and numbers where they can be, which a policy that rewrites strings leaves alone.
 """
 
@@ -38,12 +38,12 @@ class Kept:
         self.present = isinstance(entry, dict)
         self._entry: Json = entry if isinstance(entry, dict) else {}
 
-    def marked(self, mark: str) -> bool:
-        return self._entry.get(f"${mark}") is True
+    def has_hint(self, hint: str) -> bool:
+        return self._entry.get(f"${hint}") is True
 
-    def table(self, mark: str) -> Json | None:
-        """A mark whose value is an object."""
-        value = self._entry.get(f"${mark}")
+    def table(self, hint: str) -> Json | None:
+        """A hint whose value is an object."""
+        value = self._entry.get(f"${hint}")
         return thaw(value) if isinstance(value, dict) else None
 
     def choice(self, key: str, allowed: Collection[str]) -> str | None:
@@ -79,18 +79,18 @@ class Extras:
     def of(self, extra: Mapping[str, Any]) -> Kept:
         return Kept(extra.get(self.format))
 
-    def keep(self, fields: Json, *, usual: Json | None = None, **marks: object) -> Json:
+    def keep(self, fields: Json, *, usual: Json | None = None, **hints: object) -> Json:
         """Return an `extra`, which is empty if `encode` would write the same without it."""
-        stated = {f"${name}": v for name, v in marks.items() if v is not None and v is not False}
+        stated = {f"${name}": v for name, v in hints.items() if v is not None and v is not False}
         if not stated and fields == (usual or {}):
             return {}
         escaped = {f"${key}" if key.startswith("$") else key: v for key, v in fields.items()}
         return {self.format: escaped | stated}
 
-    def mark(self, model: _M, **marks: object) -> _M:
-        """Return a decoded message or part with more marks."""
+    def with_hints(self, model: _M, **hints: object) -> _M:
+        """Return a decoded message or part with more hints."""
         entry = model.__dict__["extra"].get(self.format, {})
-        stated = {f"${name}": value for name, value in marks.items()}
+        stated = {f"${name}": value for name, value in hints.items()}
         return model.model_copy(update={"extra": {self.format: {**entry, **stated}}})
 
 

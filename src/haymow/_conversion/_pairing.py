@@ -46,7 +46,9 @@ def mark_unpaired(messages: list[Message], rules: Rules) -> list[Message]:
     def marked(message: Message) -> Message:
         if odd.isdisjoint(map(id, message.content)):
             return message
-        parts = [rules.extras.mark(p, as_is=True) if id(p) in odd else p for p in message.content]
+        parts = [
+            rules.extras.with_hints(p, as_is=True) if id(p) in odd else p for p in message.content
+        ]
         return message.model_copy(update={"content": parts})
 
     return mark_faulty(list(map(marked, messages)) if odd else messages, rules)
@@ -92,7 +94,7 @@ class _Pairing:
     def _may_change(self, part: Part) -> bool:
         """Say whether a part may be repaired, and note that it needed to be."""
         self.changed.append(part)
-        return not self._rules.extras.of(part.extra).marked("as_is")
+        return not self._rules.extras.of(part.extra).has_hint("as_is")
 
     def _name(self) -> None:
         given = {call.part.id for call in self._calls}

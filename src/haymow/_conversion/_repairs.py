@@ -7,7 +7,7 @@ it was decoded is left alone, which keeps `encode(decode(x)) == x`.
 
 from collections.abc import Sequence
 
-from haymow._conversion._cache_marks import limit_cache_marks
+from haymow._conversion._breakpoints import limit_breakpoints
 from haymow._conversion._editing import entry_of, map_parts, same, with_content
 from haymow._conversion._extra import Extras, checksum
 from haymow._conversion._hosted import drop_unpaired_hosted
@@ -22,7 +22,7 @@ def repair(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> l
     if _is_as_decoded(repaired, extras):
         return repaired
     repaired = _fill_arguments(repaired, rules)
-    for step in (drop_unpaired_hosted, _correct_media_types, *rules.repairs, limit_cache_marks):
+    for step in (drop_unpaired_hosted, _correct_media_types, *rules.repairs, limit_breakpoints):
         repaired = step(repaired, extras, report)
     return repaired
 
@@ -34,17 +34,19 @@ def mark_faulty(messages: list[Message], rules: Rules) -> list[Message]:
         return not same(transcript, repair(transcript, rules, EncodeReport(rules.extras.format)))
 
     if rules.itemwise:
-        messages = [rules.extras.mark(m, alone=True) if is_faulty([m]) else m for m in messages]
+        messages = [
+            rules.extras.with_hints(m, alone=True) if is_faulty([m]) else m for m in messages
+        ]
     if not is_faulty(messages):
         return messages
-    return [rules.extras.mark(messages[0], transcript=_fingerprint(messages)), *messages[1:]]
+    return [rules.extras.with_hints(messages[0], transcript=_fingerprint(messages)), *messages[1:]]
 
 
 def _is_as_decoded(messages: list[Message], extras: Extras) -> bool:
-    marks = entry_of(messages[0], extras) if messages else {}
-    if len(messages) == 1 and marks.get("$alone") is True:
+    hints = entry_of(messages[0], extras) if messages else {}
+    if len(messages) == 1 and hints.get("$alone") is True:
         return True
-    return "$transcript" in marks and marks["$transcript"] == _fingerprint(messages)
+    return "$transcript" in hints and hints["$transcript"] == _fingerprint(messages)
 
 
 def _fingerprint(messages: list[Message]) -> int:

@@ -108,11 +108,11 @@ def _write(entries: list[Entry], report: EncodeReport) -> LLMMessage | None:
         return None if text is None else SystemMessage(content=text)
     if role is Role.ASSISTANT:
         source = source if isinstance(source, str) else "assistant"
-        return _write_assistant(parts, source, kept.marked("list"), report)
+        return _write_assistant(parts, source, kept.has_hint("list"), report)
     items = [item for part in parts if (item := _write_item(part, report)) is not None]
-    if not items and (parts or not kept.marked("list")):
+    if not items and (parts or not kept.has_hint("list")):
         return None
-    only = items[0] if len(items) == 1 and not kept.marked("list") else None
+    only = items[0] if len(items) == 1 and not kept.has_hint("list") else None
     return UserMessage(
         content=only if isinstance(only, str) else items,
         source=source if isinstance(source, str) else "user",
@@ -155,7 +155,7 @@ def _write_item(part: Part, report: EncodeReport) -> str | Image | None:
 
 
 def _write_result(result: ToolResult, report: EncodeReport) -> FunctionExecutionResult:
-    unstated = _EXTRAS.of(result.extra).marked("absent") and not result.is_error
+    unstated = _EXTRAS.of(result.extra).has_hint("absent") and not result.is_error
     return FunctionExecutionResult(
         content=_joined(result_parts(result, report), "a result", report) or "",
         name=result.name,

@@ -1,7 +1,7 @@
 """LangChain's messages, to and from ours.
 
 One message is one message. Content moves to real parts, and the other fields stay under
-`extra["langchain"]`, except those that say it again. docs/internals/marks.md lists the marks.
+`extra["langchain"]`, except those that say it again. docs/internals/hints.md lists the hints.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -183,9 +183,9 @@ def _read_block(block: str | Json, calls: list[ToolCall]) -> list[Part]:
     if not blobs:
         fields = _checked(block)
         return [_read_file(fields) or _read_text(fields) or _opaque(fields)]
-    marks = [_EXTRAS.keep(_checked(outline), bytes=0)]
-    marks += [_EXTRAS.keep({}, bytes=number) for number in range(1, len(blobs))]
-    return [blob.model_copy(update={"extra": e}) for blob, e in zip(blobs, marks, strict=True)]
+    hints = [_EXTRAS.keep(_checked(outline), bytes=0)]
+    hints += [_EXTRAS.keep({}, bytes=number) for number in range(1, len(blobs))]
+    return [blob.model_copy(update={"extra": e}) for blob, e in zip(blobs, hints, strict=True)]
 
 
 def _opaque(fields: Json) -> Opaque:
@@ -227,7 +227,7 @@ def _read_known_block(fields: Json, calls: list[ToolCall]) -> Part | None:
                 call = call.model_copy(update={"arguments": fields["arguments"]})
             for copied in (id_key, arguments_key, "name", "partial_json", "error"):
                 fields.pop(copied, None)
-            return _EXTRAS.mark(call, block=fields)
+            return _EXTRAS.with_hints(call, block=fields)
     return None
 
 
@@ -335,7 +335,7 @@ def _write(entries: list[Entry], report: EncodeReport) -> lc.BaseMessage | None:
             key, call, block = _write_call(part)
             values.setdefault(key, []).append(call)
             blocks += [_binary.unescape(block)] if block else []
-        elif isinstance(part, Reasoning) and _EXTRAS.of(part.extra).marked("kwarg"):
+        elif isinstance(part, Reasoning) and _EXTRAS.of(part.extra).has_hint("kwarg"):
             values["additional_kwargs"] = {"reasoning_content": part.text}
         elif (written := _write_block(part, role, report)) is not None:
             blocks.append(_binary.unescape(written))
@@ -379,7 +379,7 @@ def _rejoined(parts: Sequence[Part], report: EncodeReport) -> Iterator[Part | Js
 
 
 def _as_content(blocks: list[Any], kept: Kept) -> str | list[Any]:
-    if kept.marked("list") or len(blocks) > 1:
+    if kept.has_hint("list") or len(blocks) > 1:
         return blocks
     if not blocks:
         return ""
@@ -390,7 +390,7 @@ def _as_content(blocks: list[Any], kept: Kept) -> str | list[Any]:
 def _write_call(part: ToolCall) -> tuple[str, Json, Json | None]:
     """Return the field that lists the call, its entry there, and its block if it had one."""
     kept = _EXTRAS.of(part.extra)
-    args = None if kept.marked("invalid") else arguments_of(part)
+    args = None if kept.has_hint("invalid") else arguments_of(part)
     call = {"id": part.id, "name": part.name, "args": part.arguments if args is None else args}
     block = kept.table("block")
     if block and (kind := str(block.get("type"))) in _CALL_BLOCKS:
@@ -407,7 +407,7 @@ def _write_call(part: ToolCall) -> tuple[str, Json, Json | None]:
 
 def _write_block(part: Part, role: Role, report: EncodeReport) -> str | Json | None:
     kept = _EXTRAS.of(part.extra)
-    if isinstance(part, Opaque) and kept.marked("block"):
+    if isinstance(part, Opaque) and kept.has_hint("block"):
         return kept.fields()
     if isinstance(part, Reasoning) and (kind := kept.choice("type", ["reasoning", "thinking"])):
         if kept.describes(part.text):
@@ -415,15 +415,17 @@ def _write_block(part: Part, role: Role, report: EncodeReport) -> str | Json | N
         report.left_out("reasoning that no longer matches its signature")
         return None
     path = next(iter(kept.table("at") or {}), None)
-    if path and (isinstance(part, Blob | Link) or (isinstance(part, Text) and kept.marked("text"))):
+    if path and (
+        isinstance(part, Blob | Link) or (isinstance(part, Text) and kept.has_hint("text"))
+    ):
         outer, _, key = path.rpartition(".")
-        bare = kept.marked("bare") or not key.endswith(_ADDRESSES)
+        bare = kept.has_hint("bare") or not key.endswith(_ADDRESSES)
         body = {key: part.text if isinstance(part, Text) else to_file_data(part, bare=bare)}
         return overlay({outer: body} if outer else {**body}, kept.fields())
     if role not in (Role.SYSTEM, Role.ASSISTANT) and (file := _write_file(identified(part))):
         return file
     text = as_text(part, f"{role}'s content", report)
-    if text is None or kept.marked("bare"):
+    if text is None or kept.has_hint("bare"):
         return text.text if text else None
     # A policy may have put a text in a file's place, and left the file's fields on it.
     was_file = path or _place_in_block(part) is not None

@@ -2,7 +2,7 @@
 
 A response is one message. A request mixes roles, so each of its parts is one, and all but the first
 are marked `$continues`. Content moves to real parts, and the other fields of pydantic-ai's own JSON
-stay under `extra["pydantic_ai"]`. docs/internals/marks.md lists the marks.
+stay under `extra["pydantic_ai"]`. docs/internals/hints.md lists the hints.
 """
 
 import dataclasses
@@ -104,7 +104,7 @@ def _read_request(parts: list[tuple[Any, Json]], fields: Json) -> Iterator[Messa
     kinds = [dump["part_kind"] for _, dump in parts]
     for index, (part, dump) in enumerate(parts):
         rest = _stated(part, dump)
-        marks: Json = {}
+        hints: Json = {}
         content: Sequence[Part]
         # The framework's own notes are not the user's words, which a window would hold on to.
         role = _PROMPTS.get(rest["part_kind"], Role.UNKNOWN)
@@ -112,11 +112,11 @@ def _read_request(parts: list[tuple[Any, Json]], fields: Json) -> Iterator[Messa
             role, content = Role.TOOL, [_read_result(part, rest)]
         elif role is Role.USER and not isinstance(part.content, str):
             content = list(map(_read_item, part.content, rest.pop("content")))
-            marks = {"part": rest, "list": True}
+            hints = {"part": rest, "list": True}
         elif isinstance(rest.get("content"), str) and not kinds[index].endswith("-delta"):
-            content, marks = [Text(text=rest.pop("content"))], {"part": rest}
+            content, hints = [Text(text=rest.pop("content"))], {"part": rest}
         elif rest["part_kind"] == "retry-feedback":
-            content, marks = [_as_json(rest.pop("content"))], {"part": rest}
+            content, hints = [_as_json(rest.pop("content"))], {"part": rest}
         else:
             content = [Opaque(extra=_EXTRAS.keep(rest))]
             if "tool-return" in kinds[index:]:
@@ -126,9 +126,9 @@ def _read_request(parts: list[tuple[Any, Json]], fields: Json) -> Iterator[Messa
         if kinds[index] in _PROMPTS:
             del rest["part_kind"]
         if index:
-            extra = _EXTRAS.keep({}, continues=True, **marks)
+            extra = _EXTRAS.keep({}, continues=True, **hints)
         else:
-            extra = {_EXTRAS.format: {}} | _EXTRAS.keep(fields, **marks)
+            extra = {_EXTRAS.format: {}} | _EXTRAS.keep(fields, **hints)
         yield Message(role=role, content=content, extra=extra)
 
 
@@ -219,13 +219,13 @@ def _read_output(part: Any, fields: Json) -> Part:
         )
     if kind == "file":
         blob = _read_item(part.content, fields.pop("content"))
-        return _EXTRAS.mark(blob, part=fields) if fields else blob
+        return _EXTRAS.with_hints(blob, part=fields) if fields else blob
     return Opaque(extra=_EXTRAS.keep({"part_kind": kind, **fields}))
 
 
 def _continues(_first: Entry, entry: Entry) -> bool:
     kept = _EXTRAS.of(entry.extra)
-    return kept.marked("continues") or not kept.present
+    return kept.has_hint("continues") or not kept.present
 
 
 def _bare(entry: Entry) -> Entry:
@@ -275,19 +275,19 @@ def _write_inputs(entry: Entry, report: EncodeReport) -> Iterator[Json]:
         yield {**fields, "content": _write_value(parts[0], report)}
     else:
         items = [item for part in parts if (item := _write_item(part, report)) is not None]
-        single = len(items) == 1 and isinstance(items[0], str) and not kept.marked("list")
-        if items or (kept.marked("list") and not parts):
+        single = len(items) == 1 and isinstance(items[0], str) and not kept.has_hint("list")
+        if items or (kept.has_hint("list") and not parts):
             yield {**fields, "part_kind": "user-prompt", "content": items[0] if single else items}
 
 
 def _write_item(part: Part, report: EncodeReport) -> Any:
     kept = _EXTRAS.of(part.extra)
     fields = kept.fields()
-    if isinstance(part, Opaque) and kept.marked("block"):
+    if isinstance(part, Opaque) and kept.has_hint("block"):
         return fields
     if isinstance(part, Link) and (kind := kept.choice("kind", _URL_KINDS)):
         return {**fields, "url": part.uri, "media_type": part.mime_type or None}
-    as_is = kept.marked("as_is")
+    as_is = kept.has_hint("as_is")
     if not isinstance(part, Blob) or (part.mime_type in _UNTYPED and not as_is):
         part = identified(part)
     if isinstance(part, Blob) and (as_is or part.mime_type not in _UNTYPED):
@@ -306,8 +306,8 @@ def _write_item(part: Part, report: EncodeReport) -> Any:
 
 def _write_value(part: Part, report: EncodeReport) -> Any:
     if isinstance(part, Text):
-        return from_json(part.text) if _EXTRAS.of(part.extra).marked("json") else part.text
-    if isinstance(part, Blob) and _EXTRAS.of(part.extra).marked("raw"):
+        return from_json(part.text) if _EXTRAS.of(part.extra).has_hint("json") else part.text
+    if isinstance(part, Blob) and _EXTRAS.of(part.extra).has_hint("raw"):
         return part.data
     item = _write_item(part, report)
     # As an object: pydantic-ai takes a file's JSON in a result for a tool's ordinary data.
@@ -330,7 +330,7 @@ def _write_result(result: ToolResult, report: EncodeReport) -> Json:
     ]
     if result.is_error != (fields.get("outcome", "success") not in _NO_FAULT):
         fields["outcome"] = "failed" if result.is_error else "success"
-    listed = len(values) > 1 or kept.marked("list")
+    listed = len(values) > 1 or kept.has_hint("list")
     return fields | {
         "part_kind": "tool-return",
         "tool_name": result.name,
@@ -343,9 +343,9 @@ def _write_output(part: Part, report: EncodeReport) -> Json | None:
     kept = _EXTRAS.of(part.extra)
     if isinstance(part, ToolCall):
         args: Any = part.arguments
-        if kept.marked("json") and isinstance(parsed := from_json(args), dict):
+        if kept.has_hint("json") and isinstance(parsed := from_json(args), dict):
             args = parsed
-        elif kept.marked("absent") and args == "{}":
+        elif kept.has_hint("absent") and args == "{}":
             args = None
         call = {"tool_name": part.name, "tool_call_id": part.id, "args": args}
         return {**kept.fields(), "part_kind": "tool-call", **call}

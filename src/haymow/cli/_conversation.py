@@ -15,8 +15,8 @@ from haymow._terminal import printable
 from haymow._transcripts import DiffEntry, Fate, changes, describe
 from haymow.messages import Message
 
-# A sign and a word as well as a colour, so that the marks survive a pipe and any palette.
-_MARKS: dict[Fate, tuple[str, dict[str, Any]]] = {
+# A sign and a word as well as a colour, so that it can be read in a pipe and with any palette.
+_STYLES: dict[Fate, tuple[str, dict[str, Any]]] = {
     "kept": (" ", {"dim": True}),
     "changed": ("~", {"fg": "yellow"}),
     "dropped": ("-", {"fg": "red"}),
@@ -33,8 +33,8 @@ def print_conversation(
     pushed: Sequence[Message] | None = None,
     file: TextIO | None = None,
 ) -> None:
-    """Print the messages. Given what was `pushed`, mark what they kept, changed and dropped."""
-    printer = _Printer(file or sys.stdout, marked=pushed is not None)
+    """Print the messages. Given what was `pushed`, show what was kept, changed and dropped."""
+    printer = _Printer(file or sys.stdout, shows_fates=pushed is not None)
     if pushed is None:
         for message in messages:
             printer.row(None, message.role, describe(message))
@@ -50,7 +50,7 @@ def print_conversation(
             if change.was is not None:
                 printer.row(None, "was", _difference(describe(change.was), lines), dim=True)
     counts = Counter(change.fate for change in found)
-    tally = ", ".join(f"{counts[fate]:,} {fate}" for fate in _MARKS if counts[fate])
+    tally = ", ".join(f"{counts[fate]:,} {fate}" for fate in _STYLES if counts[fate])
     printer.line(f"\n{len(pushed):,} in, {len(messages):,} out{': ' if tally else ''}{tally}.")
 
 
@@ -73,12 +73,12 @@ def _difference(was: list[str], now: list[str]) -> list[str]:
 
 
 class _Printer:
-    def __init__(self, file: TextIO, *, marked: bool) -> None:
+    def __init__(self, file: TextIO, *, shows_fates: bool) -> None:
         self._file = file
-        self._marked = marked
+        self._shows_fates = shows_fates
         terminal = file.isatty()
         self._colour = terminal and not os.environ.get("NO_COLOR")
-        margin = _COLUMN * (2 if marked else 1)
+        margin = _COLUMN * (2 if shows_fates else 1)
         self._width = max(shutil.get_terminal_size().columns - margin, 20) if terminal else None
 
     def line(self, text: str) -> None:
@@ -86,10 +86,10 @@ class _Printer:
 
     def row(self, fate: Fate | None, label: str, lines: list[str], *, dim: bool = False) -> None:
         """Every line of the text is indented, so that none can pass for a row of its own."""
-        head = " " * _COLUMN if self._marked else ""
+        head = " " * _COLUMN if self._shows_fates else ""
         indent = head + " " * _COLUMN
         if fate:
-            sign, style = _MARKS[fate]
+            sign, style = _STYLES[fate]
             head = click.style(f"{sign} {fate}".ljust(_COLUMN), **style)
         head += click.style(label.ljust(_COLUMN), bold=not dim, dim=dim)
         for line in lines:

@@ -7,7 +7,7 @@ _DECLINED = ("reasoning", "tool_call", "tool_use", "connector_text")
 
 
 def is_inline(message: Message, extras: Extras) -> bool:
-    return message.role is Role.SYSTEM and extras.of(message.extra).marked("separate")
+    return message.role is Role.SYSTEM and extras.of(message.extra).has_hint("separate")
 
 
 def place_inline_system(

@@ -9,7 +9,7 @@ def _drop_empty_replies(
 ) -> list[Message]:
     def is_refused(message: Message) -> bool:
         kept = extras.of(message.extra)
-        empty = message.role is Role.ASSISTANT and not message.content and kept.marked("empty")
+        empty = message.role is Role.ASSISTANT and not message.content and kept.has_hint("empty")
         return empty and not kept.fields().get("audio")
 
     left = [message for message in messages[:-1] if not is_refused(message)] + messages[-1:]
@@ -28,7 +28,7 @@ def _drop_reply_fields(
             return message
         fields = extras.of(message.extra).fields()
         refused = ["tool_calls"] if fields.get("tool_calls") == [] else []
-        if "content_parts" in fields or extras.of(message.extra).marked("content_parts"):
+        if "content_parts" in fields or extras.of(message.extra).has_hint("content_parts"):
             refused += ["id", "content_parts", "$content_parts"]  # A stored completion's.
         for key in refused:
             message = without_field(message, extras, key)

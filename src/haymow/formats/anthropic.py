@@ -104,9 +104,9 @@ def decode(data: Iterable[Any]) -> list[Message]:
     for role, first, *rest in read_each(items, _read_turn):
         if before is Role.ASSISTANT:  # Never the last turn, which may be a prefill to continue.
             messages[-1] = _mark_unfinished(messages[-1])
-        # Without the mark, `encode` would join this turn to the last one, or to `system`.
+        # Without the hint, `encode` would join this turn to the last one, or to `system`.
         separate = role in (before, Role.SYSTEM)
-        messages += [_EXTRAS.mark(first, separate=True) if separate else first, *rest]
+        messages += [_EXTRAS.with_hints(first, separate=True) if separate else first, *rest]
         before = role
     return mark_unpaired(messages, _RULES)
 
@@ -157,16 +157,16 @@ def _mark_unfinished(message: Message) -> Message:
     """Mark an assistant's turn that is empty or ends with thinking, which `encode` would repair."""
     parts = list(message.content)
     if not parts:
-        return _EXTRAS.mark(message, as_is=True)
+        return _EXTRAS.with_hints(message, as_is=True)
     if not isinstance(parts[-1], Reasoning):
         return message
-    parts[-1] = _EXTRAS.mark(parts[-1], as_is=True)
+    parts[-1] = _EXTRAS.with_hints(parts[-1], as_is=True)
     return message.model_copy(update={"content": parts})
 
 
 def _read_system(fields: Json) -> Message:
-    parts, marks = _read_content(fields, "system", Role.SYSTEM)
-    return Message.system(*parts, extra=_EXTRAS.keep(fields, empty=not parts, **marks))
+    parts, hints = _read_content(fields, "system", Role.SYSTEM)
+    return Message.system(*parts, extra=_EXTRAS.keep(fields, empty=not parts, **hints))
 
 
 def _read_turn(item: Json) -> tuple[Role, Message, *tuple[Message, ...]]:
@@ -174,14 +174,14 @@ def _read_turn(item: Json) -> tuple[Role, Message, *tuple[Message, ...]]:
     del item["role"]
     if "content" not in item and not (role is Role.SYSTEM and item.keys() <= _SYSTEM_FIELDS):
         raise MessageError('"content" is missing.')
-    parts, marks = _read_content(item, "content", role)
+    parts, hints = _read_content(item, "content", role)
     last_other = max((i for i, p in enumerate(parts) if not isinstance(p, ToolCall)), default=0)
     for index, part in enumerate(parts[:last_other]):
         if isinstance(part, ToolCall):
-            parts[index] = _EXTRAS.mark(part, in_place=True)
+            parts[index] = _EXTRAS.with_hints(part, in_place=True)
     runs = itertools.groupby(parts, lambda p: Role.TOOL if isinstance(p, ToolResult) else role)
     (first_role, first), *rest = [(role, list(run)) for role, run in runs] or [(role, [])]
-    extra = _EXTRAS.keep(item, empty=not parts, **marks)
+    extra = _EXTRAS.keep(item, empty=not parts, **hints)
     return (
         role,
         Message(role=first_role, content=first, extra=extra),
@@ -197,8 +197,8 @@ def _read_content(fields: Json, key: str, role: Role) -> tuple[list[Any], Json]:
             return [Opaque(extra=_EXTRAS.keep(block))]
         return _read_block(block, role)
 
-    parts, marks = read_content(fields, key, read)
-    return [_EXTRAS.mark(p, as_is=True) if _is_blank(p) else p for p in parts], marks
+    parts, hints = read_content(fields, key, read)
+    return [_EXTRAS.with_hints(p, as_is=True) if _is_blank(p) else p for p in parts], hints
 
 
 def _declined_calls(content: object) -> list[object]:
@@ -250,10 +250,10 @@ def _read_result(block: Json) -> ToolResult:
     elif is_error and "status" not in block:
         del block["is_error"]
     odd = is_error and not _is_all_text(block.get("content"))
-    parts, marks = _read_content(block, "content", Role.TOOL)
+    parts, hints = _read_content(block, "content", Role.TOOL)
     if odd:
-        parts = [_EXTRAS.mark(part, as_is=True) for part in parts]
-    extra = _EXTRAS.keep(block, status=failed, **marks)
+        parts = [_EXTRAS.with_hints(part, as_is=True) for part in parts]
+    extra = _EXTRAS.keep(block, status=failed, **hints)
     return ToolResult(call_id=call_id, content=parts, is_error=is_error, extra=extra)
 
 
@@ -327,7 +327,7 @@ def _usual_type(part: Part, role: Role) -> str | None:
 def _write_system(messages: list[Message], report: EncodeReport) -> Json:
     blocks = [block for m in messages for block in _write_blocks(m.content, Role.SYSTEM, report)]
     kept = _EXTRAS.of(messages[0].extra if messages else {})
-    if not blocks and not kept.marked("empty"):
+    if not blocks and not kept.has_hint("empty"):
         return {}
     return write_content("system", blocks, kept)
 
@@ -339,15 +339,15 @@ def _write_turns(entries: list[Entry], report: EncodeReport) -> list[Json]:
         if entry.role is Role.UNKNOWN:
             report.changed("wrote a message of unknown role as a user's")
         kept = _EXTRAS.of(entry.extra)
-        inline = entry.role is Role.SYSTEM and kept.marked("separate")
+        inline = entry.role is Role.SYSTEM and kept.has_hint("separate")
         role = entry.role if inline or entry.role is Role.ASSISTANT else Role.USER
         said, calls = (_write_blocks(parts, role, report) for parts in _calls_last(entry.parts))
         # A reply can be empty, but the API takes it back only as the last turn.
-        may_be_empty = role is not Role.ASSISTANT or entry is entries[-1] or kept.marked("as_is")
-        if not said and not calls and not (kept.marked("empty") and may_be_empty):
+        may_be_empty = role is not Role.ASSISTANT or entry is entries[-1] or kept.has_hint("as_is")
+        if not said and not calls and not (kept.has_hint("empty") and may_be_empty):
             if all(map(_is_blank, entry.parts)):
                 report.left_out("an empty message")
-        elif turns and turns[-1][0] is role and not kept.marked("separate"):
+        elif turns and turns[-1][0] is role and not kept.has_hint("separate"):
             turns[-1][2].extend(said)
             turns[-1][3].extend(calls)
         else:
@@ -369,10 +369,10 @@ def _without_stranded_thinking(entries: list[Entry], report: EncodeReport) -> li
         parts = []
         answered = answered and entry.role is Role.ASSISTANT
         for part in reversed(entry.parts):
-            marks = _EXTRAS.of(part.extra)
-            if marks.marked("as_is") or not (isinstance(part, Reasoning) or _is_blank(part)):
+            hints = _EXTRAS.of(part.extra)
+            if hints.has_hint("as_is") or not (isinstance(part, Reasoning) or _is_blank(part)):
                 answered = entry.role is Role.ASSISTANT
-            elif isinstance(part, Reasoning) and marks.present and not answered:
+            elif isinstance(part, Reasoning) and hints.present and not answered:
                 report.left_out("thinking whose answer is gone")
                 continue
             parts.append(part)
@@ -384,7 +384,7 @@ def _without_stranded_thinking(entries: list[Entry], report: EncodeReport) -> li
 def _calls_last(parts: list[Part]) -> tuple[Sequence[Part], Sequence[Part]]:
     """The API wants nothing between calls and the turn with their results."""
     calls = [part for part in parts if isinstance(part, ToolCall)]
-    if any(_EXTRAS.of(c.extra).marked(mark) for c in calls for mark in ("in_place", "as_is")):
+    if any(_EXTRAS.of(c.extra).has_hint(hint) for c in calls for hint in ("in_place", "as_is")):
         return parts, ()
     return [part for part in parts if not isinstance(part, ToolCall)], calls
 
@@ -396,7 +396,7 @@ def _write_blocks(parts: Sequence[Part], role: Role, report: EncodeReport) -> li
             blocks.append(enclosed)
             continue
         for part in group:
-            if _is_blank(part) and not _EXTRAS.of(part.extra).marked("as_is"):
+            if _is_blank(part) and not _EXTRAS.of(part.extra).has_hint("as_is"):
                 continue  # The API refuses it, and it says nothing.
             if block := _write_block(part, role, report):
                 blocks.append(block)
@@ -459,7 +459,7 @@ def _write_call(call: ToolCall, kept: Kept, report: EncodeReport) -> Json:
         arguments = {"INVALID_JSON": call.arguments}
     block: Json = {"type": "tool_use", "id": call.id} if call.id else {"type": "tool_use"}
     block = overlay(block | {"name": call.name}, kept.fields())
-    return block if kept.marked("blank") and not call.arguments else block | {"input": arguments}
+    return block if kept.has_hint("blank") and not call.arguments else block | {"input": arguments}
 
 
 def _write_result(result: ToolResult, kept: Kept, report: EncodeReport) -> Json:
@@ -469,11 +469,11 @@ def _write_result(result: ToolResult, kept: Kept, report: EncodeReport) -> Json:
     blocks = _write_blocks(result_parts(result, report), Role.TOOL, report)
     # The API refuses an error with no content.
     block |= write_content("content", blocks, kept, empty="Error" * result.is_error)
-    as_is = any(_EXTRAS.of(part.extra).marked("as_is") for part in result.content)
+    as_is = any(_EXTRAS.of(part.extra).has_hint("as_is") for part in result.content)
     fields = kept.fields()
     came_with_both = fields.get("is_error") is True and fields.pop("is_error")
     if result.is_error and (as_is or _is_all_text(blocks)):
-        block |= {"status": "failed"} if kept.marked("status") else {"is_error": True}
+        block |= {"status": "failed"} if kept.has_hint("status") else {"is_error": True}
         if not came_with_both:  # The API refuses `status` beside `is_error`.
             fields.pop("status", None)
     elif result.is_error:  # The API takes only text in an error.

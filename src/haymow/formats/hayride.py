@@ -107,9 +107,9 @@ def _read_message(item: Json) -> Message:
         raise MessageError('"content" is missing.')
     content = item.pop("content")
     parts = [] if content is None else expect(content, list, '"content"')
-    marks = {"list": content == [], "absent": "final" not in item}
+    hints = {"list": content == [], "absent": "final" not in item}
     final = "final" in item and take(item, "final", bool)
-    extra = _EXTRAS.keep(item, usual=None, **marks)
+    extra = _EXTRAS.keep(item, usual=None, **hints)
     fields = {"content": read_list(parts, "content", _read_part), "final": final, "extra": extra}
     return Message.model_validate({"role": role, **fields})
 
@@ -136,7 +136,7 @@ def _lower(part: Fields) -> WitValue:
 def _write_entry(entry: Entry, report: EncodeReport) -> Iterator[Json]:
     kept = _EXTRAS.of(entry.extra)
     if not entry.parts:
-        yield _write_message(entry.role, [] if kept.marked("list") else None, entry.final, kept)
+        yield _write_message(entry.role, [] if kept.has_hint("list") else None, entry.final, kept)
     parts = [part for part in entry.parts if _says_something(part, report)]
     # Hayride tells reasoning from an answer by `final` alone, so it needs a message of its own.
     for thinking, run in itertools.groupby(parts, lambda part: isinstance(part, Reasoning)):
@@ -156,7 +156,7 @@ def _says_something(part: Part, report: EncodeReport) -> bool:
 
 def _write_message(role: Role, content: list[Json] | None, final: bool, kept: Kept) -> Json:
     message: Json = {"role": role.value, "content": content}
-    if final or not kept.marked("absent"):
+    if final or not kept.has_hint("absent"):
         message["final"] = final
     return overlay(message, kept.fields())
 

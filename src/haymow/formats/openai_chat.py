@@ -92,7 +92,7 @@ def decode(data: Iterable[Any]) -> list[Message]:
     messages = read_each(as_list(data), _read_message)
     for index, (before, message) in enumerate(itertools.pairwise(messages), 1):
         if message.role is Role.ASSISTANT and _has_calls(before.content):
-            messages[index] = _EXTRAS.mark(message, separate=True)
+            messages[index] = _EXTRAS.with_hints(message, separate=True)
     return mark_unpaired(messages, _RULES)
 
 
@@ -130,18 +130,18 @@ def _read_message(item: Json) -> Message:
         raise MessageError('"content" is missing.')
     stored = role is not Role.TOOL and not item.get("content") and item.get("content_parts")
     key = "content_parts" if stored and isinstance(stored, list) else "content"
-    parts, marks = read_content(item, key, lambda block: [_read_block(block, role)])
-    marks["content_parts"] = key != "content"
+    parts, hints = read_content(item, key, lambda block: [_read_block(block, role)])
+    hints["content_parts"] = key != "content"
     if role is Role.TOOL:
         call_id, name = take_text(item, "tool_call_id"), take_text(item, "name")
-        extra = _EXTRAS.keep(item, named=bool(name), **marks)
+        extra = _EXTRAS.keep(item, named=bool(name), **hints)
         return Message.tool(ToolResult(content=parts, call_id=call_id, name=name, extra=extra))
     if role is Role.ASSISTANT:
         parts = [*_read_reasoning(item), *parts, *_read_speech(item), *_read_calls(item)]
         if key == "content" and item.get(key, ()) is None:
             del item["content"]
-    marks["checksum"] = guard(_wording(parts), item, _DERIVED)
-    return Message(role=role, content=parts, extra=_EXTRAS.keep(item, empty=not parts, **marks))
+    hints["checksum"] = guard(_wording(parts), item, _DERIVED)
+    return Message(role=role, content=parts, extra=_EXTRAS.keep(item, empty=not parts, **hints))
 
 
 def _may_lack_content(item: Json, role: Role) -> bool:
@@ -154,18 +154,18 @@ def _may_lack_content(item: Json, role: Role) -> bool:
 
 def _read_block(block: Json, role: Role) -> Part:
     kind = block["type"]
-    marks: Json = {}
+    hints: Json = {}
     body = block.get(kind)
     part: Text | Blob | Link
     if kind in _TEXTS:
         part = Text(text=take(block, kind, str))
-        marks["checksum"] = guard(part.text, block, _DERIVED)
+        hints["checksum"] = guard(part.text, block, _DERIVED)
     elif kind == "image_url" and isinstance(body, str):
-        part, marks["bare"] = from_url(block.pop(kind), ANY_IMAGE), True
+        part, hints["bare"] = from_url(block.pop(kind), ANY_IMAGE), True
     elif kind == "image_url":
         part = from_url(take(need(block, kind, dict), "url", str), ANY_IMAGE)
     elif kind == "file" and isinstance(body, dict) and isinstance(body.get("file_data"), str):
-        part, marks["bare"] = from_file_data(body.pop("file_data"))
+        part, hints["bare"] = from_file_data(body.pop("file_data"))
     elif kind == "input_audio" and (sound := _read_audio(body)):
         part = sound
     else:
@@ -173,7 +173,7 @@ def _read_block(block: Json, role: Role) -> Part:
     prune(block, kind)
     if kind == _usual_type(part, role) == _usual_type(identified(part), role):
         del block["type"]
-    extra = _EXTRAS.keep(block, usual=_USUAL.get(kind), **marks)
+    extra = _EXTRAS.keep(block, usual=_USUAL.get(kind), **hints)
     return part.model_copy(update={"extra": extra}) if extra else part
 
 
@@ -233,7 +233,7 @@ def _read_calls(item: Json) -> list[Part]:
     if item.get("function_call") is not None:
         with inside("function_call"):
             call = _read_call({"type": "function", "function": item.pop("function_call")})
-        calls.append(_EXTRAS.mark(call, function_call=True))
+        calls.append(_EXTRAS.with_hints(call, function_call=True))
     if item.get("tool_calls"):
         calls += read_list(take(item, "tool_calls", list), "tool_calls", _read_call)
     return calls
@@ -245,21 +245,21 @@ def _read_call(call: Json) -> ToolCall | Opaque:
         need(call, "type", str)
         return Opaque(extra=_EXTRAS.keep(call, call=True))
     body = need(call, kind, dict)
-    name, marks = take(body, "name", str), {"absent": "type" not in call}
+    name, hints = take(body, "name", str), {"absent": "type" not in call}
     arguments: str | Json
     if kind == "custom":
         arguments = {"input": take(body, "input", str)}
     elif isinstance(body.get("arguments"), dict):  # As Ollama writes them.
-        arguments, marks["object"] = body.pop("arguments"), True
+        arguments, hints["object"] = body.pop("arguments"), True
     else:
         arguments = take_text(body, "arguments")
-        marks["blank"] = not arguments.strip()
+        hints["blank"] = not arguments.strip()
     if call.get("type") == "function":
         del call["type"]
     part = ToolCall(id=take_text(call, "id"), name=name, arguments=arguments)
     derived = guard(part.arguments, body, ["parsed_arguments"])
     prune(call, kind)
-    extra = _EXTRAS.keep(call, usual=None, checksum=derived, **marks)
+    extra = _EXTRAS.keep(call, usual=None, checksum=derived, **hints)
     return part.model_copy(update={"extra": extra}) if extra else part
 
 
@@ -268,7 +268,7 @@ def _join_calls(entries: list[Entry]) -> list[Entry]:
     joined: list[Entry] = []
     calling = False
     for entry in entries:
-        separate = _EXTRAS.of(entry.extra).marked("separate")
+        separate = _EXTRAS.of(entry.extra).has_hint("separate")
         if calling and entry.role is Role.ASSISTANT and not separate:
             joined[-1].parts += entry.parts
         else:
@@ -282,7 +282,7 @@ def _write_message(entry: Entry, legacy: dict[str, str], report: EncodeReport) -
         report.changed("wrote a message of unknown role as a user's")
     role = Role.USER if entry.role is Role.UNKNOWN else entry.role
     kept = _EXTRAS.of(entry.extra)
-    if not entry.parts and not kept.marked("empty"):
+    if not entry.parts and not kept.has_hint("empty"):
         report.left_out("an empty message")
         return None
     beside: Json = {}
@@ -294,7 +294,7 @@ def _write_message(entry: Entry, legacy: dict[str, str], report: EncodeReport) -
         return None
     spelled = kept.choice("role", ["developer"]) if role is Role.SYSTEM else None
     empty = None if role is Role.ASSISTANT else ""
-    key = "content_parts" if kept.marked("content_parts") else "content"
+    key = "content_parts" if kept.has_hint("content_parts") else "content"
     content = write_content(key, blocks, kept, empty=empty)
     fields = kept.fields_for(_wording(entry.parts), _DERIVED)
     return overlay({"role": spelled or role.value, **content, **beside}, fields)
@@ -305,21 +305,21 @@ def _write_beside(part: Part, message: Json, legacy: dict[str, str]) -> bool:
     kept = _EXTRAS.of(part.extra)
     if isinstance(part, ToolCall):
         call = _write_call(part, kept)
-        if kept.marked("function_call") and "function" in call and "function_call" not in message:
+        if kept.has_hint("function_call") and "function" in call and "function_call" not in message:
             message["function_call"] = call["function"]
             legacy[part.id] = part.name
         else:
             message.setdefault("tool_calls", []).append(call)
-    elif kept.marked("call") and (unknown := own_block(part, _EXTRAS)):
+    elif kept.has_hint("call") and (unknown := own_block(part, _EXTRAS)):
         message.setdefault("tool_calls", []).append(unknown)
-    elif isinstance(part, Reasoning) and (key := next(filter(kept.marked, _REASONING), None)):
+    elif isinstance(part, Reasoning) and (key := next(filter(kept.has_hint, _REASONING), None)):
         message[key] = message.get(key, "") + part.text
-    elif isinstance(part, Text) and kept.marked("refusal"):
+    elif isinstance(part, Text) and kept.has_hint("refusal"):
         message["refusal"] = message.get("refusal", "") + part.text
-    elif isinstance(part, Text) and kept.marked("audio") and kept.describes(part.text):
+    elif isinstance(part, Text) and kept.has_hint("audio") and kept.describes(part.text):
         # A changed transcript goes as text instead: the audio's id would bring the old words back.
         message["audio"] = kept.fields() | {"transcript": part.text}
-    elif isinstance(part, Blob) and kept.marked("audio") and "audio" in message:
+    elif isinstance(part, Blob) and kept.has_hint("audio") and "audio" in message:
         message["audio"]["data"] = to_base64(part.data)
     else:
         return False
@@ -328,20 +328,20 @@ def _write_beside(part: Part, message: Json, legacy: dict[str, str]) -> bool:
 
 def _write_call(call: ToolCall, kept: Kept) -> Json:
     fields = kept.fields()
-    structured = kept.marked("object") or fields.get("type") == "custom"
+    structured = kept.has_hint("object") or fields.get("type") == "custom"
     arguments = arguments_of(call) if structured else None
     body: Json = {"name": call.name}
     if fields.get("type") == "custom" and arguments and isinstance(arguments.get("input"), str):
         kind, body["input"] = "custom", arguments["input"]
-    elif kept.marked("blank") and not call.arguments:
+    elif kept.has_hint("blank") and not call.arguments:
         kind = "function"
     else:
-        as_object = kept.marked("object") and arguments is not None
+        as_object = kept.has_hint("object") and arguments is not None
         kind, body["arguments"] = "function", arguments if as_object else call.arguments
     if not kept.describes(call.arguments) and isinstance(fields.get("function"), dict):
         fields["function"].pop("parsed_arguments", None)
     written: Json = {"id": call.id} if call.id else {}
-    if not kept.marked("absent") and fields.get("type", kind):
+    if not kept.has_hint("absent") and fields.get("type", kind):
         written["type"] = kind
     return overlay(written | {kind: body}, fields)
 
@@ -387,7 +387,7 @@ def _write_result(result: ToolResult, blocks: list[Json], legacy: dict[str, str]
         message["role"] = "function"
     elif result.call_id:
         message["tool_call_id"] = result.call_id
-    if kept.marked("named"):
+    if kept.has_hint("named"):
         message["name"] = result.name
     return overlay(message | write_content("content", blocks, kept), fields)
 
@@ -409,13 +409,13 @@ def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
         text = stand_in(part, f"{role}'s content", report)
         return _write_block(text, role, report) if text else None
     if isinstance(part, Text):
-        fields = {} if kept.marked("audio") else kept.fields_for(part.text, _DERIVED)
+        fields = {} if kept.has_hint("audio") else kept.fields_for(part.text, _DERIVED)
         return overlay({"type": kind, kind: part.text}, fields)
     body: object
     if kind == "image_url":
-        body = to_url(part) if kept.marked("bare") else {"url": to_url(part)}
+        body = to_url(part) if kept.has_hint("bare") else {"url": to_url(part)}
     elif kind == "file":
-        body = {"file_data": to_file_data(part, kept.marked("bare"))}
+        body = {"file_data": to_file_data(part, kept.has_hint("bare"))}
     else:
         data = to_file_data(part, bare=True)
         body = {"data": data, "format": audio_format(part.mime_type)}

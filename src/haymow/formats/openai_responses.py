@@ -119,7 +119,7 @@ def decode(data: Iterable[Any]) -> list[Message]:
         if (isinstance(first, Reasoning) and following is not Role.ASSISTANT) or (
             isinstance(first, ToolResult) and first.call_id in mismatched
         ):
-            content = [_EXTRAS.mark(first, as_is=True), *message.content[1:]]
+            content = [_EXTRAS.with_hints(first, as_is=True), *message.content[1:]]
             messages[index] = message.model_copy(update={"content": content})
     return mark_unpaired(messages, _RULES)
 
@@ -175,36 +175,36 @@ def _read_message(item: Json) -> Message:
     if "content" not in item:
         raise MessageError('"content" is missing.')
     listed = isinstance(item["content"], list)
-    parts, marks = read_content(item, "content", lambda block: [_read_block(block, role)])
+    parts, hints = read_content(item, "content", lambda block: [_read_block(block, role)])
     if role is Role.ASSISTANT:
-        marks["list"] = listed
-    message = Message(role=role, content=parts, extra=_EXTRAS.keep(item, empty=not parts, **marks))
+        hints["list"] = listed
+    message = Message(role=role, content=parts, extra=_EXTRAS.keep(item, empty=not parts, **hints))
     commentary = item.get("phase") == "commentary"
     return message.model_copy(update={"final": False}) if commentary else message
 
 
 def _read_block(block: Json, role: Role) -> Part:
     kind = block["type"]
-    marks: Json = {}
+    hints: Json = {}
     part: Text | Blob | Link
     if kind in _TEXTS:
         part = Text(text=take(block, _TEXTS[kind], str))
-        marks["checksum"] = guard(part.text, block, _DERIVED)
+        hints["checksum"] = guard(part.text, block, _DERIVED)
     elif kind == "input_file" and isinstance(block.get("file_data"), str):
-        part, marks["bare"] = from_file_data(block.pop("file_data"))
-        marks["file_data"] = isinstance(part, Link)
+        part, hints["bare"] = from_file_data(block.pop("file_data"))
+        hints["file_data"] = isinstance(part, Link)
     elif kind == "input_file" and isinstance(block.get("file_url"), str):
         part = Link(uri=block.pop("file_url"))
     elif kind in _MEDIA and isinstance(block.get(_MEDIA[kind][0]), str):
         key, mime_type = _MEDIA[kind]
         part = from_url(block.pop(key), mime_type)
     elif kind == "input_audio" and (sound := _read_nested_audio(block)):
-        part, marks["bare"] = sound, True
+        part, hints["bare"] = sound, True
     else:
         return _opaque(block, block=True)
     if kind == _usual_type(part, role) == _usual_type(identified(part), role):
         del block["type"]
-    extra = _EXTRAS.keep(block, usual=_usual_fields(part, kind), **marks)
+    extra = _EXTRAS.keep(block, usual=_usual_fields(part, kind), **hints)
     return part.model_copy(update={"extra": extra}) if extra else part
 
 
@@ -277,14 +277,14 @@ def _read_output(item: Json, kind: str) -> ToolResult:
     name = take_text(item, "name")
     output, structured = item.get("output"), None
     parts: list[Any] = []
-    marks: Json = {}
+    hints: Json = {}
     if kind == "computer_call_output":
         need(need(item, "output", dict), "type", str)
         parts = [_read_block(item.pop("output"), Role.TOOL)]
     elif kind == "shell_call_output" and isinstance(output, list):
         structured = {"output": item.pop("output")}
     else:
-        parts, marks = read_content(item, "output", lambda b: [_read_block(b, Role.TOOL)])
+        parts, hints = read_content(item, "output", lambda b: [_read_block(b, Role.TOOL)])
     if _OUTPUTS[kind] == _FUNCTION:
         del item["type"]
     return ToolResult(
@@ -293,7 +293,7 @@ def _read_output(item: Json, kind: str) -> ToolResult:
         content=parts,
         structured=structured,
         is_error=item.get("status") == "failed",
-        extra=_EXTRAS.keep(item, named=bool(name), id=by_id, **marks),
+        extra=_EXTRAS.keep(item, named=bool(name), id=by_id, **hints),
     )
 
 
@@ -307,7 +307,7 @@ def _call_kinds(parts: Iterable[Part]) -> dict[str, str]:
         elif isinstance(part, ToolResult) and part.call_id in calls:
             asked, answered = calls[part.call_id], _result_kind(part)
             suits = asked == answered and _can_hold(answered, part)
-            if not suits and not _EXTRAS.of(part.extra).marked("as_is"):
+            if not suits and not _EXTRAS.of(part.extra).has_hint("as_is"):
                 settled[part.call_id] = _CUSTOM if asked == _CUSTOM else _FUNCTION
     return settled
 
@@ -345,14 +345,14 @@ def _write_entry(
     role = Role.USER if entry.role is Role.UNKNOWN else entry.role
     kept = _EXTRAS.of(entry.extra)
     blocks: list[Json] = []
-    if not entry.parts and not kept.marked("empty"):
+    if not entry.parts and not kept.has_hint("empty"):
         report.left_out("an empty message")
     elif not entry.parts and role is not Role.TOOL:
         yield _write_message(role, [], kept), role, kept
 
     def flush() -> Iterator[tuple[Json, Role, Kept]]:
         nonlocal kept
-        if role is Role.ASSISTANT and not kept.marked("list"):
+        if role is Role.ASSISTANT and not kept.has_hint("list"):
             # The API takes a list from the assistant only with the id that it gave it.
             texts = (block.get(_TEXTS.get(block["type"], "")) for block in blocks)
             groups = [[{"type": "input_text", "text": t}] for t in texts if isinstance(t, str)]
@@ -395,7 +395,7 @@ def _write_item(
         return _write_reasoning(wrapper, parts)
     if isinstance(part, Blob) and kept.choice("type", ["image_generation_call"]):
         return kept.fields() | {"result": to_base64(part.data)}
-    if isinstance(part, Opaque) and not kept.marked("block"):
+    if isinstance(part, Opaque) and not kept.has_hint("block"):
         fields = kept.fields()
         if isinstance(fields.get("type"), str) or isinstance(fields.get("id"), str):
             return fields
@@ -406,8 +406,8 @@ def _write_reasoning(wrapper: Json, parts: list[Part]) -> Json:
     item: Json = {"type": "reasoning"}
     for part in parts:
         kept = _EXTRAS.of(part.extra)
-        if isinstance(part, Reasoning) and (part.text or not kept.marked("absent")):
-            key = "content" if kept.marked("content") else "summary"
+        if isinstance(part, Reasoning) and (part.text or not kept.has_hint("absent")):
+            key = "content" if kept.has_hint("content") else "summary"
             block = {"type": _THOUGHTS[key], **kept.fields(), "text": part.text}
             item.setdefault(key, []).append(block)
     return overlay(item, wrapper)
@@ -424,7 +424,7 @@ def _write_call(call: ToolCall, kind: str) -> Json:
     if kind in (_FUNCTION, _CUSTOM):
         item["name"] = call.name
     if kind == _FUNCTION:
-        if call.arguments or not kept.marked("blank"):
+        if call.arguments or not kept.has_hint("blank"):
             item["arguments"] = call.arguments
     else:
         arguments = arguments_of(call) or {}
@@ -438,9 +438,9 @@ def _write_output(result: ToolResult, kind: str, report: EncodeReport) -> Json:
     fields = _fields_as(f"{kind}_output", kept.fields())
     item: Json = {"type": f"{kind}_output"}
     if result.call_id:
-        by_id = kept.marked("id") and kind == "local_shell_call"
+        by_id = kept.has_hint("id") and kind == "local_shell_call"
         item["id" if by_id else "call_id"] = result.call_id
-    if kept.marked("named"):
+    if kept.has_hint("named"):
         item["name"] = result.name
     if result.is_error and fields.get("status") != "failed":
         report.left_out("a result's is_error, and kept its content")
@@ -484,9 +484,9 @@ def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
             fields.setdefault("annotations", [])
         return overlay({"type": kind, _TEXTS[kind]: part.text}, fields)
     body: Json
-    if kind == "input_file" and (isinstance(part, Blob) or kept.marked("file_data")):
-        body = {"file_data": to_file_data(part, kept.marked("bare"))}
-    elif kind == "input_audio" and kept.marked("bare"):
+    if kind == "input_file" and (isinstance(part, Blob) or kept.has_hint("file_data")):
+        body = {"file_data": to_file_data(part, kept.has_hint("bare"))}
+    elif kind == "input_audio" and kept.has_hint("bare"):
         body = {"input_audio": {"data": to_file_data(part, bare=True)}}
     else:
         body = {_MEDIA[kind][0]: to_url(part)}
@@ -501,7 +501,7 @@ def _without_stranded_reasoning(
     following = Role.ASSISTANT  # After the last item, the model's next may be yet to come.
     for item, role, kept in reversed(written):
         stranded = item.get("type") == "reasoning" and following is not Role.ASSISTANT
-        if stranded and not kept.marked("as_is"):
+        if stranded and not kept.has_hint("as_is"):
             report.left_out("reasoning whose answer is gone")
         else:
             items.append(item)

@@ -13,8 +13,8 @@ from haymow.errors import MessageError
 
 
 @dataclass(eq=False)
-class _Step:
-    before: "_Step | None" = None
+class _Node:
+    before: "_Node | None" = None
     place: str = ""
     message: Json | None = None
     was_prompted: bool = False
@@ -50,8 +50,8 @@ def _is_subagents(record: Json) -> bool:
 
 def _last_branch(found: Items) -> Items:
     """Parallel calls and hooks fork the chain of parents too, so only a second prompt rewinds."""
-    last = _Step()
-    after: dict[str, _Step] = {}
+    last = _Node()
+    after: dict[str, _Node] = {}
     for place, record in found:
         uuid = record.get("uuid")
         if isinstance(uuid, str) and uuid in after:
@@ -63,7 +63,7 @@ def _last_branch(found: Items) -> Items:
                 parent = after.get(str(record.get("parentUuid")), last)
                 last = parent if parent.was_prompted else last
                 last.was_prompted = True
-            last = _Step(last, place, message)
+            last = _Node(last, place, message)
         if isinstance(uuid, str):
             after[uuid] = last
     branch = []

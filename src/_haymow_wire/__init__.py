@@ -1,7 +1,8 @@
 """Code that both the host and the guest SDK run. It uses only the standard library.
 
-`values` has the rules of the message model, and `build` what a build tells the SDK. The rest is the
-lossless mapping between a message and each version's WIT value, with the envelope.
+`values` has the rules of the message model, `quirks` those of each provider, and `build` what a
+build tells the SDK. The rest is the lossless mapping between a message and each version's WIT
+value, with the envelope.
 
 `Fields` is a message or a part as a dict, shaped like `haymow.Message.model_dump()`; a key that
 holds its default may be absent. A `WitValue`, called `raw` for short, is nested tuples: a record is

@@ -1,16 +1,18 @@
-"""What providers tie together, as the formats and frameworks leave it in `extra`."""
+"""Questions about a message that only its provider's fields in `extra` can answer.
+
+`_haymow_wire.quirks` says which provider has which rule.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
+from _haymow_wire.quirks import QUIRKS, quirks_of
 from haymow_guest._message import Message, Role
 from haymow_guest._parts import Opaque, Part, Reasoning
 
 Item = dict[str, Any]
 
-# LiteLLM and OpenRouter put Claude's signed blocks beside a Chat message's text.
-_CHAT_THINKING = ("thinking_blocks", "reasoning_details")
-_CLAUDE_BLOCKS = ("thinking", "redacted_thinking", "reasoning_content")
+_THINKING_BLOCKS = {block for quirks in QUIRKS.values() for block in quirks.thinking_blocks}
 
 
 def items(holder: Message | Part) -> Iterator[Item]:
@@ -22,12 +24,12 @@ def kind(item: Item) -> str:
 
 
 def is_inline_system(message: Message) -> bool:
-    """Anthropic takes such an entry only between a user's turn and the reply."""
+    """Whether it is a system entry that Anthropic takes only just before a reply."""
     return message.role is Role.SYSTEM and any(it.get("$separate") for it in items(message))
 
 
 def compaction(message: Message) -> Item | None:
-    """A provider's summary of all that came before. One with no content is a failed attempt."""
+    """Return the provider's summary of all that came before, unless it failed and is empty."""
     for part in message.content:
         for item in items(part) if isinstance(part, Opaque) else ():
             if kind(item) == "compaction" and (
@@ -38,7 +40,7 @@ def compaction(message: Message) -> Item | None:
 
 
 def must_come_first(item: Item) -> bool:
-    """Anthropic signs a compaction that was asked for, and refuses any message before it."""
+    """Whether a compaction is signed, in which case Anthropic refuses any message before it."""
     details = item.get("provider_details")
     return bool(item.get("signature") or (isinstance(details, dict) and details.get("signature")))
 
@@ -53,22 +55,26 @@ def is_reasoning(message: Message) -> bool:
 
 
 def is_stored_reasoning(message: Message) -> bool:
-    """OpenAI knows which items a reasoning item led to, and refuses them without it."""
-    return is_reasoning(message) and "openai_responses" in message.content[0].extra
+    """Whether it is a reasoning item without which the provider refuses the items after it."""
+    return is_reasoning(message) and any(
+        quirks_of(key).needs_reasoning for key in message.content[0].extra
+    )
 
 
 def has_thinking(message: Message) -> bool:
     """Whether it holds Claude's thinking, which is bound to all that came before it."""
     if message.role is not Role.ASSISTANT:
         return False
-    return _has_chat_thinking(message) or any(_is_thinking(p, message) for p in message.content)
+    return any(_gateways_with_thinking(message)) or any(
+        _is_thinking(part, message) for part in message.content
+    )
 
 
 def without_thinking(message: Message) -> Message:
     extra = dict(message.extra)
-    if _has_chat_thinking(message):
-        fields = extra["openai_chat"].items()
-        extra["openai_chat"] = {key: value for key, value in fields if key not in _CHAT_THINKING}
+    for key in _gateways_with_thinking(message):
+        dropped = quirks_of(key).thinking_fields
+        extra[key] = {name: value for name, value in extra[key].items() if name not in dropped}
     content = [
         part
         for part in message.content
@@ -77,24 +83,35 @@ def without_thinking(message: Message) -> Message:
     return message.replace(content=content, extra=extra)
 
 
-def _has_chat_thinking(message: Message) -> bool:
-    fields = message.extra.get("openai_chat")
-    if not isinstance(fields, dict):
-        return False
-    details = fields.get("reasoning_details")
-    return bool(fields.get("thinking_blocks")) or (
-        isinstance(details, list) and any(_names_claude(it, "format") for it in details)
+def _gateways_with_thinking(message: Message) -> Iterator[str]:
+    """Yield the keys of `extra` under which a gateway has put Claude's thinking."""
+    for key, fields in message.extra.items():
+        names = quirks_of(key).thinking_fields if isinstance(fields, dict) else ()
+        if any(_holds_thinking(fields.get(name)) for name in names):
+            yield key
+
+
+def _holds_thinking(blocks: object) -> bool:
+    """OpenRouter names each block's provider in `format`. LiteLLM keeps Claude's own types."""
+    return isinstance(blocks, list) and any(
+        _names_claude(block, "format") or kind(block) in _THINKING_BLOCKS
+        for block in blocks
+        if isinstance(block, dict)
     )
 
 
 def _is_thinking(part: Part, message: Message) -> bool:
     if isinstance(part, Opaque):
-        return any(kind(item) in _CLAUDE_BLOCKS for item in items(part))
+        return any(kind(item) in _THINKING_BLOCKS for item in items(part))
     if not isinstance(part, Reasoning):
         return False
-    if not part.extra:  # Only its place says whose it is: OpenAI's is a message of its own.
+    if not part.extra:
+        # No field names the provider. OpenAI's reasoning is a message of its own, and Claude's
+        # shares its message with the answer.
         return not is_reasoning(message)
-    return "anthropic" in part.extra or any(map(_is_claudes, items(part)))
+    return any(quirks_of(key).binds_thinking for key in part.extra) or any(
+        map(_is_claudes, items(part))
+    )
 
 
 def _is_claudes(item: Item) -> bool:
@@ -104,7 +121,7 @@ def _is_claudes(item: Item) -> bool:
         return _names_claude(opened.get("provider_data"), "model")
     extras = item.get("extras")
     signed = item.get("signature") or (isinstance(extras, dict) and extras.get("signature"))
-    return bool(signed) or kind(item) in _CLAUDE_BLOCKS
+    return bool(signed) or kind(item) in _THINKING_BLOCKS
 
 
 def _names_claude(fields: object, key: str) -> bool:

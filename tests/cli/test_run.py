@@ -353,3 +353,16 @@ def test_a_terminal_gets_the_marks_in_colour_unless_it_wants_none(run, no_colour
             shown += reader.read(4096)
     assert b"4 in, 4 out: 4 kept." in shown
     assert (b"\x1b[" in shown) is not bool(no_colour)
+
+
+def test_a_faulty_transcript_is_exported_exactly_but_a_conversion_or_a_view_is_repaired(run):
+    chat = [user("Q"), assistant(None, tool_calls=[chat_call("a")]), user("Stop")]
+    assert printed(run(chat, "--to", "openai_chat")) == chat
+    assert "has no result" in run(chat, "--to", "anthropic").stdout
+    store = ["--store", "t.db"]
+    assert CliRunner().invoke(cli, ["threads", "import", "a", "chat", *store]).exit_code == 0
+    export = ["threads", "export", "a", *store, "--to", "openai_chat"]
+    assert printed(CliRunner().invoke(cli, export)) == chat
+    assert (
+        "has no result" in CliRunner().invoke(cli, [*export, "--component", "keeper.wasm"]).stdout
+    )

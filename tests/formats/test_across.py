@@ -146,7 +146,7 @@ def test_any_messages_at_all_make_a_valid_request(messages):
         json.dumps(request, allow_nan=False)
         check_request[target](request)
     written = hayride.encode(messages)
-    assert hayride.encode(hayride.decode(written)) == written
+    assert hayride.encode(hayride.decode(written), exact=True) == written
 
 
 @every_provider
@@ -210,14 +210,14 @@ def test_anthropic_gets_arguments_that_were_cut_short_as_an_object():
     assert block["input"] == {"INVALID_JSON": '{"half'}
 
 
-def test_anthropic_gets_only_text_in_an_error_unless_it_came_otherwise():
+def test_anthropic_gets_only_text_in_an_error_except_in_an_export():
     messages = [call("a"), result("a", IMAGE, is_error=True)]
     request = anthropic.encode(messages)
     (block,) = request["messages"][1]["content"]
     assert (block["content"][0]["type"], block.get("is_error")) == ("image", None)
     assert "is_error" in reported("anthropic", messages)
     block["is_error"] = True
-    assert anthropic.encode(anthropic.decode(request)) == request
+    assert anthropic.encode(anthropic.decode(request), exact=True) == request
 
 
 def test_anthropic_gets_no_turn_that_ends_with_thinking():
@@ -234,7 +234,7 @@ def test_anthropic_gets_no_turn_that_ends_with_thinking():
 def test_an_anthropic_reply_that_says_nothing_does_not_spoil_later_requests(content):
     reply = {"role": "assistant", "content": content}
     for turns in [reply], [reply, user("Go on.")]:
-        assert anthropic.encode(anthropic.decode(turns)) == {"messages": turns}
+        assert anthropic.encode(anthropic.decode(turns), exact=True) == {"messages": turns}
     assert anthropic.encode([*anthropic.decode(reply), NEXT]) == {"messages": [user("Go on.")]}
 
 

@@ -113,7 +113,7 @@ def redacting():
 @pytest.mark.parametrize("source", PRIVATE)
 def test_a_redacted_address_is_nowhere_in_the_encoded_view(redacting, source):
     pushed = FORMATS[source].decode(PRIVATE[source])
-    assert FORMATS[source].encode(pushed) == PRIVATE[source]
+    assert FORMATS[source].encode(pushed, exact=True) == PRIVATE[source]
     with redacting.context() as context:
         context.extend(pushed)
         view = context.messages()
@@ -131,7 +131,7 @@ def test_a_redacting_policy_leaves_alone_what_holds_no_address(redacting):
     for name, (format, data) in CASES.items():
         with redacting.context() as context:
             context.extend(FORMATS[format].decode(data))
-            assert FORMATS[format].encode(context.messages()) == data, name
+            assert FORMATS[format].encode(context.messages(), exact=True) == data, name
 
 
 @pytest.mark.slow

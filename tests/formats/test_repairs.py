@@ -1,8 +1,10 @@
-"""What a provider would refuse is repaired, unless a transcript goes back just as it came."""
+"""What a provider would refuse is repaired, except in an export."""
 
 import base64
 import json
 import warnings
+import zlib
+from itertools import chain
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -12,6 +14,7 @@ from haymow import Blob, Link, Message, Opaque, Resource, Text, ToolCall, ToolRe
 from haymow._frameworks import langchain, pydantic_ai
 from haymow.formats import FormatWarning, anthropic, hayride, openai_chat, openai_responses
 from support.corpus import (
+    CASES,
     FORMATS,
     PDF,
     PNG,
@@ -39,19 +42,20 @@ FALLBACK = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
 SYSTEM = {"role": "system", "content": "In French."}
 
 
-def encoded(format, messages):
+def encoded(format, messages, **options):
     """The request, and what was reported."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FormatWarning)
-        request = format.encode(messages)
+        request = format.encode(messages, **options)
     return request, " ".join(str(warning.message) for warning in caught)
 
 
-def one_at_a_time(format, items):
-    """As a thread gets them. Decoded together, the same items come back untouched."""
+def repaired_items(format, items):
+    """The request is the same however the items were decoded, and an export is exact."""
     whole = {"messages": items} if format is anthropic else items
-    assert encoded(format, format.decode(whole)) == (whole, "")
+    assert encoded(format, format.decode(whole), exact=True) == (whole, "")
     request, told = encoded(format, [m for item in items for m in format.decode([item])])
+    assert encoded(format, format.decode(whole)) == (request, told)
     return request["messages"] if format is anthropic else request, told
 
 
@@ -79,14 +83,14 @@ def test_the_check_of_further_rules_can_fail(target, bad):
 
 @pytest.mark.parametrize("call", [SEARCH, SEARCH | {"type": "mcp_tool_use", "server_name": "m"}])
 def test_an_interrupted_server_tool_is_left_out(call):
-    turns, told = one_at_a_time(anthropic, [user("Q"), assistant([text("A"), call]), user("Stop")])
+    turns, told = repaired_items(anthropic, [user("Q"), assistant([text("A"), call]), user("Stop")])
     assert turns == [user("Q"), assistant("A"), user("Stop")]
     assert "hosted tool's call that has no result" in told
 
 
 def test_a_later_server_tool_with_the_same_id_does_not_answer_an_interrupted_one():
     later = [user("Again"), assistant([SEARCH, FOUND]), user("Thanks")]
-    turns, _ = one_at_a_time(anthropic, [user("Q"), assistant([text("A"), SEARCH]), *later])
+    turns, _ = repaired_items(anthropic, [user("Q"), assistant([text("A"), SEARCH]), *later])
     assert turns == [user("Q"), assistant("A"), *later]
 
 
@@ -94,14 +98,14 @@ def test_a_server_tool_may_wait_for_the_next_response():
     turns = [user("Q"), assistant([SEARCH, tool_use("a")]), user([tool_result("a")])]
     turns += [assistant([FOUND, text("A")]), user("Thanks")]
     for end in range(1, len(turns) + 1):
-        assert one_at_a_time(anthropic, turns[:end]) == (turns[:end], "")
+        assert repaired_items(anthropic, turns[:end]) == (turns[:end], "")
 
 
 def test_a_call_from_a_program_that_is_gone_is_an_ordinary_call():
     called = tool_use("a") | {"caller": {"type": "code_execution_20260120", "tool_id": "s"}}
     turns = [user("Q"), assistant([SEARCH, called]), user([tool_result("a")])]
-    assert one_at_a_time(anthropic, turns) == (turns, "")
-    repaired, told = one_at_a_time(anthropic, [*turns, user("Stop")])
+    assert repaired_items(anthropic, turns) == (turns, "")
+    repaired, told = repaired_items(anthropic, [*turns, user("Stop")])
     assert repaired[1] == assistant([tool_use("a")])
     assert "caller" in told
 
@@ -122,9 +126,9 @@ def test_a_call_from_a_program_that_is_gone_is_an_ordinary_call():
 )
 def test_responses_gets_both_halves_of_a_hosted_tool_or_neither(call, result):
     whole = [user("Q"), call, result, user("More")]
-    assert one_at_a_time(openai_responses, whole) == (whole, "")
+    assert repaired_items(openai_responses, whole) == (whole, "")
     for half in call, result:
-        items, told = one_at_a_time(openai_responses, [user("Q"), half, user("More")])
+        items, told = repaired_items(openai_responses, [user("Q"), half, user("More")])
         assert items == [user("Q"), user("More")]
         assert "hosted tool" in told
 
@@ -180,13 +184,13 @@ def test_a_cache_breakpoint_counts_wherever_a_block_can_hold_one():
         ),
         user([tool_result("a", content=[cached("2")], cache_control=BREAKPOINT)]),
     ]
-    repaired, _ = one_at_a_time(anthropic, turns)
+    repaired, _ = repaired_items(anthropic, turns)
     assert repaired == [user([found | {"content": [text("1")]}]), *turns[1:]]
 
 
 def test_no_cache_breakpoint_outlives_an_earlier_one():
     turns = [user([cached("1")]), assistant([cached("2", ttl="1h")]), user([cached("3")])]
-    repaired, told = one_at_a_time(anthropic, turns)
+    repaired, told = repaired_items(anthropic, turns)
     assert repaired == [user([cached("1", ttl="1h")]), *turns[1:]]
     assert "ttl" in told
 
@@ -225,7 +229,7 @@ def test_media_is_sent_as_what_its_bytes_are(target, part):
 
 @pytest.mark.parametrize("stated", ["image/jpeg", "image/jpg"])
 def test_a_corrected_image_keeps_its_other_fields(stated):
-    turns, _ = one_at_a_time(
+    turns, _ = repaired_items(
         anthropic, [user([image(stated, cache_control=BREAKPOINT)]), assistant("A")]
     )
     assert turns[0] == user([image("image/png", cache_control=BREAKPOINT)])
@@ -234,15 +238,16 @@ def test_a_corrected_image_keeps_its_other_fields(stated):
 def test_a_pdf_that_is_called_an_image_is_a_document_and_a_bitmap_is_left_out():
     bitmap = base64.b64encode(b"BM\x1e\0\0\0\0\0\0\0").decode()
     shown = user([image("image/png", PDF), image("image/png", bitmap)])
-    turns, told = one_at_a_time(anthropic, [shown, assistant("A")])
+    turns, told = repaired_items(anthropic, [shown, assistant("A")])
     assert turns[0] == user([image("application/pdf", PDF) | {"type": "document"}])
     assert "left out image/bmp" in told
 
 
-def test_a_faulty_responses_item_comes_back_exactly_when_it_is_encoded_alone():
+def test_a_faulty_responses_item_is_repaired_even_when_it_is_encoded_alone():
     shown = user([{"type": "input_image", "image_url": f"data:image/gif;base64,{PNG}"}])
     for message in openai_responses.decode([shown, shown]):
-        assert encoded(openai_responses, [message]) == ([shown], "")
+        assert encoded(openai_responses, [message], exact=True) == ([shown], "")
+        assert "image/png" in repr(encoded(openai_responses, [message])[0])
 
 
 def test_text_that_only_starts_like_media_stays_text():
@@ -255,20 +260,20 @@ def test_a_call_without_arguments_is_sent_with_an_empty_object(blank):
     called = assistant(None, tool_calls=[chat_call("a") | {"function": {"name": "find", **blank}}])
     item = {"type": "function_call", "call_id": "a", "name": "find", **blank}
     chat, items = [user("Q"), called, chat_result("a")], [user("Q"), item, output("a")]
-    assert one_at_a_time(openai_chat, chat)[0][1]["tool_calls"] == [chat_call("a")]
-    assert one_at_a_time(openai_responses, items)[0][1] == function_call("a")
+    assert repaired_items(openai_chat, chat)[0][1]["tool_calls"] == [chat_call("a")]
+    assert repaired_items(openai_responses, items)[0][1] == function_call("a")
     assert encoded(openai_responses, openai_chat.decode(called)) == ([function_call("a")], "")
-    assert openai_responses.encode(openai_responses.decode(items)[1:2]) == [item]
+    assert openai_responses.encode(openai_responses.decode(items)[1:2], exact=True) == [item]
 
 
 def test_an_anthropic_call_without_input_is_sent_with_an_empty_object():
     called = assistant([{"type": "tool_use", "id": "a", "name": "find"}])
-    assert one_at_a_time(anthropic, [user("Q"), called])[0][1] == assistant([tool_use("a")])
+    assert repaired_items(anthropic, [user("Q"), called])[0][1] == assistant([tool_use("a")])
 
 
 def test_a_call_that_was_not_last_in_its_turn_still_gets_a_result():
     reply = assistant([tool_use("a"), text("And so on.")])
-    turns, told = one_at_a_time(anthropic, [user("Q"), reply, user("Stop")])
+    turns, told = repaired_items(anthropic, [user("Q"), reply, user("Stop")])
     assert (turns[1], turns[2]["content"][0]["tool_use_id"]) == (reply, "a")
     assert "gave an error result" in told
 
@@ -280,8 +285,8 @@ def progress(status, words):
 def test_a_running_call_takes_results_until_one_ends_it():
     turns = [user("Q"), assistant([tool_use("a")]), progress("running", "1%"), assistant("Wait.")]
     turns += [progress("running", "50%"), assistant("Wait."), progress("failed", "Out of hay")]
-    assert one_at_a_time(anthropic, turns) == (turns, "")
-    _, told = one_at_a_time(anthropic, [*turns, assistant("Oh."), progress("completed", "Late")])
+    assert repaired_items(anthropic, turns) == (turns, "")
+    _, told = repaired_items(anthropic, [*turns, assistant("Oh."), progress("completed", "Late")])
     assert "a result that has no call" in told
     for target in "openai_chat", "openai_responses":
         request, _ = encoded(FORMATS[target], anthropic.decode(turns))
@@ -291,7 +296,7 @@ def test_a_running_call_takes_results_until_one_ends_it():
 
 def test_a_running_calls_later_result_opens_its_turn():
     turns = [user("Q"), assistant([tool_use("a")]), progress("running", "1%"), assistant("Wait.")]
-    repaired, _ = one_at_a_time(anthropic, [*turns, user("Well?"), progress("completed", "Done")])
+    repaired, _ = repaired_items(anthropic, [*turns, user("Well?"), progress("completed", "Done")])
     assert [block["type"] for block in repaired[-1]["content"]] == ["tool_result", "text"]
 
 
@@ -313,7 +318,7 @@ def test_a_failed_status_that_a_thread_stored_as_a_field_is_still_sent():
 def test_a_declined_models_calls_are_neither_run_nor_sent_back():
     reply = assistant([THINKING, text("Sure,"), tool_use("old"), FALLBACK, THINKING, tool_use("a")])
     assert [call.id for call in anthropic.decode(reply)[0].calls] == ["a"]
-    turns, told = one_at_a_time(anthropic, [user("Q"), reply, user([tool_result("a")])])
+    turns, told = repaired_items(anthropic, [user("Q"), reply, user([tool_result("a")])])
     assert turns[1] == assistant([text("Sure,"), FALLBACK, THINKING, tool_use("a")])
     assert "declined" in told
 
@@ -322,7 +327,7 @@ def test_a_declined_models_calls_are_neither_run_nor_sent_back():
     "turns", [[SYSTEM, user("Q"), assistant("A")], [user("Q"), assistant("A"), SYSTEM]]
 )
 def test_a_stranded_system_entry_moves_to_the_end_of_a_users_turn(turns):
-    repaired, told = one_at_a_time(anthropic, turns)
+    repaired, told = repaired_items(anthropic, turns)
     assert repaired == [user("Q"), SYSTEM, assistant("A")]
     assert "moved a system message" in told
 
@@ -337,22 +342,22 @@ _TURNS = [
 
 @settings(max_examples=200)
 @given(turns=st.lists(st.sampled_from(_TURNS), max_size=8))
-def test_anthropics_turns_in_any_order_are_repaired_or_else_come_back_as_they_were(turns):
+def test_anthropics_turns_in_any_order_are_repaired(turns):
     turns = [user("Hi"), *turns, user("Go on.")]
     # The API gives each of its own calls another id.
     turns = [json.loads(json.dumps(t).replace('"s"', f'"s{at}"')) for at, t in enumerate(turns)]
-    check_further_rules["anthropic"]({"messages": one_at_a_time(anthropic, turns)[0]})
+    check_further_rules["anthropic"]({"messages": repaired_items(anthropic, turns)[0]})
 
 
 def test_chat_gets_no_reply_that_it_would_refuse_to_take_back():
     chat = [user("Q"), {"role": "assistant"}, user("Q"), assistant("A", tool_calls=[]), user("Q")]
-    assert one_at_a_time(openai_chat, chat)[0] == [user("Q"), user("Q"), assistant("A"), user("Q")]
+    assert repaired_items(openai_chat, chat)[0] == [user("Q"), user("Q"), assistant("A"), user("Q")]
 
 
 def test_a_stored_completions_parts_are_its_content():
     stored = user(None, id="m-0", content_parts=[text("One"), text("Two")])
     assert openai_chat.decode(stored)[0].text == "OneTwo"
-    assert one_at_a_time(openai_chat, [stored, assistant("A")])[0][0] == user(
+    assert repaired_items(openai_chat, [stored, assistant("A")])[0][0] == user(
         stored["content_parts"]
     )
 
@@ -361,7 +366,7 @@ def test_a_stored_completions_parts_are_its_content():
 def test_a_local_shell_is_a_tool_like_any_other(key):
     call = {"type": "local_shell_call", "id": "ls_1", "call_id": "a", "action": {"command": ["ls"]}}
     items = [user("Q"), call, {"type": "local_shell_call_output", key: "a", "output": "hay"}]
-    assert one_at_a_time(openai_responses, items) == (items, "")
+    assert repaired_items(openai_responses, items) == (items, "")
     chat, _ = encoded(openai_chat, openai_responses.decode(items))
     assert chat[2] == chat_result("a", "hay")
 
@@ -370,7 +375,7 @@ def test_a_shell_result_that_a_policy_has_cleared_is_still_a_valid_request():
     call = {"type": "shell_call", "call_id": "a", "action": {"commands": ["ls"]}}
     chunk = {"stdout": "hay", "stderr": "", "outcome": {"type": "timeout"}}
     items = [user("Q"), call, output("a", [chunk | {"created_by": "u"}], "shell_call")]
-    assert one_at_a_time(openai_responses, items)[0][2]["output"] == [chunk]
+    assert repaired_items(openai_responses, items)[0][2]["output"] == [chunk]
     *before, answered = openai_responses.decode(items)
     cleared = answered.results[0].model_copy(update={"structured": None, "content": "Cleared."})
     request, told = encoded(openai_responses, [*before, Message.tool(cleared)])
@@ -381,11 +386,109 @@ def test_a_shell_result_that_a_policy_has_cleared_is_still_a_valid_request():
 
 def test_a_compaction_trigger_is_sent_only_while_it_is_last():
     items = [user("Q"), {"type": "compaction_trigger"}]
-    assert one_at_a_time(openai_responses, items) == (items, "")
-    assert one_at_a_time(openai_responses, [*items, answer("A")])[0] == [user("Q"), answer("A")]
+    assert repaired_items(openai_responses, items) == (items, "")
+    assert repaired_items(openai_responses, [*items, answer("A")])[0] == [user("Q"), answer("A")]
 
 
 def test_hayride_gets_a_link_for_a_resource_that_has_no_body():
     written, told = encoded(hayride, [Message.tool(ToolResult(content=Resource(uri="file:///a")))])
     assert hayride.decode(written)[0].results[0].content == (Link(uri="file:///a"),)
     assert "as a link" in told
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@settings(max_examples=150)
+@given(data=st.data())
+def test_the_request_does_not_depend_on_how_the_items_were_decoded(name, data):
+    lists = (d["messages"] if f == "anthropic" else d for f, d in CASES.values() if f == name)
+    repaired_items(
+        FORMATS[name], data.draw(st.lists(st.sampled_from([*chain(*lists)]), max_size=6))
+    )
+
+
+FAULTY = {
+    "a call with no result": ("anthropic", [assistant([tool_use("a")])]),
+    "a result with no call": ("anthropic", [user([tool_result("a")]), assistant("A")]),
+    "an id that is refused": (
+        "anthropic",
+        [assistant([tool_use("a.b")]), user([tool_result("a.b")])],
+    ),
+    "a blank text": ("anthropic", [assistant([text(" "), text("A")]), user("")]),
+    "an empty turn": ("anthropic", [assistant([]), user([]), assistant("A")]),
+    "thinking alone": ("anthropic", [assistant([THINKING])]),
+    "an image in an error": (
+        "anthropic",
+        [
+            assistant([tool_use("a")]),
+            user([tool_result("a", content=[image("image/png")], is_error=True)]),
+        ],
+    ),
+    "a reply between a call and its result": (
+        "openai_chat",
+        [assistant(None, tool_calls=[chat_call("a")]), assistant("A"), chat_result("a")],
+    ),
+    "a long id": (
+        "openai_chat",
+        [assistant(None, tool_calls=[chat_call("a" * 41)]), chat_result("a" * 41)],
+    ),
+    "reasoning alone": ("openai_responses", [{"type": "reasoning", "id": "rs", "summary": []}]),
+    "an output of another kind": (
+        "openai_responses",
+        [function_call("a"), output("a", "ok", "custom_tool_call")],
+    ),
+}
+
+
+def with_old_hints(holder, name):
+    """As earlier releases stored what a provider would refuse."""
+    update = {"extra": {name: {**holder.extra.get(name, {}), "$as_is": True, "$alone": True}}}
+    if isinstance(holder, Message | ToolResult):
+        update["content"] = [with_old_hints(part, name) for part in holder.content]
+    return holder.model_copy(update=update)
+
+
+@pytest.mark.parametrize(("name", "faulty"), FAULTY.values(), ids=FAULTY)
+def test_a_fault_is_repaired_in_its_own_format_whatever_hints_were_stored(name, faulty):
+    format, items = FORMATS[name], [user("Q"), *faulty, user("Go on.")]
+    repaired, _ = repaired_items(format, items)
+    request, whole = ({"messages": it} if name == "anthropic" else it for it in (repaired, items))
+    check_request[name](request)
+    stored = [with_old_hints(message, name) for message in format.decode(whole)]
+    assert encoded(format, stored)[0] == request
+    assert encoded(format, stored, exact=True) == (whole, "")
+
+
+def test_a_whole_transcript_that_an_earlier_release_left_alone_is_repaired():
+    first, *rest = anthropic.decode([user("Q"), assistant([text("A"), SEARCH]), user("Stop")])
+    hint = zlib.crc32(b"user 1 Q\0assistant 2 A\0user 1 Stop")
+    stored = [first.model_copy(update={"extra": {"anthropic": {"$transcript": hint}}}), *rest]
+    assert encoded(anthropic, stored)[0] == {"messages": [user("Q"), assistant("A"), user("Stop")]}
+
+
+def test_the_conversation_may_go_on_without_the_result_of_an_async_call():
+    items = [user("Q"), function_call("a") | {"async": True}, user("More")]
+    assert repaired_items(openai_responses, items) == (items, "")
+
+
+@pytest.mark.parametrize(
+    ("id", "fields"),
+    [
+        ("a" * 50, {"reasoning_details": [{"type": "reasoning.encrypted", "id": "a" * 50}]}),
+        ("call_1__thought__" + "c2ln" * 20, {}),
+    ],
+    ids=["OpenRouter", "LiteLLM"],
+)
+def test_a_long_id_stays_if_a_gateway_has_tied_a_signature_to_it(id, fields):
+    chat = [user("Q"), assistant(None, tool_calls=[chat_call(id)], **fields), chat_result(id)]
+    assert repaired_items(openai_chat, chat) == (chat, "")
+
+
+@pytest.mark.parametrize("target", PROVIDERS)
+def test_an_export_still_converts_what_came_from_elsewhere(target):
+    no_ids = [NEXT, Message.assistant(ToolCall(name="find")), Message.tool("ok")]
+    foreign = [
+        Message.user("Q", extra={"autogen": {}}),
+        Message.assistant(ToolCall(id="a", name="f")),
+    ]
+    for messages in no_ids, foreign:
+        check_request[target](encoded(FORMATS[target], [*messages, NEXT], exact=True)[0])

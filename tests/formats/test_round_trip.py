@@ -1,4 +1,4 @@
-"""`encode(decode(x)) == x`: directly, through a component, and through a stored thread."""
+"""`encode(decode(x), exact=True) == x`: directly, through a component, and through a thread."""
 
 import copy
 import json
@@ -23,7 +23,9 @@ def spelled(data):
 @every_case
 def test_a_transcript_comes_back_as_it_was(format, data):
     given = copy.deepcopy(data)
-    assert spelled(FORMATS[format].encode(FORMATS[format].decode(given))) == spelled(data)
+    assert spelled(FORMATS[format].encode(FORMATS[format].decode(given), exact=True)) == spelled(
+        data
+    )
     assert given == data
 
 
@@ -34,7 +36,9 @@ def test_it_comes_back_through_a_component_of_each_version(source):
     for name, (format, data) in CASES.items():
         with component.context() as context:
             context.extend(FORMATS[format].decode(data))
-            assert spelled(FORMATS[format].encode(context.messages())) == spelled(data), name
+            assert spelled(FORMATS[format].encode(context.messages(), exact=True)) == spelled(
+                data
+            ), name
 
 
 @pytest.mark.slow
@@ -45,8 +49,12 @@ def test_it_comes_back_from_a_stored_thread(tmp_path):
     with haymow.Threads(tmp_path / "agent.db") as threads:
         for name, (format, data) in CASES.items():
             thread = threads.open(name)
-            assert spelled(FORMATS[format].encode(thread.messages())) == spelled(data), name
-            assert spelled(FORMATS[format].encode(thread.history())) == spelled(data), name
+            assert spelled(FORMATS[format].encode(thread.messages(), exact=True)) == spelled(
+                data
+            ), name
+            assert spelled(FORMATS[format].encode(thread.history(), exact=True)) == spelled(data), (
+                name
+            )
 
 
 def _items(format):
@@ -60,13 +68,15 @@ def _items(format):
 def test_messages_in_any_order_come_back_as_they_were(format, data):
     items = data.draw(st.lists(st.sampled_from(_items(format)), max_size=7))
     transcript = {"messages": items} if format == "anthropic" else items
-    assert FORMATS[format].encode(FORMATS[format].decode(transcript)) == transcript
+    assert FORMATS[format].encode(FORMATS[format].decode(transcript), exact=True) == transcript
 
 
 def test_a_responses_item_is_one_message_that_can_be_encoded_alone():
     for format, data in CASES.values():
         if format == "openai_responses":
-            alone = [openai_responses.encode([m]) for m in openai_responses.decode(data)]
+            alone = [
+                openai_responses.encode([m], exact=True) for m in openai_responses.decode(data)
+            ]
             assert alone == [[item] for item in data]
 
 
@@ -102,7 +112,7 @@ def test_ordinary_messages_need_no_extra_in_any_format(format):
         Message.user("Well?"),
         Message.assistant("Hay."),
     ]
-    assert FORMATS[format].decode(FORMATS[format].encode(messages)) == messages
+    assert FORMATS[format].decode(FORMATS[format].encode(messages, exact=True)) == messages
 
 
 @every_case
@@ -114,8 +124,8 @@ def test_what_encode_returns_is_the_callers_to_change(format, data):
             value.clear()
 
     messages = FORMATS[format].decode(data)
-    empty(FORMATS[format].encode(messages))
-    assert FORMATS[format].encode(messages) == data
+    empty(FORMATS[format].encode(messages, exact=True))
+    assert FORMATS[format].encode(messages, exact=True) == data
 
 
 @pytest.mark.parametrize("format", PROVIDERS)
@@ -148,4 +158,4 @@ def test_a_damaged_message_is_refused_or_else_comes_back_as_it_was(format):
                     messages = FORMATS[format].decode(transcript)
                 except MessageError:
                     continue
-                assert FORMATS[format].encode(messages) == transcript
+                assert FORMATS[format].encode(messages, exact=True) == transcript

@@ -31,7 +31,7 @@ KINDS = {
 every_kind = pytest.mark.parametrize("name", KINDS)
 
 # What has no meaning outside its provider. A type that a later SDK adds fails the test below until
-# it is read as a part, or is listed here and, if it is half of a pair, in _conversion/_hosted.py.
+# it is read as a part, or is listed here and, if it is half of a pair, in _haymow_wire/quirks.py.
 OPAQUE = {
     "openai_chat": {"file"},
     "openai_responses": {
@@ -95,7 +95,7 @@ def test_every_item_comes_back_as_it_was(name):
     format, items = items_of(name)
     for item in items:
         data = {"messages": [item]} if format == "anthropic" else [item]
-        assert FORMATS[format].encode(FORMATS[format].decode(data)) == data
+        assert FORMATS[format].encode(FORMATS[format].decode(data), exact=True) == data
 
 
 @every_kind

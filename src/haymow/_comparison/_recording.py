@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from _haymow_wire.quirks import QUIRKS
 from haymow._comparison._text import arguments_of, lines_in, names_in, text_of
 from haymow._comparison._tokenizers import Tokenizer, parts_without_text
 from haymow._transcripts import Comparable, Transcript
@@ -104,7 +105,7 @@ def _responses(transcript: Transcript) -> Iterator[tuple[int, int]]:
 
 
 def _continues(before: Message, after: Message, format: str) -> bool:
-    """Whether both are of one response. The Responses API makes an item of each part of it."""
+    """Whether two messages belong to one response of the model."""
     if after.role is not Role.ASSISTANT:
         return False
     sources = {
@@ -113,9 +114,11 @@ def _continues(before: Message, after: Message, format: str) -> bool:
         for holder in (message, *message.content)
         for source in holder.extra
     }
-    if "openai_responses" in {format, *sources}:
+    if any(
+        q.splits_replies and (key in sources or q.module == format) for key, q in QUIRKS.items()
+    ):
         return True
-    # Chat and Anthropic mark a response that directly follows a call.
+    # `decode` puts `$separate` on a message that is a new response, though it follows a call.
     is_separate = any(isinstance(it, dict) and it.get("$separate") for it in after.extra.values())
     is_thought = bool(before.content) and all(isinstance(p, Reasoning) for p in before.content)
     return (is_thought or bool(before.calls)) and not is_separate

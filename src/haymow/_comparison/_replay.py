@@ -13,7 +13,8 @@ from haymow.messages import Message
 # Yields its view before each of a recording's calls.
 Policy = Callable[[Recording], Iterator[Sequence[Message]]]
 
-_AS_CHAT = Rules(Extras("openai_chat"))
+# Only the repairs that every provider needs are measured.
+_ANY_PROVIDER = Rules(Extras(""))
 
 
 class Request(NamedTuple):
@@ -81,8 +82,8 @@ def replay(policy: Policy, recording: Recording) -> Iterator[Request]:
 
 
 def _repaired(view: Sequence[Message]) -> Iterator[Message]:
-    """As `encode` would send it."""
-    for entry in arrange(view, _AS_CHAT, EncodeReport("openai_chat")):
+    """Yield the view with its calls and results paired, as `encode` would send it."""
+    for entry in arrange(view, _ANY_PROVIDER, EncodeReport("")):
         yield Message(role=entry.role, content=entry.parts)
 
 

@@ -11,6 +11,7 @@ from haymow._conversion._content import (
 )
 from haymow._conversion._editing import map_parts, same, with_content, without_field
 from haymow._conversion._extra import Extras, Json, Kept, checksum, guard, overlay
+from haymow._conversion._format import Format, Signs
 from haymow._conversion._media import (
     ANY_IMAGE,
     PDF,
@@ -27,7 +28,7 @@ from haymow._conversion._media import (
     to_file_data,
     to_url,
 )
-from haymow._conversion._pairing import arrange, mark_unpaired, pair
+from haymow._conversion._pairing import arrange, is_native, pair
 from haymow._conversion._reading import (
     ItemError,
     as_list,
@@ -56,11 +57,13 @@ __all__ = [
     "EncodeReport",
     "Entry",
     "Extras",
+    "Format",
     "FormatWarning",
     "ItemError",
     "Json",
     "Kept",
     "Rules",
+    "Signs",
     "arguments_of",
     "arrange",
     "as_list",
@@ -77,10 +80,10 @@ __all__ = [
     "identified",
     "inside",
     "is_image",
+    "is_native",
     "is_web",
     "kind_of",
     "map_parts",
-    "mark_unpaired",
     "member",
     "need",
     "need_role",

@@ -1,32 +1,18 @@
-"""A provider's own tools, whose calls and results are `Opaque`. It refuses half of a pair.
+"""Pairing the calls and results of tools that a provider runs itself, which are `Opaque` parts.
 
-Only the provider can write such a result, so the half that is left goes too.
+A provider refuses a call without its result, or a result without its call. Only the provider can
+write the missing half, so the half that remains is left out.
 """
 
+from _haymow_wire.quirks import QUIRKS, Quirks
 from haymow._conversion._editing import entry_of, map_parts, with_content, without_field
 from haymow._conversion._extra import Extras, Json
 from haymow._conversion._report import EncodeReport
 from haymow.messages import Message, Part, Role
 
-_RESPONSES = (
-    *("clock_call", "local_shell_call", "multi_agent_call", "program"),
-    *("video_metadata_call", "video_read_call"),
-)
-# By an item's type, the field that holds the id of the call.
-_CALLS = {
-    **dict.fromkeys(("server_tool_use", "mcp_tool_use"), "id"),  # Anthropic
-    **dict.fromkeys((*_RESPONSES, "tool_search_call"), "call_id"),
-    "mcp_approval_request": "id",
-    "server_tool_call": "id",  # LangChain
-    "builtin-tool-call": "tool_call_id",  # pydantic-ai
-}
-_RESULTS = {
-    **{f"{call}_output": "call_id" for call in _RESPONSES},
-    "tool_search_output": "call_id",
-    "mcp_approval_response": "approval_request_id",
-    "server_tool_result": "tool_call_id",
-    "builtin-tool-return": "tool_call_id",
-}
+# Frameworks pass on the providers' own blocks, so an item's type says whose it is, and not its key.
+_CALLS = {kind: quirks for quirks in QUIRKS.values() for kind in quirks.hosted_calls}
+_RESULTS = {kind: quirks for quirks in QUIRKS.values() for kind in quirks.hosted_results}
 
 
 def drop_unpaired_hosted(
@@ -49,7 +35,7 @@ def drop_unpaired_hosted(
                 abandoned.discard(part.call_id)
             elif part.type != "opaque" or not entry:
                 continue
-            elif call_id := _id_in(entry, _CALLS.get(_kind(entry))):
+            elif call_id := _asked_id(entry):
                 if call_id in abandoned:  # Some servers use the same ids in every turn.
                     abandoned.remove(call_id)
                     unanswered.add(asked[call_id])
@@ -61,7 +47,7 @@ def drop_unpaired_hosted(
                 if call_id not in asked and not referenced:
                     unasked.add((at, index))
             elif _kind(entry) in ("item_reference", ""):
-                referenced = True  # It may stand for any call.
+                referenced = True  # A reference to a stored item may stand for any call.
         # Until the user speaks again, the result may come with the next response.
         if message.role in (Role.USER, Role.UNKNOWN):
             abandoned |= waiting
@@ -96,21 +82,24 @@ def _kind(entry: Json) -> str:
     return str(entry.get("type") or entry.get("part_kind") or "")
 
 
-def _id_in(entry: Json, key: str | None) -> str | None:
-    value = entry.get(key) if key else None
-    if not isinstance(value, str):
-        return None
-    # LangChain's standard blocks are a translation, whose ids pair up only where they are Claude's.
-    is_standard = _kind(entry) in ("server_tool_call", "server_tool_result")
-    return None if is_standard and not value.startswith(("srvtoolu_", "mcptoolu_")) else value
+def _asked_id(entry: Json) -> str | None:
+    quirks = _CALLS.get(_kind(entry))
+    return _id_in(entry, quirks.hosted_calls[_kind(entry)], quirks) if quirks else None
 
 
 def _answered_id(entry: Json) -> str | None:
     kind = _kind(entry)
-    if kind == "local_shell_call_output" and "call_id" not in entry:
-        return _id_in(entry, "id")
-    # Anthropic has a type of result for each of its tools.
-    return _id_in(entry, _RESULTS.get(kind, "tool_use_id" if kind.endswith("_result") else None))
+    if kind not in _RESULTS:
+        kind = next((k for k in _RESULTS if k.startswith("*") and kind.endswith(k[1:])), "")
+    if (quirks := _RESULTS.get(kind)) is None:
+        return None
+    key = next((key for key in quirks.hosted_results[kind] if key in entry), None)
+    return _id_in(entry, key, quirks) if key else None
+
+
+def _id_in(entry: Json, key: str, quirks: Quirks) -> str | None:
+    value = entry.get(key)
+    return value if isinstance(value, str) and value.startswith(quirks.hosted_id_prefixes) else None
 
 
 def _without(messages: list[Message], places: set[tuple[int, int]]) -> list[Message]:

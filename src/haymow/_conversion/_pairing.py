@@ -1,30 +1,28 @@
 """Pairing tool calls with their results, in the order and with the ids that a provider demands.
 
 A policy may cut a conversation anywhere, and Hayride's calls have no ids, so `encode` repairs what
-a provider would refuse. Two things are never repaired, so that `encode(decode(x)) == x` holds:
-
-- The open ends of a conversation in progress: calls at its very end, and results on their own.
-- What was already odd when it was decoded from the same format, which is marked `$as_is`.
+a provider would refuse. It leaves the open ends of a conversation in progress: calls at its very
+end, and results that are encoded on their own.
 """
 
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from _haymow_wire.quirks import QUIRKS, Quirks
 from _haymow_wire.values import EMPTY
 from haymow._conversion._content import result_parts
-from haymow._conversion._extra import Extras
 from haymow._conversion._matching import Call, Round, made_up_id, match, replacement_id
-from haymow._conversion._repairs import mark_faulty, repair
+from haymow._conversion._repairs import repair
 from haymow._conversion._report import EncodeReport
 from haymow._conversion._rules import Entry, Rules
 from haymow.messages import Blob, Link, Message, Part, Resource, Role, Text, ToolCall, ToolResult
 
 _NO_RESULT = "Error: this call has no result."
 _LONGEST_NAME = 128  # The Responses API's limit. Anthropic's is 200.
-_EVERY_PROVIDER = Rules(Extras(""), id_pattern=r"[a-zA-Z0-9_-]{1,40}", unique_in="request")
+_EVERY_PROVIDER = Quirks(id_pattern=r"[a-zA-Z0-9_-]{1,40}", unique_in="request")
 
 
 def arrange(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> list[Entry]:
@@ -34,24 +32,35 @@ def arrange(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> 
 
 def pair(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> list[Entry]:
     """Return the conversation with every call answered in its place, and every result asked for."""
+    if report.exact:
+        return [entry for message in messages for entry in _split(message)]
     return _Pairing(messages, rules, report).arrange()
 
 
-def mark_unpaired(messages: list[Message], rules: Rules) -> list[Message]:
-    """Mark whatever `arrange` would change in freshly decoded messages."""
-    pairing = _Pairing(messages, rules, EncodeReport(rules.extras.format))
-    pairing.arrange()
-    odd = set(map(id, pairing.changed))
+def is_native(messages: Iterable[Message], rules: Rules) -> bool:
+    """Whether the target's own `decode` could have made these messages.
 
-    def marked(message: Message) -> Message:
-        if odd.isdisjoint(map(id, message.content)):
-            return message
-        parts = [
-            rules.extras.with_hints(p, as_is=True) if id(p) in odd else p for p in message.content
-        ]
-        return message.model_copy(update={"content": parts})
+    Only then can they be written exactly. Any others have to be converted, which takes repairs.
+    """
+    for message in messages:
+        entries = list(_split(message))
+        parts = [part for entry in entries for part in entry.parts]
+        inner = [part for result in message.results for part in result.content]
+        sources = QUIRKS.keys() & {key for it in (message, *parts, *inner) for key in it.extra}
+        if sources - {rules.extras.format}:
+            return False
+        for part in parts:
+            if isinstance(part, ToolCall | ToolResult) and not _has_native_id(part, rules):
+                return False
+    return True
 
-    return mark_faulty(list(map(marked, messages)) if odd else messages, rules)
+
+def _has_native_id(part: ToolCall | ToolResult, rules: Rules) -> bool:
+    given = part.id if isinstance(part, ToolCall) else part.call_id
+    if rules.quirks.ordered:
+        return not given
+    # `decode` leaves an entry in `extra` on a call or a result that came without an id.
+    return bool(given) or rules.extras.of(part.extra).present
 
 
 def _split(message: Message) -> Iterator[Entry]:
@@ -61,7 +70,7 @@ def _split(message: Message) -> Iterator[Entry]:
         if isinstance(part, ToolResult):
             return Role.TOOL
         if message.role is Role.TOOL and isinstance(part, Text | Blob | Link | Resource):
-            return None  # A tool's bare output: a result that lacks only its wrapping.
+            return None  # A tool's bare output, which is wrapped in a result below.
         return message.role
 
     if not message.content:
@@ -78,8 +87,8 @@ def _split(message: Message) -> Iterator[Entry]:
 
 class _Pairing:
     def __init__(self, messages: Sequence[Message], rules: Rules, report: EncodeReport) -> None:
-        self.changed: list[Part] = []
         self._rules = rules
+        self._quirks = rules.quirks
         self._report = report
         self._entries = [entry for message in messages for entry in _split(message)]
         self._rounds = match(self._entries, rules)
@@ -91,33 +100,29 @@ class _Pairing:
         self._name()
         return self._order()
 
-    def _may_change(self, part: Part) -> bool:
-        """Say whether a part may be repaired, and note that it needed to be."""
-        self.changed.append(part)
-        return not self._rules.extras.of(part.extra).has_hint("as_is")
-
     def _name(self) -> None:
         given = {call.part.id for call in self._calls}
         used: dict[str, Round] = {}
         repeats = Counter[str]()
         for call in self._calls:
-            part, rules = call.part, self._rules
-            if rules.any_provider and not rules.extras.of(call.entry.extra).present:
-                rules = _EVERY_PROVIDER
+            part, quirks = call.part, self._quirks
+            if quirks.is_framework and not self._rules.extras.of(call.entry.extra).present:
+                quirks = _EVERY_PROVIDER
             update: dict[str, str] = {}
             repeated = part.id in used and (
-                rules.unique_in == "request"
-                or (rules.unique_in == "round" and used[part.id] is call.round)
+                quirks.unique_in == "request"
+                or (quirks.unique_in == "round" and used[part.id] is call.round)
             )
-            if repeated or not re.fullmatch(rules.id_pattern, part.id):
+            fits = re.fullmatch(quirks.id_pattern, part.id)
+            if repeated or not (fits or self._rules.is_signed(part, call.entry.extra)):
                 base = replacement_id(part)
                 while "id" not in update or update["id"] in given:
                     repeats[base] += 1
                     update["id"] = base if repeats[base] == 1 else f"{base}_{repeats[base]}"
             name = re.sub(r"[^\w-]", "_", part.name[:_LONGEST_NAME], flags=re.ASCII) or "tool"
-            if rules.plain_names and name != part.name:
+            if quirks.plain_names and name != part.name:
                 update["name"] = name
-            if update and self._may_change(part):
+            if update:
                 if part.id and "id" in update:
                     self._report.changed("replaced a call's id, which a provider would refuse")
                 if "name" in update:
@@ -127,10 +132,10 @@ class _Pairing:
                 call.entry.parts[call.index] = part.model_copy(update=update)
             call_id = self._id_of(call)
             used[call_id] = call.round
-            # Where the ids go out as they came, the guess has changed nothing.
-            committed = call_id != part.id or self._rules.ordered
+            # A guessed match is reported only if it shows in the request, in an id or an order.
+            committed = call_id != part.id or self._quirks.ordered
             for entry in (call.answer, *call.updates) if call.answer else ():
-                committed |= self._address(entry, call_id, follow=call_id != part.id)
+                committed |= self._address(entry, call_id)
             if committed and call.round.guessed:
                 self._report.changed(
                     "guessed from their order which result answers which call, since no id says"
@@ -141,9 +146,10 @@ class _Pairing:
         assert isinstance(part, ToolCall)
         return part.id
 
-    def _address(self, entry: Entry, call_id: str, *, follow: bool = False) -> bool:
+    def _address(self, entry: Entry, call_id: str) -> bool:
+        """Give a result this call id, and say whether that changed it."""
         result = entry.result
-        if result and result.call_id != call_id and (self._may_change(result) or follow):
+        if result and result.call_id != call_id:
             entry.parts[0] = result.model_copy(update={"call_id": call_id})
         return entry.result is not result
 
@@ -151,9 +157,7 @@ class _Pairing:
         only_results = all(entry.role is Role.TOOL for entry in self._entries)
         ends = {round.end: round for round in self._rounds}
         moved = {
-            entry
-            for entry, call in self._asked_by.items()
-            if call.late and self._rules.adjacent and self._may_change(entry.parts[0])
+            entry for entry, call in self._asked_by.items() if call.late and self._quirks.adjacent
         }
         arranged: list[Entry] = []
         strays: list[Entry] = []
@@ -168,23 +172,21 @@ class _Pairing:
                 if entry not in moved:
                     arranged.append(entry)
             elif only_results and result.call_id:
-                if not re.fullmatch(self._rules.id_pattern, result.call_id):
+                if not re.fullmatch(self._quirks.id_pattern, result.call_id):
                     self._address(entry, made_up_id(result.call_id))
                 arranged.append(entry)
-            elif self._may_change(result):
-                strays.append(self._as_user(result))
             else:
-                arranged.append(entry)
+                strays.append(self._as_user(result))
             if at in ends:
                 self._close(ends[at], arranged, moved)
         return arranged + strays
 
     def _place_update(self, entry: Entry, arranged: list[Entry]) -> None:
-        """A later result for an open call may come in any user's turn, but has to open it."""
+        """Put a further result for a running call at the start of its turn, as is required."""
         at = len(arranged)
         while arranged[at - 1].role not in (Role.ASSISTANT, Role.TOOL):
             at -= 1
-        if at < len(arranged) and self._may_change(entry.parts[0]):
+        if at < len(arranged):
             self._report.changed("moved a result to the start of its turn")
             arranged.insert(at, entry)
         else:
@@ -193,19 +195,20 @@ class _Pairing:
     def _close(self, round: Round, arranged: list[Entry], moved: set[Entry]) -> None:
         calls = list(round.calls)
         if round.end == len(self._entries) - 1:
-            # Its results may be yet to come. Only a gap among ordered ones has to be filled.
-            while calls and not (self._rules.ordered and calls[-1].answer):
+            # The last round's results may be yet to come, so its calls stay open. Where results
+            # pair by order, a call that comes before an answered one still needs a result.
+            while calls and not (self._quirks.ordered and calls[-1].answer):
                 calls.pop()
         for call in calls:
             if call.answer in moved:
                 self._report.changed("moved a result up to its call")
                 arranged.append(call.answer)
-            elif call.answer is None and self._may_change(call.part):
+            elif call.answer is None and not self._rules.is_async(call.part):
                 self._report.changed("gave an error result to a call that had none")
                 error = ToolResult(content=_NO_RESULT, call_id=self._id_of(call))
                 call.answer = Entry(Role.TOOL, [error])
                 arranged.append(call.answer)
-        if self._rules.ordered:
+        if self._quirks.ordered:
             order = {call.answer: index for index, call in enumerate(round.calls)}
             start = len(arranged)
             while arranged[start - 1].role is Role.TOOL:
@@ -216,7 +219,7 @@ class _Pairing:
         self._report.changed("wrote a result that has no call as a user's message")
         source = f"the tool {result.name}" if result.name else "a tool"
         heading = Text(text=f"{'Error' if result.is_error else 'Result'} from {source}:")
-        # Their `extra` describes blocks of a result, which a user's message may not take.
+        # The parts' `extra` is dropped: it has fields that only the blocks of a result may have.
         parts = [
             part if part.type == "opaque" else part.model_copy(update={"extra": {}})
             for part in result_parts(result, self._report)

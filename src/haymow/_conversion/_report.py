@@ -4,17 +4,14 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from _haymow_wire.quirks import QUIRKS, Quirks
 from haymow._conversion._extra import Json, Kept
 from haymow.messages import Message, Opaque, Part, Reasoning, ToolResult
 
-_FORMATS = ("openai_chat", "openai_responses", "anthropic", "hayride_json")
-_FRAMEWORKS = ("langchain", "pydantic_ai")
-# What a provider would have been sent. A framework's other fields are its own records.
-_SENT = frozenset(
-    {"name", "cache_control", "citations", "annotations", "detail", "vendor_metadata"}
-)
-# These say how an item was filed, not what it says.
+# These fields say how an item was filed and not what it says, so their loss is not reported.
 _BOOKKEEPING = frozenset({"type", "role", "id", "status"})
+# Frameworks pass on the providers' own blocks, so these apply under every key of `extra`.
+_NESTED = {key for quirks in QUIRKS.values() for key in quirks.nested_fields}
 
 
 class FormatWarning(UserWarning):
@@ -22,9 +19,11 @@ class FormatWarning(UserWarning):
 
 
 class EncodeReport:
-    """Collects one `encode`'s changes. Each kind is told once, in words that never vary."""
+    """Collects one `encode`'s changes. Each kind gives one warning, always in the same words."""
 
-    def __init__(self, target: str, *, own: str | None = None) -> None:
+    def __init__(self, target: str, *, own: str | None = None, exact: bool = False) -> None:
+        self.exact = exact
+        """This `encode` is an export, so whatever would repair a fault leaves it alone."""
         self._target = target
         self._own = own or target
         self._changes: dict[str, None] = {}
@@ -44,8 +43,8 @@ class EncodeReport:
         for message in messages:
             for extra in (message.extra, *_extras(message.content)):
                 for source in extra:
-                    if source != self._own and source in (*_FORMATS, *_FRAMEWORKS):
-                        for name in _lost(source, Kept(extra[source])):
+                    if source != self._own and source in QUIRKS:
+                        for name in _lost(QUIRKS[source], Kept(extra[source])):
                             self.left_out(f"{source}'s field {name}")
 
     def warn(self) -> None:
@@ -61,16 +60,16 @@ def _extras(parts: Iterable[Part]) -> Iterator[Mapping[str, Any]]:
             yield from _extras(part.content)
 
 
-def _lost(source: str, kept: Kept) -> Iterator[str]:
+def _lost(quirks: Quirks, kept: Kept) -> Iterator[str]:
     names = _stated(kept.fields() | (kept.table("opens") or {}))
-    return names if source in _FORMATS else filter(_SENT.__contains__, names)
+    return (name for name in names if quirks.sent_fields is None or name in quirks.sent_fields)
 
 
 def _stated(fields: Json) -> Iterator[str]:
     for key, value in fields.items():
         if key in _BOOKKEEPING or not value:
             continue
-        if key in ("image_url", "file", "function", "source") and isinstance(value, dict):
+        if key in _NESTED and isinstance(value, dict):
             yield from _stated(value)
         else:
             yield key

@@ -30,7 +30,7 @@ with needs_extra("autogen"):
     )
 
 _EXTRAS = Extras("autogen")
-_RULES = Rules(_EXTRAS, plain_names=False, any_provider=True)
+_RULES = Rules(_EXTRAS)
 
 
 def decode(messages: Iterable[LLMMessage]) -> list[Message]:

@@ -54,7 +54,7 @@ with needs_extra("langchain"):
     from langchain_core import messages as lc
 
 _EXTRAS = Extras("langchain")
-_RULES = Rules(_EXTRAS, plain_names=False, any_provider=True)
+_RULES = Rules(_EXTRAS)
 _ROLES = {
     "human": Role.USER,
     "user": Role.USER,

@@ -45,7 +45,7 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai import messages as ai
 
 _EXTRAS = Extras("pydantic_ai")
-_RULES = Rules(_EXTRAS, plain_names=False, any_provider=True)
+_RULES = Rules(_EXTRAS)
 _PROMPTS = {"system-prompt": Role.SYSTEM, "user-prompt": Role.USER}
 _URLS = {"image": "image-url", "audio": "audio-url", "video": "video-url"}
 _URL_KINDS = (*_URLS.values(), "document-url")

@@ -7,6 +7,7 @@ hashes leave out ids, reasoning, `extra` and white space.
 import json
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
+from _haymow_wire.quirks import quirks_of
 from haymow._frameworks import from_json
 from haymow.messages import Blob, Link, Message, Opaque, Part, Resource, Role, Text
 
@@ -15,16 +16,17 @@ Fingerprint = tuple[int, ...]
 
 
 def name_of(message: Message) -> Hashable | None:
-    """What the framework that wrote a message would know it by."""
-    for format, fields in message.extra.items():
+    """Return what identifies a message to the framework that wrote it, if anything does."""
+    for key, fields in message.extra.items():
         if not isinstance(fields, Mapping):
             continue
-        if format == "langchain":
-            return fields.get("id")
-        if format == "pydantic_ai" and (fields.get("run_id") or fields.get("timestamp")):
-            return message.role, fields.get("run_id"), fields.get("timestamp")
-        if format == "autogen" and message.role is Role.ASSISTANT:
-            return fields.get("source"), said(message)
+        quirks = quirks_of(key)
+        if quirks.id_field:
+            return fields.get(quirks.id_field)
+        if any(origin := tuple(map(fields.get, quirks.origin_fields))):
+            return message.role, *origin
+        if quirks.sender_field and message.role is Role.ASSISTANT:
+            return fields.get(quirks.sender_field), said(message)
     return None
 
 

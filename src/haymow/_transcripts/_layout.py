@@ -2,17 +2,19 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple, NoReturn
 
-from haymow._conversion import kind_of
+from haymow._conversion import inside, need
 from haymow._transcripts._dialects import Items, split_log
+from haymow._transcripts._formats import PROVIDERS
 from haymow._transcripts._json_values import JsonReader
 from haymow._transcripts._size import within_limit
 from haymow._transcripts._spelling import respell
 from haymow._transcripts._unsupported import refuse_unrecognised, refuse_unsupported
 from haymow.errors import MessageError
 
-# Where a record has several lists that could be its conversation, the first of these is.
+# If a record has several lists of messages, the first of these keys that it has is read.
 _KEYS = ("history", "traj", "conversations", "conversation", "chat_history")
 # Beside one of these, a string under "input" is a data set's question and no request.
 _ANSWERS = {"instruction", "output", "response", "answer", "target", "completion"}
@@ -21,7 +23,7 @@ _DEEPEST = 4
 
 
 class Conversation(NamedTuple):
-    """As JSON. Its `place` is empty if the file holds no other."""
+    """A conversation that is not decoded yet. `place` is empty if the file holds no other."""
 
     place: str
     body: dict[str, Any]
@@ -109,28 +111,17 @@ def _held(value: Any, place: str, depth: int = 0) -> list[Conversation] | None:
 
 
 def _provider_messages(body: dict[str, Any], place: str) -> list[Any] | None:
-    def listed(key: str) -> list[Any]:
-        if not isinstance(found := body.get(key), list):
-            cause = f'"{key}" must be a list, not {kind_of(found)}.'
-            raise MessageError(f"{place}: {cause}" if place else cause)
-        return found
-
-    choices = body.get("choices")
-    if isinstance(choices, list) and all(isinstance(choice, dict) for choice in choices):
+    """Return the messages of a request or a response, or None if the object is neither."""
+    with inside(place) if place else nullcontext():
+        found = (format.find_messages(body) for format in PROVIDERS.values())
+        messages = next((messages for messages in found if messages is not None), None)
+        if messages is None and "messages" in body:
+            return need(body, "messages", list)
+    if messages is None and "done" in body and "message" in body:  # Ollama's response.
+        messages = [body["message"]]
+    if messages is not None:
         refuse_unsupported(body, [])
-        reply = [respell(choice).get("message") for choice in choices[:1]]
-        # A logged exchange has both. Beside a data set's messages, choices may be a quiz's.
-        return [*listed("messages"), *filter(None, reply)] if body.get("messages") else reply
-    if body.get("object") in ("response", "response.compaction"):
-        return (body["input"] if _is_messages(body.get("input")) else []) + listed("output")
-    if "messages" in body:
-        return listed("messages")
-    if "done" in body and "message" in body:  # Ollama's response.
-        refuse_unsupported(body, [])
-        return [body["message"]]
-    if isinstance(body.get("input"), list) and "type" not in body:
-        return listed("input") + (body["output"] if _is_messages(body.get("output")) else [])
-    return None
+    return messages
 
 
 def _from_list(

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from _haymow_wire import marks
-from haymow._conversion import ItemError, kind_of
+from haymow._conversion import Format, ItemError, kind_of
 from haymow._transcripts._dialects import DIALECTS, Items, dialect_of, with_one_call_id
 from haymow._transcripts._formats import FORMATS
 from haymow._transcripts._recognise import MixedFormatsError, recognise
 from haymow._transcripts._unsupported import refuse_unsupported
 from haymow.errors import MessageError
-from haymow.formats import anthropic
 from haymow.messages import Message
 
 READABLE = (*FORMATS, *DIALECTS)
@@ -24,7 +23,7 @@ class Transcript:
     name: str
     places: list[str]
     format: str = "haymow"
-    """The one that it was decoded as."""
+    """The format that it was decoded as."""
     exported: "Transcript | None" = None
     """The rows as `threads export` wrote them, answers included, if they are not the messages."""
 
@@ -32,19 +31,23 @@ class Transcript:
         """Name the place that one of the messages came from, for an error."""
         return f"{self.name}, {self.places[index]}"
 
+    def is_unconverted(self, view: list[Message], format: str) -> bool:
+        """Whether writing this view in this format only gives the conversation back."""
+        return view == self.messages and self.format in (format, "haymow", "jsonl")
+
 
 def decode(body: dict[str, Any], items: Items, name: str, format: str | None) -> Transcript:
-    """Without a `format`, recognise it."""
+    """Decode one conversation. Without a `format`, it is recognised."""
     dialect = dialect_of(items)
     if not dialect:
         refuse_unsupported(body, items)
     if format is None:
         format = dialect or _recognise(body, items)
-    # Every format would misread a log or a dump, but Ollama's messages are OpenAI's too.
+    # Any other format would misread a log or a dump. Only Ollama's messages are valid Chat too.
     elif dialect not in (None, format, "ollama"):
         raise MessageError(f"its format is {dialect}, not {format}. Leave out --from.")
-    elif format != "anthropic" and body.get("system") and _fits(body, items) == "anthropic":
-        raise MessageError(f'{format} has no "system" beside the messages. Try --from anthropic.')
+    elif not (format in FORMATS and FORMATS[format].is_request):
+        _refuse_losing_system(body, items, format)
     if format in DIALECTS:
         items, format = DIALECTS[format].translate(items), DIALECTS[format].into
     messages, places = _decode(body, items, format)
@@ -52,11 +55,11 @@ def decode(body: dict[str, Any], items: Items, name: str, format: str | None) ->
 
 
 def _history_in(file: Transcript) -> Transcript:
-    """An export has the answers to its policy's questions, which nobody said."""
+    """Take out an export's stored answers, such as summaries, which are not part of the history."""
     labels = {label for message in file.messages for label in message.labels}
     if all(marks.escape(label) == label for label in labels):
         return file
-    # Imported here, so that no other file waits for the stores.
+    # Imported here, because the stores are slow to import and only an export needs them.
     from haymow.threads import history_of
 
     history = history_of(file.messages)
@@ -75,6 +78,14 @@ def _recognise(body: dict[str, Any], items: Items) -> str:
         raise MessageError(f"{error} {advice}") from None
 
 
+def _refuse_losing_system(body: dict[str, Any], items: Items, format: str) -> None:
+    """Refuse a `--from` that has no place for the instructions of another format's request."""
+    for name, other in FORMATS.items():
+        key = other.system_key
+        if other.is_request and key and body.get(key) and _fits(body, items) == name:
+            raise MessageError(f'{format} has no "{key}" beside the messages. Try --from {name}.')
+
+
 def _fits(body: dict[str, Any], items: Items) -> str | None:
     try:
         format = recognise(body, items)
@@ -91,29 +102,38 @@ def _can_read(body: dict[str, Any], items: Items, format: str) -> bool:
     return True
 
 
-def _decode(body: dict[str, Any], items: Items, format: str) -> tuple[list[Message], list[str]]:
-    if format == "anthropic":
-        return _decode_anthropic(body, items)
-    prompts = ("system", "instructions") if "input" in body else ("system",)
-    found = [(f'"{key}"', body[key]) for key in prompts if body.get(key)]
+def _decode(body: dict[str, Any], items: Items, name: str) -> tuple[list[Message], list[str]]:
+    """Return the messages, and the place of each."""
+    format = FORMATS[name]
+    try:
+        if format.is_request:
+            return _decode_request(body, items, format)
+        prompts = _prompts(body, name)
+        data = [with_one_call_id(item) if name == "openai_chat" else item for _, item in items]
+        messages = format.decode(data)
+    except ItemError as error:
+        raise MessageError(f"{items[error.index][0]}: {error.cause}") from None
+    opening = [Message.system(prompt) for _, prompt in prompts]
+    return opening + messages, [place for place, _ in prompts + items]
+
+
+def _prompts(body: dict[str, Any], format: str) -> Items:
+    """Return the instructions beside the messages. Data sets of any format put them in "system"."""
+    others = (it.system_key for it in FORMATS.values() if it.messages_key in body)
+    keys = dict.fromkeys(("system", *filter(None, others)))
+    found = [(f'"{key}"', body[key]) for key in keys if body.get(key)]
     for place, prompt in found:
         if not isinstance(prompt, str):
             raise MessageError(f"{place} must be a string in {format}, not {kind_of(prompt)}.")
-    data = [with_one_call_id(item) if format == "openai_chat" else item for _, item in items]
-    try:
-        messages = FORMATS[format].decode(data)
-    except ItemError as error:
-        raise MessageError(f"{items[error.index][0]}: {error.cause}") from None
-    opening = [Message.system(prompt) for _, prompt in found]
-    return opening + messages, [place for place, _ in found + items]
+    return found
 
 
-def _decode_anthropic(body: dict[str, Any], items: Items) -> tuple[list[Message], list[str]]:
-    system = {"system": body["system"]} if body.get("system") is not None else {}
-    try:
-        messages = anthropic.decode({**system, "messages": [item for _, item in items]})
-    except ItemError as error:
-        raise MessageError(f"{items[error.index][0]}: {error.cause}") from None
-    # One of its turns may be several messages.
-    places = [place for place, item in items for _ in anthropic.decode([item])]
-    return messages, ['"system"'] * len(system) + places
+def _decode_request(
+    body: dict[str, Any], items: Items, format: Format
+) -> tuple[list[Message], list[str]]:
+    key = format.system_key
+    system = {key: body[key]} if key and body.get(key) is not None else {}
+    messages = format.decode({**system, format.messages_key: [item for _, item in items]})
+    # One turn may be several messages.
+    places = [place for place, item in items for _ in format.decode([item])]
+    return messages, [f'"{key}"'] * len(system) + places

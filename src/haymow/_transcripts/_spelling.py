@@ -1,4 +1,4 @@
-"""Spelling the formats' own words as they do, which other languages' serialisers do not."""
+"""Restoring the formats' spelling of keys and roles, which other languages' serialisers change."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def _spellings(*keys: str) -> dict[str, str]:
 
 
 _PARTS = {"content", "system", "tool_calls", "function", "function_call", "image_url", "source"}
-# Around a message, these are a log's or a dump's. Within one, they are the user's.
+# A log or a dump wraps a message in these. Inside a message they are the user's own fields.
 _WRAPPERS = {"message", "payload", "data", "kwargs", "attachment"}
 _KEYS = _spellings(
     *_PARTS,
@@ -40,7 +40,7 @@ _TYPES = {
 def respell(value: Any, depth: int = 5) -> Any:
     """`ToolCalls`, `toolCalls` and `TOOL_CALLS` are all `tool_calls`.
 
-    What is the user's is left, such as a call's arguments, and any word that no format has.
+    The user's own data, such as a call's arguments, and keys that no format has stay as they are.
     """
     if not isinstance(value, dict) or not depth:
         return value
@@ -54,7 +54,7 @@ def respell(value: Any, depth: int = 5) -> Any:
             is_speaker = key == "role" or (key == "from" and not is_message)
             if is_speaker or (key == "type" and item.strip().lower() in _TYPES):
                 item = item.strip().lower()
-        elif key in _PARTS and isinstance(item, list):
+        elif isinstance(item, list) and (key in _PARTS or (key == "choices" and not is_message)):
             item = [_part(element, depth - 1) for element in item]
         elif key in _PARTS:
             item = _part(item, depth - 1)

@@ -5,16 +5,17 @@ from typing import Any, NoReturn
 
 from haymow._conversion import kind_of
 from haymow._transcripts._dialects import Items
+from haymow._transcripts._formats import PROVIDERS
 from haymow.errors import MessageError
 
 _TAKEN = (
-    "haymow reads the messages of OpenAI Chat and Responses, Anthropic, Ollama, LangChain, "
-    "ShareGPT and Hayride, its own, and the logs of Claude Code and Codex."
+    f"haymow reads the messages of {', '.join(it.title for it in PROVIDERS.values())}, Ollama, "
+    "LangChain and ShareGPT, its own, and the logs of Claude Code and Codex."
 )
 _GEMINI, _BEDROCK = "in Gemini's format", "in the format of Bedrock's Converse API"
 _VERCEL, _STREAM = "in the format of Vercel's AI SDK", "one chunk of a streamed response"
 _GEMINI_CLI = "a log of Gemini CLI"
-# The keys that tell each apart, in a record that is no message. The first match wins.
+# What a record with no "content" is, by the keys that it has. The first match wins.
 _RECORDS = {
     ("mapping", "current_node"): "an export from ChatGPT",
     ("chat_messages",): "an export from claude.ai",

@@ -12,14 +12,15 @@ from haymow.messages import Message
 _ESCAPED = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-def format_transcript(messages: Sequence[Message], format: str) -> str:
-    """What the format cannot carry is reported by a `FormatWarning`."""
-    data = FORMATS[format].encode(messages)
+def format_transcript(messages: Sequence[Message], format: str, *, exact: bool = False) -> str:
+    """Return the file's text. `exact` and the warnings are those of the format's `encode`."""
+    data = FORMATS[format].encode(messages, exact=exact)
     if format == "jsonl":
         return "".join(f"{_dumps(item)}\n" for item in data)
-    if isinstance(data, dict):
-        system = f'"system": {_dumps(data["system"])}, ' if "system" in data else ""
-        return f'{{{system}"messages": {_one_to_a_line(data["messages"])}}}\n'
+    if FORMATS[format].is_request:
+        key = FORMATS[format].messages_key
+        others = "".join(f'"{name}": {_dumps(data[name])}, ' for name in data if name != key)
+        return f'{{{others}"{key}": {_one_to_a_line(data[key])}}}\n'
     return f"{_one_to_a_line(data)}\n"
 
 

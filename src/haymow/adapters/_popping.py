@@ -19,13 +19,13 @@ def pop_item(thread: Thread) -> Any:
 
 def _pop_at(thread: Thread, revision: int) -> Any:
     for message in thread.history(limit=1):
-        items = openai_responses.encode([message])
+        items = openai_responses.encode([message], exact=True)
         if items and not _other_parts(message, items):
             thread.pop(if_revision=revision)
             return items[-1]
     history = thread.history()
     for at, message in reversed(list(enumerate(history))):
-        if items := openai_responses.encode([message]):
+        if items := openai_responses.encode([message], exact=True):
             rest = _other_parts(message, items)
             history[at : at + 1] = [_with(message, rest)] if rest else []
             thread.replace(history, if_revision=revision)
@@ -37,7 +37,7 @@ def _other_parts(message: Message, items: list[Any]) -> list[Part]:
     """The parts that have no share in the message's last item."""
 
     def encoded(parts: Sequence[Part]) -> list[Any]:
-        return openai_responses.encode([_with(message, parts)]) if parts else []
+        return openai_responses.encode([_with(message, parts)], exact=True) if parts else []
 
     parts = message.content
     if openai_responses.decode(items[-1:])[0].content == parts:

@@ -209,7 +209,7 @@ class HaymowSession:
     def _last(self, limit: int) -> _Items:
         # As in the SDK's own session, a negative limit is none.
         messages = self._thread.history(limit=limit if limit >= 0 else None)
-        items = [item for message in messages for item in openai_responses.encode([message])]
+        items = [item for m in messages for item in openai_responses.encode([m], exact=True)]
         return items[-limit:] if limit > 0 else items
 
 
@@ -252,7 +252,6 @@ def _is_in_a_tool() -> bool:
 
 
 def _decode(items: Iterable[TResponseInputItem]) -> list[Message]:
-    # One at a time: in a list, a call whose result comes in a later batch is marked as unpaired.
     messages = []
     for index, item in enumerate(items):
         try:

@@ -58,4 +58,4 @@ def run(
     if to_format == "text":
         print_conversation(view, pushed=transcript.messages)
     else:
-        write_transcript(view, to_format)
+        write_transcript(view, to_format, exact=transcript.is_unconverted(view, to_format))

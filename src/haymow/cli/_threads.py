@@ -246,7 +246,7 @@ def export(
             messages = thread.messages(at=len(messages))
         elif to_format in (None, "haymow", "jsonl"):
             messages = export_rows(thread, len(messages))
-    write_transcript(messages, to_format or "haymow")
+    write_transcript(messages, to_format or "haymow", exact=component is None)
 
 
 @threads.command("import")

@@ -87,14 +87,16 @@ def read_transcript(
     raise MessageError(f"{name} has no conversation {conversation:,}: it holds {count:,}.")
 
 
-def write_transcript(messages: Sequence[Message], format: str, file: TextIO | None = None) -> None:
-    """Write to a file, or stdout. What the format cannot carry is told on stderr."""
+def write_transcript(
+    messages: Sequence[Message], format: str, file: TextIO | None = None, *, exact: bool
+) -> None:
+    """Write to a file, or stdout. Repairs and losses are reported on stderr."""
     if format == "text":
         print_conversation(messages, file=file)
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FormatWarning)
-        text = format_transcript(messages, format)
+        text = format_transcript(messages, format, exact=exact)
     for warning in caught:
         warn(str(warning.message))
     click.echo(text, file=file, nl=False)

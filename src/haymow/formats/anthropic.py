@@ -19,9 +19,11 @@ from haymow._conversion import (
     EncodeReport,
     Entry,
     Extras,
+    Format,
     Json,
     Kept,
     Rules,
+    Signs,
     arguments_of,
     as_list,
     checksum,
@@ -31,8 +33,8 @@ from haymow._conversion import (
     guard,
     identified,
     is_image,
+    is_native,
     is_web,
-    mark_unpaired,
     member,
     need,
     need_role,
@@ -46,13 +48,14 @@ from haymow._conversion import (
     refuse_other_replies,
     repair,
     result_parts,
+    same,
     stand_in,
     take,
     take_text,
+    with_content,
     write_content,
 )
 from haymow.errors import MessageError
-from haymow.formats._anthropic_repairs import drop_declined_blocks, is_inline, place_inline_system
 from haymow.messages import (
     Blob,
     Link,
@@ -71,13 +74,7 @@ from haymow.messages import (
 __all__ = ["decode", "encode"]
 
 _EXTRAS = Extras("anthropic")
-_RULES = Rules(
-    _EXTRAS,
-    id_pattern=r"[a-zA-Z0-9_-]+",
-    unique_in="request",
-    is_interim=lambda result: bool(_EXTRAS.of(result.extra).choice("status", ["running"])),
-    repairs=(drop_declined_blocks, place_inline_system),
-)
+_DECLINED = ("reasoning", "tool_call", "tool_use", "connector_text")
 _ROLES = ("user", "assistant", "system")
 _SYSTEM_FIELDS = {"output_config", "clear_at"}
 _MEDIA = ("image", "document")
@@ -102,22 +99,21 @@ def decode(data: Iterable[Any]) -> list[Message]:
     items = [_reply(item) if _is_response(item) else item for item in as_list(data)]
     before = None
     for role, first, *rest in read_each(items, _read_turn):
-        if before is Role.ASSISTANT:  # Never the last turn, which may be a prefill to continue.
-            messages[-1] = _mark_unfinished(messages[-1])
-        # Without the hint, `encode` would join this turn to the last one, or to `system`.
+        # The hint keeps this turn out of `system`, and in an export apart from the turn before.
         separate = role in (before, Role.SYSTEM)
         messages += [_EXTRAS.with_hints(first, separate=True) if separate else first, *rest]
         before = role
-    return mark_unpaired(messages, _RULES)
+    return messages
 
 
-def encode(messages: Iterable[MessageLike]) -> dict[str, Any]:
+def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> dict[str, Any]:
     """Return a request's `messages`, and its `system` if there is one.
 
-    What they cannot carry is reported by a `FormatWarning`.
+    Faults are repaired, and each repair or loss gives a `FormatWarning`. With `exact`, messages
+    that came from this format are written as they came, for an export.
     """
     checked = as_messages(messages)
-    report = EncodeReport(_EXTRAS.format)
+    report = EncodeReport(_EXTRAS.format, exact=exact and is_native(checked, _RULES))
     system: list[Message] = []
     conversation: list[Message] = []
     for message in checked:
@@ -138,7 +134,7 @@ def encode(messages: Iterable[MessageLike]) -> dict[str, Any]:
 
 def _is_instruction(message: Message) -> bool:
     """Whether a message belongs in the request's `system`."""
-    if message.role is not Role.SYSTEM or is_inline(message, _EXTRAS):
+    if message.role is not Role.SYSTEM or _is_inline(message, _EXTRAS):
         return False
     return not (message.calls or message.results)
 
@@ -149,19 +145,8 @@ def _is_response(item: object) -> bool:
 
 
 def _reply(response: object) -> Json:
-    """A response's id, model and usage are not part of the conversation: the API refuses them."""
+    """Return a response as a turn, without the id, model and usage that a request refuses."""
     return {"role": member(response, "role"), "content": member(response, "content")}
-
-
-def _mark_unfinished(message: Message) -> Message:
-    """Mark an assistant's turn that is empty or ends with thinking, which `encode` would repair."""
-    parts = list(message.content)
-    if not parts:
-        return _EXTRAS.with_hints(message, as_is=True)
-    if not isinstance(parts[-1], Reasoning):
-        return message
-    parts[-1] = _EXTRAS.with_hints(parts[-1], as_is=True)
-    return message.model_copy(update={"content": parts})
 
 
 def _read_system(fields: Json) -> Message:
@@ -197,12 +182,11 @@ def _read_content(fields: Json, key: str, role: Role) -> tuple[list[Any], Json]:
             return [Opaque(extra=_EXTRAS.keep(block))]
         return _read_block(block, role)
 
-    parts, hints = read_content(fields, key, read)
-    return [_EXTRAS.with_hints(p, as_is=True) if _is_blank(p) else p for p in parts], hints
+    return read_content(fields, key, read)
 
 
 def _declined_calls(content: object) -> list[object]:
-    """The calls of a model that then declined, before another took over. Nobody may run them."""
+    """Return the calls before a `fallback` block. Their model declined, so they must not run."""
     blocks = content if isinstance(content, list) else []
     last = max((at for at, b in enumerate(blocks) if member(b, "type") == "fallback"), default=0)
     return [block for block in blocks[:last] if member(block, "type") == "tool_use"]
@@ -229,7 +213,7 @@ def _read_block(block: Json, role: Role) -> Sequence[Part]:
         call_id, name = take_text(block, "id"), take(block, "name", str)
         blank = block.get("input") is None
         arguments = "" if blank else take(block, "input", dict)
-        extra = _EXTRAS.keep(block, blank=blank)
+        extra = _EXTRAS.keep(block, blank=blank, no_id=not call_id)
         return [ToolCall(id=call_id, name=name, arguments=arguments, extra=extra)]
     if kind == "tool_result" and role is Role.USER:
         return [_read_result(block)]
@@ -249,11 +233,8 @@ def _read_result(block: Json) -> ToolResult:
         del block["status"]
     elif is_error and "status" not in block:
         del block["is_error"]
-    odd = is_error and not _is_all_text(block.get("content"))
     parts, hints = _read_content(block, "content", Role.TOOL)
-    if odd:
-        parts = [_EXTRAS.with_hints(part, as_is=True) for part in parts]
-    extra = _EXTRAS.keep(block, status=failed, **hints)
+    extra = _EXTRAS.keep(block, status=failed, no_id=not call_id, **hints)
     return ToolResult(call_id=call_id, content=parts, is_error=is_error, extra=extra)
 
 
@@ -334,20 +315,23 @@ def _write_system(messages: list[Message], report: EncodeReport) -> Json:
 
 def _write_turns(entries: list[Entry], report: EncodeReport) -> list[Json]:
     turns: list[tuple[Role, Kept, list[Json], list[Json]]] = []
-    entries = _without_stranded_thinking(entries, report)
+    if not report.exact:
+        entries = _without_stranded_thinking(entries, report)
     for entry in entries:
         if entry.role is Role.UNKNOWN:
             report.changed("wrote a message of unknown role as a user's")
         kept = _EXTRAS.of(entry.extra)
         inline = entry.role is Role.SYSTEM and kept.has_hint("separate")
         role = entry.role if inline or entry.role is Role.ASSISTANT else Role.USER
-        said, calls = (_write_blocks(parts, role, report) for parts in _calls_last(entry.parts))
+        groups = (entry.parts, ()) if report.exact else _calls_last(entry.parts)
+        said, calls = (_write_blocks(parts, role, report) for parts in groups)
         # A reply can be empty, but the API takes it back only as the last turn.
-        may_be_empty = role is not Role.ASSISTANT or entry is entries[-1] or kept.has_hint("as_is")
+        may_be_empty = report.exact or inline or (role is Role.ASSISTANT and entry is entries[-1])
+        separate = inline or (report.exact and kept.has_hint("separate"))
         if not said and not calls and not (kept.has_hint("empty") and may_be_empty):
             if all(map(_is_blank, entry.parts)):
                 report.left_out("an empty message")
-        elif turns and turns[-1][0] is role and not kept.has_hint("separate"):
+        elif turns and turns[-1][0] is role and not separate:
             turns[-1][2].extend(said)
             turns[-1][3].extend(calls)
         else:
@@ -362,17 +346,16 @@ def _write_turns(entries: list[Entry], report: EncodeReport) -> list[Json]:
 
 
 def _without_stranded_thinking(entries: list[Entry], report: EncodeReport) -> list[Entry]:
-    """The API refuses a turn that ends with thinking."""
+    """Leave out thinking that ends a turn, which the API refuses anywhere but in the last."""
     kept = []
-    answered = True  # In the last turn, a result may be yet to come.
+    answered = True  # The last turn may be a prefill, which the model goes on to answer.
     for entry in reversed(entries):
         parts = []
         answered = answered and entry.role is Role.ASSISTANT
         for part in reversed(entry.parts):
-            hints = _EXTRAS.of(part.extra)
-            if hints.has_hint("as_is") or not (isinstance(part, Reasoning) or _is_blank(part)):
+            if not (isinstance(part, Reasoning) or _is_blank(part)):
                 answered = entry.role is Role.ASSISTANT
-            elif isinstance(part, Reasoning) and hints.present and not answered:
+            elif isinstance(part, Reasoning) and _EXTRAS.of(part.extra).present and not answered:
                 report.left_out("thinking whose answer is gone")
                 continue
             parts.append(part)
@@ -382,9 +365,9 @@ def _without_stranded_thinking(entries: list[Entry], report: EncodeReport) -> li
 
 
 def _calls_last(parts: list[Part]) -> tuple[Sequence[Part], Sequence[Part]]:
-    """The API wants nothing between calls and the turn with their results."""
+    """Part the calls from the rest, since they end a turn unless the model put them elsewhere."""
     calls = [part for part in parts if isinstance(part, ToolCall)]
-    if any(_EXTRAS.of(c.extra).has_hint(hint) for c in calls for hint in ("in_place", "as_is")):
+    if any(_EXTRAS.of(c.extra).has_hint("in_place") for c in calls):
         return parts, ()
     return [part for part in parts if not isinstance(part, ToolCall)], calls
 
@@ -396,8 +379,8 @@ def _write_blocks(parts: Sequence[Part], role: Role, report: EncodeReport) -> li
             blocks.append(enclosed)
             continue
         for part in group:
-            if _is_blank(part) and not _EXTRAS.of(part.extra).has_hint("as_is"):
-                continue  # The API refuses it, and it says nothing.
+            if _is_blank(part) and not report.exact:
+                continue  # The API refuses a blank text, and nothing is lost without it.
             if block := _write_block(part, role, report):
                 blocks.append(block)
     return blocks
@@ -468,14 +451,124 @@ def _write_result(result: ToolResult, kept: Kept, report: EncodeReport) -> Json:
         block["tool_use_id"] = result.call_id
     blocks = _write_blocks(result_parts(result, report), Role.TOOL, report)
     # The API refuses an error with no content.
-    block |= write_content("content", blocks, kept, empty="Error" * result.is_error)
-    as_is = any(_EXTRAS.of(part.extra).has_hint("as_is") for part in result.content)
+    block |= write_content(
+        "content", blocks, kept, empty="Error" * (result.is_error and not report.exact)
+    )
     fields = kept.fields()
     came_with_both = fields.get("is_error") is True and fields.pop("is_error")
-    if result.is_error and (as_is or _is_all_text(blocks)):
+    if result.is_error and (report.exact or _is_all_text(blocks)):
         block |= {"status": "failed"} if kept.has_hint("status") else {"is_error": True}
         if not came_with_both:  # The API refuses `status` beside `is_error`.
             fields.pop("status", None)
     elif result.is_error:  # The API takes only text in an error.
         report.left_out("a result's is_error, and kept its content")
     return overlay(block, fields)
+
+
+def _is_inline(message: Message, extras: Extras) -> bool:
+    return message.role is Role.SYSTEM and extras.of(message.extra).has_hint("separate")
+
+
+def _place_inline_system(
+    messages: list[Message], extras: Extras, report: EncodeReport
+) -> list[Message]:
+    """Move each inline system entry to just before a reply, the only place where it is taken."""
+    placed: list[Message] = []
+    held: list[Message] = []
+    last: Message | None = None
+    last_place = None
+    for message in messages:
+        if _is_inline(message, extras):
+            held.append(message)
+            continue
+        if message.role is Role.ASSISTANT and _may_precede(last, extras):
+            placed += held
+            held, last_place = [], len(placed)
+        placed.append(message)
+        if message.role is not Role.SYSTEM:
+            last = message
+    at = len(placed) if last_place is None or _may_precede(last, extras) else last_place
+    placed[at:at] = held
+    if not same(messages, placed):
+        report.changed("moved a system message to the end of a user's turn")
+    return placed
+
+
+def _drop_declined_blocks(
+    messages: list[Message], extras: Extras, report: EncodeReport
+) -> list[Message]:
+    """Leave out the thinking and calls of a model that declined, which precede a `fallback`."""
+
+    def kind(part: Part) -> str | None:
+        if not isinstance(part, Opaque):
+            return part.type
+        return extras.of(part.extra).choice("type", ("fallback", "tool_use", "connector_text"))
+
+    def without_declined(message: Message) -> Message:
+        kinds = list(map(kind, message.content)) if message.role is Role.ASSISTANT else []
+        if "fallback" not in kinds:
+            return message
+        last = max(at for at, found in enumerate(kinds) if found == "fallback")
+        parts = [
+            p for at, p in enumerate(message.content) if at > last or kinds[at] not in _DECLINED
+        ]
+        if len(parts) < len(kinds):
+            report.left_out("the thinking and calls of a model that declined before a fallback")
+        return with_content(message, parts)
+
+    return list(map(without_declined, messages))
+
+
+def _may_precede(message: Message | None, extras: Extras) -> bool:
+    if message is None or message.role is not Role.ASSISTANT:
+        return message is not None
+    last = message.content[-1] if message.content else None
+    return isinstance(last, Opaque) and "tool_use_id" in extras.of(last.extra).fields()
+
+
+def _telling_key(body: Json) -> str | None:
+    if isinstance(body.get("system"), list) and body["system"]:
+        return "system"
+    return "anthropic_version" if "anthropic_version" in body else None
+
+
+def _is_likely(body: Json, messages: list[Json]) -> bool:
+    # Anthropic has no names, and takes no system message ahead of the user's.
+    if any("name" in m for m in messages) or (messages and messages[0].get("role") == "system"):
+        return False
+    model = str(body.get("model"))
+    blocks = (block for message in messages for block in _objects(message.get("content")))
+    return (
+        "system" in body
+        or "stop_sequences" in body
+        or any("input_schema" in tool for tool in _objects(body.get("tools")))
+        or ("max_tokens" in body and model.startswith("claude"))
+        # A gateway's model has a name like "anthropic/claude", and its breakpoints are in Chat.
+        or ("/" not in model and any("cache_control" in block for block in blocks))
+    )
+
+
+def _objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+_RULES = Rules(_EXTRAS, repairs=(_drop_declined_blocks, _place_inline_system))
+FORMAT = Format(
+    title="Anthropic",
+    decode=decode,
+    encode=encode,
+    system_key="system",
+    is_request=True,
+    signs=Signs(
+        message_keys={"stop_reason"},
+        message_types={"message"},
+        block_keys={"tool_use_id", "source", "citations", "cache_control"},
+        block_types={
+            *("tool_use", "tool_result", "server_tool_use", "mcp_tool_use", "thinking"),
+            *("redacted_thinking", "container_upload", "search_result", "compaction"),
+            *("tool_addition", "tool_removal"),
+        },
+        telling_key=_telling_key,
+        is_likely=_is_likely,
+    ),
+)

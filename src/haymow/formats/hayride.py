@@ -13,12 +13,15 @@ from haymow._conversion import (
     EncodeReport,
     Entry,
     Extras,
+    Format,
     Json,
     Kept,
     Rules,
+    Signs,
     arguments_of,
     as_list,
     expect,
+    is_native,
     map_parts,
     need_role,
     overlay,
@@ -45,9 +48,8 @@ from haymow.messages import (
 
 __all__ = ["decode", "encode"]
 
-# `extra["hayride"]` is for the WIT value itself. This one is for how its JSON was spelled.
 _EXTRAS = Extras("hayride_json")
-_RULES = Rules(_EXTRAS, id_pattern=r"(?s).*", plain_names=False, ordered=True)
+_RULES = Rules(_EXTRAS)
 
 
 def decode(data: Iterable[Any]) -> list[Message]:
@@ -55,15 +57,19 @@ def decode(data: Iterable[Any]) -> list[Message]:
     return read_each(as_list(data), _read_message)
 
 
-def encode(messages: Iterable[MessageLike]) -> list[Any]:
-    """Return Hayride's JSON. What it cannot carry is reported by a `FormatWarning`."""
+def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> list[Any]:
+    """Return Hayride's JSON.
+
+    Faults are repaired, and each repair or loss gives a `FormatWarning`. With `exact`, messages
+    that came from this format are written as they came, for an export.
+    """
     checked = as_messages(messages)
-    report = EncodeReport("hayride", own=_EXTRAS.format)
+    report = EncodeReport("hayride", own=_EXTRAS.format, exact=exact and is_native(checked, _RULES))
     checked = map_parts(checked, lambda part: _as_link_if_empty(part, report))
     if any(_has_id(part) for message in checked for part in message.content):
         report.left_out("call ids, and put results in the order of their calls")
         entries = pair(checked, _RULES, report)
-    elif _names_disagree_with_order(checked):
+    elif not report.exact and _names_disagree_with_order(checked):
         report.changed("put results in the order of their calls")
         entries = pair(checked, _RULES, report)
     else:
@@ -89,7 +95,7 @@ def _names_disagree_with_order(messages: list[Message]) -> bool:
 
 
 def _as_link_if_empty(part: Part, report: EncodeReport) -> Part:
-    """Go reads a resource only if it has text or bytes."""
+    """Return a resource that has neither text nor bytes as a link, since Go would refuse it."""
     if part.type != "resource" or part.text is not None or part.data is not None:
         return part
     if not (part.uri or part.name or part.title):
@@ -122,7 +128,7 @@ def _read_part(value: Json) -> Fields:
 
 
 def _lift(raw: WitValue) -> Fields:
-    if raw[0] == "blob":  # Whatever it starts with, it is no envelope here.
+    if raw[0] == "blob":  # `lift` would unpack a blob that starts like an envelope.
         return {"type": "blob", "data": raw[1]}
     part: Fields = lift(("user", (raw,), False), _go_json.VERSION)["content"][0]
     return part
@@ -192,3 +198,16 @@ def _report_losses(part: Part, raw: WitValue, report: EncodeReport) -> None:
                         report.left_out(f"{key} from a tool's {name}")
     elif part.type == "blob" and back.type == "blob" and part.mime_type != back.mime_type:
         report.left_out("a blob's mime_type")
+
+
+FORMAT = Format(
+    title="Hayride",
+    decode=decode,
+    encode=encode,
+    signs=Signs(
+        roles={"tool"},
+        message_keys={"final"},
+        only_keys={"none", "text", "blob", "tools", "tool-input", "tool-output"},
+        null_content=True,
+    ),
+)

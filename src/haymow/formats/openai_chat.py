@@ -11,9 +11,11 @@ from haymow._conversion import (
     EncodeReport,
     Entry,
     Extras,
+    Format,
     Json,
     Kept,
     Rules,
+    Signs,
     arguments_of,
     arrange,
     as_list,
@@ -27,7 +29,7 @@ from haymow._conversion import (
     identified,
     inside,
     is_image,
-    mark_unpaired,
+    is_native,
     member,
     need,
     need_role,
@@ -43,10 +45,10 @@ from haymow._conversion import (
     take_text,
     to_file_data,
     to_url,
+    without_field,
     write_content,
 )
 from haymow.errors import MessageError
-from haymow.formats._openai_repairs import CHAT_REPAIRS
 from haymow.messages import (
     Blob,
     Link,
@@ -65,7 +67,6 @@ from haymow.messages import (
 __all__ = ["decode", "encode"]
 
 _EXTRAS = Extras("openai_chat")
-_RULES = Rules(_EXTRAS, id_pattern=r"(?s).{1,40}", unique_in="round", repairs=CHAT_REPAIRS)
 _ROLES = {
     "user": Role.USER,
     "assistant": Role.ASSISTANT,
@@ -93,16 +94,20 @@ def decode(data: Iterable[Any]) -> list[Message]:
     for index, (before, message) in enumerate(itertools.pairwise(messages), 1):
         if message.role is Role.ASSISTANT and _has_calls(before.content):
             messages[index] = _EXTRAS.with_hints(message, separate=True)
-    return mark_unpaired(messages, _RULES)
+    return messages
 
 
-def encode(messages: Iterable[MessageLike]) -> list[Any]:
-    """Return a request's `messages`. What it cannot carry is reported by a `FormatWarning`."""
+def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> list[Any]:
+    """Return a request's `messages`.
+
+    Faults are repaired, and each repair or loss gives a `FormatWarning`. With `exact`, messages
+    that came from this format are written as they came, for an export.
+    """
     checked = as_messages(messages)
-    report = EncodeReport(_EXTRAS.format)
+    report = EncodeReport(_EXTRAS.format, exact=exact and is_native(checked, _RULES))
     written: list[Json] = []
     legacy: dict[str, str] = {}
-    entries = _join_calls(arrange(checked, _RULES, report))
+    entries = _join_calls(arrange(checked, _RULES, report), report)
     for is_tool, run in itertools.groupby(entries, lambda entry: entry.role is Role.TOOL):
         if is_tool:
             written += _write_results(run, legacy, report)
@@ -134,7 +139,7 @@ def _read_message(item: Json) -> Message:
     hints["content_parts"] = key != "content"
     if role is Role.TOOL:
         call_id, name = take_text(item, "tool_call_id"), take_text(item, "name")
-        extra = _EXTRAS.keep(item, named=bool(name), **hints)
+        extra = _EXTRAS.keep(item, named=bool(name), no_id=not call_id, **hints)
         return Message.tool(ToolResult(content=parts, call_id=call_id, name=name, extra=extra))
     if role is Role.ASSISTANT:
         parts = [*_read_reasoning(item), *parts, *_read_speech(item), *_read_calls(item)]
@@ -147,7 +152,7 @@ def _read_message(item: Json) -> Message:
 def _may_lack_content(item: Json, role: Role) -> bool:
     if item.get("content_parts"):
         return True
-    # Any other field may be a misspelling of "content".
+    # With any other field the message is refused, since that may be a misspelling of "content".
     said_nothing = item.keys() <= {"name", "annotations", "id", "content_parts"}
     return role is Role.ASSISTANT and (said_nothing or not _INSTEAD_OF_CONTENT.isdisjoint(item))
 
@@ -259,16 +264,16 @@ def _read_call(call: Json) -> ToolCall | Opaque:
     part = ToolCall(id=take_text(call, "id"), name=name, arguments=arguments)
     derived = guard(part.arguments, body, ["parsed_arguments"])
     prune(call, kind)
-    extra = _EXTRAS.keep(call, usual=None, checksum=derived, **hints)
+    extra = _EXTRAS.keep(call, usual=None, checksum=derived, no_id=not part.id, **hints)
     return part.model_copy(update={"extra": extra}) if extra else part
 
 
-def _join_calls(entries: list[Entry]) -> list[Entry]:
-    """Only results may follow calls, so what else the assistant said joins their message."""
+def _join_calls(entries: list[Entry], report: EncodeReport) -> list[Entry]:
+    """Join the assistant's messages after a call to it, since only results may follow calls."""
     joined: list[Entry] = []
     calling = False
     for entry in entries:
-        separate = _EXTRAS.of(entry.extra).has_hint("separate")
+        separate = report.exact and _EXTRAS.of(entry.extra).has_hint("separate")
         if calling and entry.role is Role.ASSISTANT and not separate:
             joined[-1].parts += entry.parts
         else:
@@ -420,3 +425,66 @@ def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
         data = to_file_data(part, bare=True)
         body = {"data": data, "format": audio_format(part.mime_type)}
     return overlay({"type": kind, kind: body}, kept.fields(_USUAL.get(kind)))
+
+
+def _drop_empty_replies(
+    messages: list[Message], extras: Extras, report: EncodeReport
+) -> list[Message]:
+    def is_refused(message: Message) -> bool:
+        kept = extras.of(message.extra)
+        empty = message.role is Role.ASSISTANT and not message.content and kept.has_hint("empty")
+        return empty and not kept.fields().get("audio")
+
+    left = [message for message in messages[:-1] if not is_refused(message)] + messages[-1:]
+    if len(left) < len(messages):
+        report.left_out("an empty message")
+    return left
+
+
+def _drop_reply_fields(
+    messages: list[Message], extras: Extras, _report: EncodeReport
+) -> list[Message]:
+    """Leave out fields that a reply has and a request refuses. They hold nothing to report."""
+
+    def as_request(message: Message) -> Message:
+        if not message.extra:
+            return message
+        fields = extras.of(message.extra).fields()
+        refused = ["tool_calls"] if fields.get("tool_calls") == [] else []
+        if "content_parts" in fields or extras.of(message.extra).has_hint("content_parts"):
+            refused += ["id", "content_parts", "$content_parts"]  # As in a stored completion.
+        for key in refused:
+            message = without_field(message, extras, key)
+        return message
+
+    return list(map(as_request, messages))
+
+
+def _find_messages(body: Json) -> list[Any] | None:
+    choices = body.get("choices")
+    if not isinstance(choices, list) or not all(isinstance(choice, dict) for choice in choices):
+        return None
+    reply = [choice.get("message") for choice in choices[:1]]
+    # A logged exchange has both messages and choices. So has a quiz in a data set, but its choices
+    # hold no message.
+    return [*need(body, "messages", list), *filter(None, reply)] if body.get("messages") else reply
+
+
+_RULES = Rules(_EXTRAS, repairs=(_drop_empty_replies, _drop_reply_fields))
+FORMAT = Format(
+    title="OpenAI Chat",
+    decode=decode,
+    encode=encode,
+    find_messages=_find_messages,
+    signs=Signs(
+        roles={"developer", "function", "tool"},
+        message_keys={
+            *("tool_calls", "tool_call_id", "tool_call_ids", "function_call"),
+            *("reasoning_content", "refusal", "audio"),
+        },
+        message_types={"message"},
+        block_keys={"cache_control"},
+        block_types={"image_url", "video_url", "file", "input_audio", "refusal"},
+        null_content=True,
+    ),
+)

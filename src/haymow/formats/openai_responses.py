@@ -1,10 +1,10 @@
 """The items of OpenAI's Responses API: a request's `input`, and a response's `output`.
 
-One item is one message. A message that is encoded on its own always gives its item back exactly,
-whereas a longer list is also repaired where a policy has parted a call from its result.
+One item is one message.
 """
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,9 +15,11 @@ from haymow._conversion import (
     EncodeReport,
     Entry,
     Extras,
+    Format,
     Json,
     Kept,
     Rules,
+    Signs,
     arguments_of,
     arrange,
     as_list,
@@ -30,8 +32,9 @@ from haymow._conversion import (
     guard,
     identified,
     is_image,
+    is_native,
     is_web,
-    mark_unpaired,
+    map_parts,
     member,
     need,
     need_role,
@@ -47,10 +50,10 @@ from haymow._conversion import (
     take_text,
     to_file_data,
     to_url,
+    without_field,
     write_content,
 )
 from haymow.errors import MessageError
-from haymow.formats._openai_repairs import RESPONSES_REPAIRS
 from haymow.messages import (
     Blob,
     Link,
@@ -69,14 +72,6 @@ from haymow.messages import (
 __all__ = ["decode", "encode"]
 
 _EXTRAS = Extras("openai_responses")
-_RULES = Rules(
-    _EXTRAS,
-    id_pattern=r"(?s).{1,64}",
-    unique_in="round",
-    adjacent=False,
-    itemwise=True,
-    repairs=RESPONSES_REPAIRS,
-)
 _ROLES = {
     "user": Role.USER,
     "assistant": Role.ASSISTANT,
@@ -105,31 +100,30 @@ _AUDIO = ("audio/wav", "audio/mpeg", "audio/mp4", "audio/webm", "audio/ogg")
 _DERIVED = ("annotations", "logprobs", "parsed")
 _USUAL: dict[str, Json] = {"output_text": {"annotations": []}, "input_image": {"detail": "auto"}}
 _PDF_NAME = {"filename": "document.pdf"}
+_RESPONSES = ("response", "response.compaction")
+_ITEM_TYPES = re.compile(
+    r"(?!tool_call)\w+_call(_output)?|tool_search_output|mcp_\w+|reasoning|compaction\w*"
+    r"|item_reference"
+)
 
 
 def decode(data: Iterable[Any]) -> list[Message]:
     """Return one message for each item. Takes JSON, the SDK's objects, or a whole response."""
-    if member(data, "object") in ("response", "response.compaction"):
+    if member(data, "object") in _RESPONSES:
         data = member(data, "output")
-    messages = read_each(as_list(data), _read_item)
-    mismatched = _call_kinds(part for message in messages for part in message.content)
-    for index, message in enumerate(messages):
-        following = messages[index + 1].role if index + 1 < len(messages) else Role.ASSISTANT
-        first = message.content[0] if message.content else None
-        if (isinstance(first, Reasoning) and following is not Role.ASSISTANT) or (
-            isinstance(first, ToolResult) and first.call_id in mismatched
-        ):
-            content = [_EXTRAS.with_hints(first, as_is=True), *message.content[1:]]
-            messages[index] = message.model_copy(update={"content": content})
-    return mark_unpaired(messages, _RULES)
+    return read_each(as_list(data), _read_item)
 
 
-def encode(messages: Iterable[MessageLike]) -> list[Any]:
-    """Return a request's `input`. What it cannot carry is reported by a `FormatWarning`."""
+def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> list[Any]:
+    """Return a request's `input`.
+
+    Faults are repaired, and each repair or loss gives a `FormatWarning`. With `exact`, messages
+    that came from this format are written as they came, for an export.
+    """
     checked = as_messages(messages)
-    report = EncodeReport(_EXTRAS.format)
+    report = EncodeReport(_EXTRAS.format, exact=exact and is_native(checked, _RULES))
     entries = arrange(checked, _RULES, report)
-    kinds = _call_kinds(part for entry in entries for part in entry.parts)
+    kinds = {} if report.exact else _call_kinds(part for entry in entries for part in entry.parts)
     if _FUNCTION in kinds.values():
         report.changed("wrote a call and its result as a function's, since their kinds disagree")
     written = [pair for entry in entries for pair in _write_entry(entry, kinds, report)]
@@ -157,9 +151,9 @@ def _read_item(item: Json) -> Message:
         stated = str(item.get("output_format") or "").replace("svg", "svg+xml")
         blob = Blob(data=image, mime_type=stated and f"image/{stated}", extra=_EXTRAS.keep(item))
         return Message.assistant(blob if stated else identified(blob))
-    if kind == "configuration_update":  # It holds from here on, as an instruction does.
+    if kind == "configuration_update":  # A window must keep it, as it keeps instructions.
         return Message.system(_opaque(item))
-    # A window keeps a tool's message together with the assistant's before it.
+    # A hosted tool's output gets the tool's role, so that a window keeps it with its call.
     role = Role.TOOL if kind.endswith(("_output", "_response")) else Role.ASSISTANT
     return Message(role=_ROLES.get(str(item.get("role")), role), content=_opaque(item))
 
@@ -266,8 +260,7 @@ def _read_call(item: Json, kind: str) -> ToolCall:
             need(item, "input", str)
         arguments = {key: item.pop(key) for key in _CALLS[kind] if key in item}
     name = take(item, "name", str) if kind in (_FUNCTION, _CUSTOM) else kind.removesuffix("_call")
-    # The conversation may go on without an async call's result.
-    extra = _EXTRAS.keep(item, as_is=item.get("async") is True, checksum=derived, blank=blank)
+    extra = _EXTRAS.keep(item, checksum=derived, blank=blank, no_id=not call_id)
     return ToolCall(id=call_id, name=name, arguments=arguments, extra=extra)
 
 
@@ -293,7 +286,7 @@ def _read_output(item: Json, kind: str) -> ToolResult:
         content=parts,
         structured=structured,
         is_error=item.get("status") == "failed",
-        extra=_EXTRAS.keep(item, named=bool(name), id=by_id, **hints),
+        extra=_EXTRAS.keep(item, named=bool(name), id=by_id, no_id=not call_id, **hints),
     )
 
 
@@ -306,8 +299,7 @@ def _call_kinds(parts: Iterable[Part]) -> dict[str, str]:
             calls[part.id] = _call_kind(part)
         elif isinstance(part, ToolResult) and part.call_id in calls:
             asked, answered = calls[part.call_id], _result_kind(part)
-            suits = asked == answered and _can_hold(answered, part)
-            if not suits and not _EXTRAS.of(part.extra).has_hint("as_is"):
+            if asked != answered or not _can_hold(answered, part):
                 settled[part.call_id] = _CUSTOM if asked == _CUSTOM else _FUNCTION
     return settled
 
@@ -338,8 +330,8 @@ def _result_kind(result: ToolResult) -> str:
 
 def _write_entry(
     entry: Entry, kinds: dict[str, str], report: EncodeReport
-) -> Iterator[tuple[Json, Role, Kept]]:
-    """Yield each item with its role, and with the entry of its first part."""
+) -> Iterator[tuple[Json, Role]]:
+    """Yield each item with its role."""
     if entry.role is Role.UNKNOWN:
         report.changed("wrote a message of unknown role as a user's")
     role = Role.USER if entry.role is Role.UNKNOWN else entry.role
@@ -348,25 +340,25 @@ def _write_entry(
     if not entry.parts and not kept.has_hint("empty"):
         report.left_out("an empty message")
     elif not entry.parts and role is not Role.TOOL:
-        yield _write_message(role, [], kept), role, kept
+        yield _write_message(role, [], kept), role
 
-    def flush() -> Iterator[tuple[Json, Role, Kept]]:
+    def flush() -> Iterator[tuple[Json, Role]]:
         nonlocal kept
         if role is Role.ASSISTANT and not kept.has_hint("list"):
-            # The API takes a list from the assistant only with the id that it gave it.
+            # The API takes a list as the assistant's content only in an item that has its id.
             texts = (block.get(_TEXTS.get(block["type"], "")) for block in blocks)
             groups = [[{"type": "input_text", "text": t}] for t in texts if isinstance(t, str)]
         else:
             groups = [blocks[:]] if blocks else []
         for group in groups:
-            yield _write_message(Role.USER if role is Role.TOOL else role, group, kept), role, kept
+            yield _write_message(Role.USER if role is Role.TOOL else role, group, kept), role
             kept = Kept(None)  # An id must not be used twice.
         blocks.clear()
 
     for wrapper, parts in enclosures(entry.parts, _EXTRAS):
         if item := _write_item(wrapper, parts, kinds, report):
             yield from flush()
-            yield item, role, _EXTRAS.of(parts[0].extra)
+            yield item, role
         else:
             blocks += _write_blocks(parts, role, report)
     yield from flush()
@@ -414,7 +406,7 @@ def _write_reasoning(wrapper: Json, parts: list[Part]) -> Json:
 
 
 def _fields_as(kind: str, fields: Json) -> Json:
-    """An item's other fields, its id among them, only suit the kind that it came as."""
+    """Return an item's kept fields, unless it is now written as another kind of item."""
     return fields if fields.get("type", kind) == kind else {}
 
 
@@ -494,16 +486,109 @@ def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
 
 
 def _without_stranded_reasoning(
-    written: list[tuple[Json, Role, Kept]], report: EncodeReport
+    written: list[tuple[Json, Role]], report: EncodeReport
 ) -> list[Json]:
-    """The API refuses reasoning that is not followed by what it led to."""
+    """Leave out reasoning that none of the model's items follows, since the API refuses it."""
     items = []
     following = Role.ASSISTANT  # After the last item, the model's next may be yet to come.
-    for item, role, kept in reversed(written):
+    for item, role in reversed(written):
         stranded = item.get("type") == "reasoning" and following is not Role.ASSISTANT
-        if stranded and not kept.has_hint("as_is"):
+        if stranded and not report.exact:
             report.left_out("reasoning whose answer is gone")
         else:
             items.append(item)
             following = role
     return items[::-1]
+
+
+def _drop_created_by(
+    messages: list[Message], extras: Extras, _report: EncodeReport
+) -> list[Message]:
+    """Leave out `created_by`, which a request refuses. No model sees it, so it is no loss."""
+
+    def as_request(part: Part) -> Part:
+        part = without_field(part, extras, "created_by")
+        if not isinstance(part, ToolResult) or not part.structured:
+            return part
+        chunks = part.structured.get("output")
+        is_shell = extras.of(part.extra).choice("type", ["shell_call_output"])
+        if not (is_shell and isinstance(chunks, list)):
+            return part
+        bare = [
+            {k: v for k, v in chunk.items() if k != "created_by"}
+            if isinstance(chunk, dict)
+            else chunk
+            for chunk in chunks
+        ]
+        return part if bare == chunks else part.model_copy(update={"structured": {"output": bare}})
+
+    return map_parts(messages, as_request)
+
+
+def _drop_spent_triggers(
+    messages: list[Message], extras: Extras, report: EncodeReport
+) -> list[Message]:
+    """Leave out a `compaction_trigger` that is not the last item, since the API refuses it."""
+
+    def is_trigger(message: Message) -> bool:
+        if len(message.content) != 1 or message.content[0].type != "opaque":
+            return False
+        return bool(extras.of(message.content[0].extra).choice("type", ["compaction_trigger"]))
+
+    left = [message for message in messages[:-1] if not is_trigger(message)] + messages[-1:]
+    if len(left) < len(messages):
+        report.left_out("a compaction_trigger that is no longer the last item")
+    return left
+
+
+def _find_messages(body: Json) -> list[Any] | None:
+    if body.get("object") in _RESPONSES:
+        return _items_in(body.get("input")) + need(body, "output", list)
+    if isinstance(body.get("input"), list) and body.keys().isdisjoint({"type", "messages"}):
+        return need(body, "input", list) + _items_in(body.get("output"))
+    return None
+
+
+def _items_in(value: object) -> list[Any]:
+    """Return a list of items, or nothing for any other value, such as a data set's answer."""
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return []
+    keys = {key.lower() for key in value[0]}
+    is_typed = "type" in keys and not keys.isdisjoint({"id", "call_id", "content", "summary"})
+    return value if "role" in keys or is_typed else []
+
+
+def _is_item(item: Json) -> bool:
+    return bool(_ITEM_TYPES.fullmatch(str(item.get("type")))) and "text" not in item
+
+
+def _may_be_item(item: Json) -> bool:
+    """The API often gains types of item, so an unknown type is kept unless it holds speech."""
+    is_speech = not item.keys().isdisjoint({"content", "text", "message"})
+    return (item.get("type", "message") != "message" and not is_speech) or item.keys() == {"id"}
+
+
+def _is_likely(body: Json, messages: list[Json]) -> bool:
+    is_typed = any(item.get("type") == "message" and "role" in item for item in messages)
+    return is_typed or ("input" in body and "messages" not in body)
+
+
+_RULES = Rules(_EXTRAS, repairs=(_drop_created_by, _drop_spent_triggers))
+FORMAT = Format(
+    title="OpenAI Responses",
+    decode=decode,
+    encode=encode,
+    messages_key="input",
+    system_key="instructions",
+    find_messages=_find_messages,
+    signs=Signs(
+        roles={"developer"},
+        message_keys={"phase"},
+        message_types={"message"},
+        block_types={*_TEXTS, "input_image", "input_file", "input_audio"},
+        telling_key=lambda body: "output" if body.get("object") in _RESPONSES else None,
+        is_item=_is_item,
+        may_be_item=_may_be_item,
+        is_likely=_is_likely,
+    ),
+)

@@ -8,13 +8,13 @@ from haymow.messages import Message, compact
 
 
 def estimate(message: Message) -> int:
-    """As a policy counts it, so that the number can be read against the policy's budget."""
+    """Estimate a message's tokens as a policy does, so the number compares with its budget."""
     as_guest = haymow_guest.Message.from_json(json.dumps(compact(message)))
     return haymow_guest.estimate_tokens(as_guest)
 
 
 def shared_opening(request: Iterable[object], last: Iterable[object]) -> int:
-    """How many items two requests open with alike. A cache holds nothing after a difference."""
+    """Count the equal items at the start of two requests, which a prompt cache could reuse."""
     count = 0
     for now, before in zip(request, last, strict=False):
         if now is not before and now != before:

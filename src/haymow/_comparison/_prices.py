@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from haymow._extras import needs_extra
 
-# Anthropic's, for its five-minute cache.
+# The default prices are Anthropic's for its five-minute cache, where plain input costs 1.
 _READ, _WRITE = 0.1, 1.25
-# Below every provider's tier for long requests.
+# Prices are looked up for this many tokens, which is below every surcharge for long requests.
 _SAMPLE = 1000
 
 
@@ -21,7 +21,7 @@ class Prices(NamedTuple):
 
 
 def choose_prices(model: str | None, read: float | None, write: float | None) -> Prices:
-    """A price that is given overrules the model's."""
+    """Return the model's prices, or the defaults. `read` and `write` override either."""
     if not isinstance(model, str | None):
         raise TypeError(
             f"model must be the name of a model, for its prices, not {type(model).__name__}. "

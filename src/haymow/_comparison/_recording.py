@@ -42,7 +42,7 @@ class Call(NamedTuple):
     start: int
     end: int
     names: frozenset[str]
-    """Those in the response's tool calls that it can only have had from the conversation."""
+    """The names in the response's tool calls that occur earlier in the conversation."""
     lines: frozenset[str]
 
 
@@ -56,7 +56,7 @@ class Recording:
         self.history = list(map(self.measure, transcript.messages))
         self.calls = list(self._find_calls())
         self.unpaired = set(unpaired(self.history))
-        """What was wrong with it before any policy saw it."""
+        """The calls and results that the recording left unpaired. No policy is blamed."""
 
     def measure(self, message: Message) -> Measured:
         if (found := self._measured.get(message)) is None:

@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 
 def keep_everything(recording: Recording) -> Iterator[Request]:
-    """Each request only extends the last, so `replay` would take quadratic time for nothing."""
+    """Yield the baseline's requests. Each extends the last, so this avoids `replay`'s rescans."""
     tokens, has_task, sent = 0, False, 0
     for call in recording.calls:
         cached, new = tokens, recording.history[sent : call.start]
@@ -63,7 +63,8 @@ def replay(policy: Policy, recording: Recording) -> Iterator[Request]:
     last_sent: list[Measured] = []
     last_messages: Sequence[Message] = ()
     for call, messages in zip(recording.calls, policy(recording), strict=True):
-        # A context gives the same objects again, and hashing them all would be most of the work.
+        # A context returns the same objects for unchanged messages. Looking them up by identity
+        # avoids hashing them, which would take most of the time.
         known = dict(zip(map(id, last_messages), last_view, strict=True))
         view = [known.get(id(message)) or recording.measure(message) for message in messages]
         is_broken = not recording.unpaired.issuperset(unpaired(view))

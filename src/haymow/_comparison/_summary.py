@@ -27,7 +27,7 @@ def _row(measures: Measures, comparison: Comparison) -> list[str]:
 
 
 def _percent(share: float) -> str:
-    """Only a policy that lost nothing shows 100%."""
+    """Format a share, never rounding up to 100%, which is for a policy that lost nothing."""
     return "100%" if share == 1 else f"{min(share, 0.999):.1%}"
 
 

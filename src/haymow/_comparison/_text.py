@@ -10,13 +10,13 @@ from haymow.messages import Message, Part, Reasoning, Resource, Text, ToolResult
 _WORD = re.compile(r"\w[\w./-]{4,}\w", re.ASCII)
 # What sets an id, a path or an identifier apart from a word that a model could simply know.
 _SIGN_OF_A_NAME = re.compile(r"[\d_/.]|[a-z][A-Z]")
-# As `cat -n` and Claude Code write it. Not "12:", which is as often grep's or a time of day.
+# A line number as `cat -n` and Claude Code write it. "12:" is not one, since it may be a time.
 _LINE_NUMBER = re.compile(r"\A\s*\d+[\t→]")
 _SHORTEST_QUOTE = 30
 
 
 def text_of(message: Message) -> str:
-    """What a model reads of it, without any provider's framing."""
+    """Return the text that a model reads in a message, without any provider's framing."""
     said = "".join(_said(message.content))
     tools = [call.name for call in message.calls]
     return "\n".join([message.role.value, said, *tools, arguments_of(message)])
@@ -38,7 +38,7 @@ def names_in(text: str) -> frozenset[str]:
 
 
 def lines_in(text: str) -> frozenset[str]:
-    """Those long enough to be a quotation, without the number that a file viewer gives each."""
+    """Return the lines that are long enough to be quotations, without their line numbers."""
     long = (line for line in text.splitlines() if len(line) >= _SHORTEST_QUOTE)
     bare = (_LINE_NUMBER.sub("", line).strip() for line in long)
     return frozenset(line for line in bare if len(line) >= _SHORTEST_QUOTE and " " in line)

@@ -7,14 +7,14 @@ from haymow._extras import needs_extra
 from haymow._metering import estimate
 from haymow.messages import Blob, Link, Message, Opaque, Part, ToolResult, Tools
 
-# What a chat template puts around a message.
+# The tokens that a chat template puts around each message.
 _FRAMING = 3
 
 
 class Tokenizer(NamedTuple):
     name: str
     tokens: Callable[[Message, str], int]
-    """Given a message and its text."""
+    """Counts a message's tokens, given the message and its text."""
 
 
 def choose_tokenizer(choice: str | Callable[[str], int] | None) -> Tokenizer:

@@ -36,7 +36,7 @@ def read_content(
 def write_content(
     key: str, blocks: list[Json], kept: Kept, *, text_type: str = "text", empty: object = ""
 ) -> Json:
-    """Return the content as a field, in the shape that it came in."""
+    """Return `{key: content}`, as a string, a list or null, whichever it came as."""
     if not blocks:
         if kept.has_hint("absent"):
             return {}
@@ -58,7 +58,7 @@ def own_block(part: Part, extras: Extras) -> Json | None:
 
 
 def enclose(parts: Sequence[Part], wrapper: Json, extras: Extras) -> list[Part]:
-    """Mark the parts that one object of the provider's held, such as a search result's texts."""
+    """Add hints that tie together the parts of one block, such as a search result's texts."""
     first, *rest = parts
     return [
         extras.with_hints(first, opens=wrapper),
@@ -89,7 +89,7 @@ def result_parts(result: ToolResult, report: EncodeReport) -> Sequence[Part]:
     if not result.text:
         others = [part for part in result.content if not isinstance(part, Text)]
         return [Text(text=json.dumps(result.structured, ensure_ascii=False)), *others]
-    if _parse(result.text) != result.structured:  # MCP asks for the same as text.
+    if _parse(result.text) != result.structured:  # MCP servers repeat it as text.
         report.left_out("a result's structured content, and kept its text")
     return result.content
 

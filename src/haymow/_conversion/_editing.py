@@ -1,4 +1,4 @@
-"""Changing parts across a conversation, while what needs no change stays the same object."""
+"""Changing a conversation's parts. A message or part that needs no change is not copied."""
 
 import operator
 from collections.abc import Callable, Sequence

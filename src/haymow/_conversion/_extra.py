@@ -1,7 +1,7 @@
 """What a format keeps in `extra`: the provider's other fields, and hints that start with `$`.
 
 Threads store this, so a hint's meaning never changes. docs/internals/hints.md lists them. Hints are
-booleans and numbers where they can be, which a policy that rewrites strings leaves alone.
+booleans or numbers where possible, so that a policy which rewrites strings does not damage them.
 """
 
 import zlib
@@ -20,7 +20,7 @@ def checksum(text: str) -> int:
 
 
 def overlay(content: Json, fields: Mapping[str, Any]) -> Json:
-    """Add kept fields to what was written from real parts, which always wins."""
+    """Add the fields from `extra` to a written block. They never replace one that it has."""
     for key, value in fields.items():
         if key not in content:
             content[key] = value
@@ -30,7 +30,7 @@ def overlay(content: Json, fields: Mapping[str, Any]) -> Json:
 
 
 class Kept:
-    """One format's entry in an `extra`. A policy may have changed it, so nothing is assumed."""
+    """One format's entry in an `extra`. A policy may have changed it, so every read is checked."""
 
     __slots__ = ("_entry", "present")
 
@@ -42,7 +42,7 @@ class Kept:
         return self._entry.get(f"${hint}") is True
 
     def table(self, hint: str) -> Json | None:
-        """A hint whose value is an object."""
+        """Return a hint whose value is an object, or None."""
         value = self._entry.get(f"${hint}")
         return thaw(value) if isinstance(value, dict) else None
 

@@ -38,11 +38,11 @@ class Round:
     end: int = -2
     results: list[_Result] = field(default_factory=list)
     guessed: bool = False
-    """Only their positions say which result is whose, and it matters."""
+    """Results were matched by position alone, and another order would have meant something else."""
 
 
 def made_up_id(*seed: str) -> str:
-    # From the call alone, so that ids stay put, and prompt caches warm, as a window slides.
+    # The id depends on the call alone, so a sliding window neither changes it nor misses the cache.
     return "call_" + hashlib.sha256("\0".join(seed).encode()).hexdigest()[:20]
 
 
@@ -109,11 +109,11 @@ def _match_round(round: Round, rules: Rules) -> None:
 
 
 def _match_replaced_ids(calls: list[Call], results: list[_Result]) -> None:
-    """An open call that went out under a made-up id is answered under that one."""
+    """Match results that carry the id which an earlier `encode` made up for their call."""
     sent, answers = defaultdict[str, list[Call]](list), defaultdict[str, list[_Result]](list)
     for call in calls:
         sent[replacement_id(call.part)].append(call)
-    # A repeated id ends in its number, and the shorter number is the lower.
+    # A repeated id ends in `_2`, `_3` and so on. Sorting by length first puts `_9` before `_10`.
     for result in sorted(results, key=lambda r: (len(r.part.call_id), r.part.call_id)):
         if found := re.fullmatch(r"(call_[0-9a-f]{20})(_\d+)?", result.part.call_id):
             answers[found[1]].append(result)

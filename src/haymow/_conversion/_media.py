@@ -10,7 +10,7 @@ from haymow._conversion._extra import Extras
 from haymow._conversion._report import EncodeReport
 from haymow.messages import Blob, Link, Opaque, Part, Reasoning, Resource, Text, Tools
 
-# What all three providers document.
+# The types of image that OpenAI and Anthropic both take.
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 ANY_IMAGE = "image/*"
 PDF = "application/pdf"
@@ -26,7 +26,7 @@ _SIGNATURES = {
     rb"RIFF....WAVE": "audio/wav",
     rb"ID3|\xff[\xfb\xf3\xf2]": "audio/mpeg",
     rb"%PDF-": PDF,
-    # Few providers take these, and they are often passed off as one of the above.
+    # Few providers take the rest. They are listed because they are often mislabelled.
     rb"BM....\0\0\0\0": "image/bmp",
     rb"II\*\0|MM\0\*": "image/tiff",
     rb"....ftyphei[cx]": "image/heic",
@@ -127,18 +127,19 @@ def with_true_type(part: Part, extras: Extras, report: EncodeReport) -> Part:
     if part.type not in ("blob", "link", "resource"):
         return part
     blob = identified(part)
-    # Any other type may be a kind of file that only starts like one of these.
+    # Only known media types are corrected. A text file, say, may happen to start with "ID3".
     if not isinstance(blob, Blob) or blob.mime_type not in (ANY_IMAGE, *_SIGNATURES.values()):
         return part
     stated, entry = blob.mime_type, entry_of(part, extras)
     if isinstance(part, Blob) and entry.get("type") == "image" and part.mime_type in _ALIASES:
-        stated = part.mime_type  # A block that keeps its own type is written as it is spelled.
+        stated = part.mime_type  # `encode` would send the alias, such as image/jpg, as it is.
     actual = _sniff(blob.data)
     if actual in (stated, UNKNOWN):
         return part
     report.changed(f"wrote {stated} content as {actual}, which is what its bytes are")
     corrected = Blob(data=blob.data, mime_type=actual)
-    if entry and actual in IMAGES and stated.startswith("image/"):  # Its block still suits it.
+    if entry and actual in IMAGES and stated.startswith("image/"):
+        # It is still an image, so its block's other fields still apply.
         return with_entry(corrected, extras, _replaced(entry, stated, actual))
     return corrected
 

@@ -25,7 +25,7 @@ _KINDS = {
 # The SDKs' `parse` methods add these to a response. They repeat its text, and no API takes them.
 _CLIENT_SIDE = ("parsed", "parsed_arguments", "parsed_output")
 _EVENTS = ("response.", "message_start", "message_delta", "message_stop", "content_block_")
-# The SDKs leave out a field that holds one of these.
+# The SDKs do not send a field whose value is of one of these classes.
 _NOT_GIVEN = ("NotGiven", "Omit")
 
 
@@ -79,7 +79,7 @@ def _client_side(value: object) -> dict[Any, Any]:
 
 
 def as_list(data: object) -> list[Any]:
-    """Let one message stand for a list of one."""
+    """Return the items as a list. A single message is taken as a list of one."""
     refuse_other_replies(data)
     if isinstance(data, Mapping) and data.keys().isdisjoint({"role", "type"}):
         for key in "messages", "input":
@@ -94,7 +94,7 @@ def as_list(data: object) -> list[Any]:
 
 
 def refuse_other_replies(data: object) -> None:
-    """Name the replies of an API that hold no conversation, or only a piece of one."""
+    """Refuse an API's error, a stream's event or a page of a list, and say which it is."""
     if member(data, "role") is not None:
         return
     kind = member(data, "type")

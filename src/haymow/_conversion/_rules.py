@@ -1,4 +1,4 @@
-"""What a target demands of a conversation, and the pieces in which it is written."""
+"""What a target demands of a conversation, and the entries into which messages are split."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -11,7 +11,7 @@ from haymow.messages import Blob
 
 _BINARY = bytes | bytearray | memoryview
 _TAG, _HOLE = "$base64", "$blob"
-# Python's own table, without the machine's, so that every worker stores the same.
+# Python's built-in table is used and not the machine's, so every worker stores the same type.
 _TYPES = mimetypes.MimeTypes().types_map[True]
 
 

@@ -16,7 +16,8 @@ def gather(
 ) -> list[list[Entry]]:
     """Pair calls with results, and group the entries that make one message of the framework's.
 
-    `continues` says whether an entry joins the group that another began. Neither is the model's.
+    `continues(first, entry)` says whether `entry` joins the group that `first` began. It is asked
+    only if neither is the assistant's.
     """
     groups: list[list[Entry]] = []
     names: dict[str, str] = {}
@@ -25,7 +26,7 @@ def gather(
         names |= {part.id: part.name for part in entry.parts if isinstance(part, ToolCall)}
         result = entry.result
         if result and not result.name and not rules.extras.of(entry.extra).present:
-            # Providers' formats leave a result unnamed, and frameworks don't.
+            # A framework needs the tool's name on a result, and providers' formats omit it.
             entry.parts[0] = result.model_copy(update={"name": names.get(result.call_id, "")})
         if entry.role is Role.ASSISTANT:
             # The Responses API has an item for each call, but results must follow them all.
@@ -43,7 +44,7 @@ def gather(
 
 
 def as_text(part: Part, place: str, report: EncodeReport) -> Text | None:
-    """Return a part as it reads in a place that takes only text, if it can be read there."""
+    """Return a part as text, for a place that takes nothing else, or None if it has no text."""
     part = identified(part)
     return part if isinstance(part, Text) else stand_in(part, place, report)
 
@@ -53,7 +54,7 @@ def to_json(value: Any) -> str:
 
 
 def from_json(text: str) -> Any:
-    """Return a JSON text's value, or the text itself if it is none, as after a policy's cut."""
+    """Return a JSON text's value, or the text itself if it is not JSON, as after a cut."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

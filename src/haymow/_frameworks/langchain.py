@@ -1,7 +1,7 @@
 """LangChain's messages, to and from ours.
 
 One message is one message. Content moves to real parts, and the other fields stay under
-`extra["langchain"]`, except those that say it again. docs/internals/hints.md lists the hints.
+`extra["langchain"]`, except copies of the content. docs/internals/hints.md lists the hints.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -91,9 +91,9 @@ _CALL_BLOCKS = {
     "function_call": ("call_id", "arguments"),
     "custom_tool_call": ("call_id", "input"),
 }
-# What integrations are known to copy from the content, in a shape that no search would find.
+# Fields in which integrations repeat the content in a form that a search for its text would miss.
 _COPIES = frozenset({"tool_calls", "function_call", "parsed", "logprobs", "logprobs_result"})
-# An integration reads these to rebuild its request, and they are no copy of the content.
+# Fields that are always kept, because an integration needs them to rebuild its request.
 _NEEDED = frozenset({"id", "model_provider", "output_version", "reasoning", "tool_outputs"})
 _SHORTEST_QUOTE = 8
 _DERIVED = ("annotations", "citations", "logprobs", "parsed", "signature", "extras")
@@ -277,7 +277,7 @@ def _read_file(fields: Json) -> Blob | Link | None:
 
 
 def _plain(value: Any) -> Any:
-    """A field as JSON, or None if it holds an object of the running program's."""
+    """Return a field as JSON, or None if it holds an object that JSON cannot represent."""
     try:
         return thaw(freeze(_binary.escape(value)))
     except ValueError:
@@ -301,7 +301,7 @@ def _sayings(parts: Iterable[Part]) -> Iterator[str]:
 
 
 def _without_copies(fields: Mapping[Any, Any], said: set[str]) -> Json:
-    """A policy that redacts the content would leave these behind, for the model to read."""
+    """Drop the fields that repeat the content, which would keep what a policy has redacted."""
 
     def repeats(text: str) -> bool:
         quoted = (saying in text for saying in said if len(saying) >= _SHORTEST_QUOTE)
@@ -356,7 +356,7 @@ def _place_in_block(part: Part) -> object:
 
 
 def _rejoined(parts: Sequence[Part], report: EncodeReport) -> Iterator[Part | Json]:
-    """Yield the parts, but a block in place of the blobs that its bytes became."""
+    """Yield the parts, with the blobs that were taken out of one block put back into it."""
 
     def number(part: Part) -> object:
         return _place_in_block(part) if isinstance(part, Blob) else None

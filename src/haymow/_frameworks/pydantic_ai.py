@@ -1,8 +1,8 @@
 """pydantic-ai's messages, to and from ours.
 
 A response is one message. A request mixes roles, so each of its parts is one, and all but the first
-are marked `$continues`. Content moves to real parts, and the other fields of pydantic-ai's own JSON
-stay under `extra["pydantic_ai"]`. docs/internals/hints.md lists the hints.
+have the hint `$continues`. Content moves to real parts, and the other fields of pydantic-ai's own
+JSON stay under `extra["pydantic_ai"]`. docs/internals/hints.md lists the hints.
 """
 
 import dataclasses
@@ -51,7 +51,7 @@ _URLS = {"image": "image-url", "audio": "audio-url", "video": "video-url"}
 _URL_KINDS = (*_URLS.values(), "document-url")
 _UNTYPED = ("", UNKNOWN)
 _NO_FAULT = ("success", "skipped")
-# These quote a text or vouch for it, so they go when a policy changes it.
+# These fields quote or sign a text, so they are dropped when a policy changes it.
 _DERIVED = ("citations", "signature", "provider_details")
 
 
@@ -106,7 +106,7 @@ def _read_request(parts: list[tuple[Any, Json]], fields: Json) -> Iterator[Messa
         rest = _stated(part, dump)
         hints: Json = {}
         content: Sequence[Part]
-        # The framework's own notes are not the user's words, which a window would hold on to.
+        # The framework's own notes get no role, or a window would keep them as the user's request.
         role = _PROMPTS.get(rest["part_kind"], Role.UNKNOWN)
         if rest["part_kind"] == "tool-return":
             role, content = Role.TOOL, [_read_result(part, rest)]
@@ -120,9 +120,9 @@ def _read_request(parts: list[tuple[Any, Json]], fields: Json) -> Iterator[Messa
         else:
             content = [Opaque(extra=_EXTRAS.keep(rest))]
             if "tool-return" in kinds[index:]:
-                role = Role.TOOL  # Anything else would part the results from their calls.
+                role = Role.TOOL  # Another role would part later results from their calls.
             elif kinds[index].endswith(("-baseline", "-delta")):
-                role = Role.SYSTEM  # It sets instructions or tools from here on, so it should stay.
+                role = Role.SYSTEM  # It sets instructions or tools, so a window must keep it.
         if kinds[index] in _PROMPTS:
             del rest["part_kind"]
         if index:
@@ -142,7 +142,7 @@ def _read_item(item: Any, dump: Any) -> Text | Blob | Link | Opaque:
         return Text(text=item)
     fields = _stated(item, dump)
     if isinstance(item, ai.StructuredContent):
-        # Only the text is kept. The value is parsed from it again, or else is that text.
+        # Only the text is stored. If it does not parse to the value, the item becomes plain text.
         exact = from_json(item.content) == fields["value"]
         fields = {"kind": item.kind if exact else "text-content", "metadata": dump["metadata"]}
     if isinstance(item, ai.TextContent):
@@ -169,11 +169,11 @@ def _read_result(part: Any, fields: Json) -> ToolResult:
         if isinstance(item, bytes):
             blob = Blob(data=item, extra=_EXTRAS.keep({}, raw=True))
             return cast("Blob", identified(blob))
-        # With aliases, as the model is shown it.
+        # Fields are dumped under their aliases, since pydantic-ai shows those to the model.
         return _as_json(ai.tool_return_ta.dump_python(item, mode="json", by_alias=True))
 
     dump = fields.pop("content")
-    # The files that became parts need no record. Those deeper inside a value do.
+    # A list that holds files gives a part for each item. Any other value is a single part.
     listed = bool(part.files) and not ai.is_multi_modal_content(part.content)
     content = list(map(read, part.content, dump)) if listed else [read(part.content, dump)]
     if not fields.get("content_file_digests"):
@@ -310,7 +310,7 @@ def _write_value(part: Part, report: EncodeReport) -> Any:
     if isinstance(part, Blob) and _EXTRAS.of(part.extra).has_hint("raw"):
         return part.data
     item = _write_item(part, report)
-    # As an object: pydantic-ai takes a file's JSON in a result for a tool's ordinary data.
+    # A file must be an object here. As JSON, pydantic-ai would take it for the tool's own data.
     return _as_object(item) if isinstance(item, dict) else item
 
 

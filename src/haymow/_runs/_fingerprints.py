@@ -1,4 +1,4 @@
-"""Hashes by which a message is known again: by the name that its framework gave it, or by content.
+"""Recognising a message that is sent again, by its framework's name for it or by its content.
 
 A chat front end sends back what its user saw, which is seldom the stored message. So the content's
 hashes leave out ids, reasoning, `extra` and white space.
@@ -12,7 +12,7 @@ from haymow._frameworks import from_json
 from haymow.messages import Blob, Link, Message, Opaque, Part, Resource, Role, Text
 
 Fingerprint = tuple[int, ...]
-"""One text, call or result. It matches another with which it shares a hash."""
+"""The hashes of one text, call or result. Two fingerprints match if they share any hash."""
 
 
 def name_of(message: Message) -> Hashable | None:
@@ -32,7 +32,8 @@ def name_of(message: Message) -> Hashable | None:
 
 def said(message: Message) -> int | None:
     """The hash of a message's role, text and media, if it has any."""
-    # A user's opaque part may be an uploaded file. The model's are its provider's records.
+    # A user's opaque part counts, since it may be an uploaded file. The model's opaque parts are
+    # its provider's records, which a client does not send back.
     parts = [p for p in message.content if message.role is Role.USER or not isinstance(p, Opaque)]
     content = _content(parts)
     return hash((message.role, content)) if any(content) else None
@@ -42,7 +43,7 @@ def fingerprints(message: Message) -> Iterator[Fingerprint]:
     if (text := said(message)) is not None:
         yield (text,)
     for call in message.calls:
-        # Not its id: examples that are built for each run get new ones.
+        # The id is left out, because few-shot examples that are built for each run get new ids.
         arguments = json.dumps(from_json(call.arguments.strip() or "{}"), sort_keys=True)
         yield (hash(("call", call.name, arguments)),)
     for result in message.results:

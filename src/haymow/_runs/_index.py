@@ -8,7 +8,8 @@ from itertools import takewhile
 from haymow._runs._fingerprints import Fingerprint, fingerprints, name_of, said
 from haymow.messages import Message, Role
 
-# Tools and middleware add user's messages to a turn, and a client knows only its own.
+# A reply is filed under this many of its turn's user messages. Tools and middleware add such
+# messages, and a client sends back only the one that it wrote.
 _QUESTIONS_PER_TURN = 8
 
 
@@ -63,14 +64,15 @@ class Index:
         end = self._end_of_old(given)
         known: Container[int | None] = self._places
         if not end:
-            # Instructions that return after others, as "The user is on page A" may, are news.
+            # With no history in the input, an instruction is old only if it is among the latest.
+            # "The user is on page A" is new again after "The user is on page B".
             end = sum(1 for _ in takewhile(_is_instruction, given[:-1]))
             known = self._last_instructions
         new = [at for at in range(end) if _is_instruction(given[at])]
         new = [at for at in new if said(given[at]) not in known]
         asked = list(map(_as_sent, given[end:]))
         retried = _overlap(self._unanswered, asked)
-        # With no history before it, a message that repeats an unanswered one may be meant to.
+        # Without history before it, a repeat of an unanswered message may be deliberate.
         has_history = follows_reply or any(map(_is_reply, given[:end]))
         if not has_history and (retried == len(asked) or self._last_reply):
             retried = 0
@@ -116,15 +118,16 @@ class Index:
         """How many messages at the start of `given` are history. The last of them is a reply."""
         end, place = self._follow(given)
         if place != self._last_reply_place:
-            # The two differ somewhere, as after a summary or an erasure. If the client has the
-            # thread's latest answer, then all that it has before that is past.
+            # The two histories differ, as after a summary or an erasure. If the client's
+            # holds the thread's latest answer, everything before that answer is history too.
             for at, prints, has_question in _under_questions(given):
                 is_latest = prints and not self._last_reply.isdisjoint(prints[-1])
                 if is_latest and has_question and _is_answer(given[at]):
                     end = max(end, at + 1)
         results = given[end].results if end < len(given) else []
         if end and any(result.call_id not in self._open_calls for result in results):
-            # A new result for a call that was answered: so that call only looked like an old one.
+            # A result follows whose call is not open in the thread. That call only resembled a
+            # stored one, so its whole turn is new.
             while end and not _is_answer(given[end - 1]):
                 end -= 1
         return end
@@ -146,7 +149,8 @@ class Index:
                 place = min(places)
             if not (prints and _is_reply(given[at])):
                 continue
-            # A reply with no question opens a client's window, or is the thread's greeting.
+            # A reply with no question before it counts only if it is the thread's first message,
+            # such as a greeting, or its latest reply.
             if has_question or place == 0 or not self._last_reply.isdisjoint(prints[-1]):
                 found = at + 1, place
         return found
@@ -175,7 +179,7 @@ def _under_questions(given: Sequence[Message]) -> Iterator[tuple[int, list[Finge
 
 
 def _as_sent(message: Message) -> Hashable:
-    """The same words from another sender, or with other labels, are no retry."""
+    """Return what a retry must repeat: the content, the sender and the labels."""
     return said(message), message.principal, message.labels
 
 

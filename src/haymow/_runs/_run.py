@@ -27,12 +27,13 @@ from haymow.threads import (
 AnyThread: TypeAlias = Thread | AsyncThread
 
 DEFAULT_WAIT = 30.0
-# Time for one commit. If the store is stuck, the event loop goes on and the release follows.
+# The seconds for which releasing a lock may block the event loop, which is enough for one commit.
+# If the store takes longer, the release finishes in the background.
 _LONGEST_BLOCK = 0.5
 
 
 class Run:
-    """Holds a run to the thread that it began on, and not to a later one under the same id.
+    """A run's lock and writes. They fail if the thread is deleted and made again under its id.
 
     It may begin again after it has ended, since some frameworks go on after what looked like the
     end. Between the two, its writes raise `BusyError`.
@@ -68,7 +69,8 @@ class Run:
         """`begin`, waiting on the event loop."""
         if self._hold is not None:
             return
-        # Beside the wait: before it would reorder the queue, and after it would miss a deletion.
+        # The thread is identified while the lock is awaited. Doing it first would let later runs
+        # overtake this one, and doing it afterwards would miss a deletion during the wait.
         identifying = asyncio.ensure_future(offload(self.identify))
         identifying.add_done_callback(lambda done: done.cancelled() or done.exception())
         locking = aacquire_lock(sync_of(self._given), self._wait)
@@ -91,7 +93,7 @@ class Run:
             await offload(self._release, hold)
 
     def end_from_callback(self) -> None:
-        """For an end that a framework shows on the event loop, but where nothing can be awaited."""
+        """End the run from a synchronous callback that a framework calls on the event loop."""
         if hold := self._let_go():
             releasing = threading.Thread(target=hold.release, name="haymow-release")
             releasing.start()
@@ -104,7 +106,7 @@ class Run:
             if messages:
                 self.thread.extend(messages)
         except BusyError:
-            self._check()  # A deleted thread takes its lock with it.
+            self._check()  # If the lock was lost because the thread was deleted, say that instead.
             raise
 
     def view(self) -> list[Message]:
@@ -119,7 +121,7 @@ class Run:
             return await self._given.messages()
 
     def current(self) -> AbstractContextManager[None]:
-        """Within this, the user's own writes are the run's, and `thread.lock()` does not wait."""
+        """Share the run's lock with the user's code: its writes and `thread.lock()` do not wait."""
         return self._hold.current() if self._hold else nullcontext()
 
     @contextmanager
@@ -135,7 +137,7 @@ class Run:
             _calls.set(tuple(other for other in _calls.get() if other is not call))
 
     def enclose(self, is_open: Callable[[], bool] = lambda: True) -> None:
-        """`calling_out` from here to the run's end, where a framework lets nothing wrap a tool."""
+        """Apply `calling_out` until the run ends, for a framework whose tools cannot be wrapped."""
         self._until_end.enter_context(self.calling_out(is_open))
 
     def is_nested(self) -> bool:
@@ -163,7 +165,10 @@ class Run:
         return [call for call in calls if (call.run.thread.scope, call.run.thread.id) == name]
 
     def _context_to_wait_in(self) -> Context | None:
-        """A task that outlives its tool has inherited the tool's lock, and must not share it."""
+        """Return a context without the outer run's lock, if a tool's task has outlived the tool.
+
+        Such a task has inherited the lock, but has to wait for it like any other caller.
+        """
         for call in self._calls_on_this_id():
             caller = call.run._caller  # noqa: SLF001
             if caller is not None and not call.is_open():
@@ -200,7 +205,7 @@ _calls: ContextVar[tuple[_Call, ...]] = ContextVar("haymow_calls", default=())
 
 
 async def read_view(thread: AnyThread) -> list[Message]:
-    """The view outside a run. An async thread may have a model to await."""
+    """Return a thread's view without a run. An async thread may await its model for it."""
     return await (offload(thread.messages) if isinstance(thread, Thread) else thread.messages())
 
 

@@ -13,7 +13,7 @@ from haymow.threads import Mark, Thread, read_since, thread_key
 _THREADS_KEPT = 256
 _MESSAGES_KEPT = 200_000
 
-# For the whole process, since services build an adapter for each request.
+# The cache is shared by the whole process, since services build an adapter for each request.
 _indexes: OrderedDict[Hashable, tuple[Mark, Index]] = OrderedDict()
 
 
@@ -21,8 +21,9 @@ _indexes: OrderedDict[Hashable, tuple[Mark, Index]] = OrderedDict()
 def stored(thread: Thread) -> Iterator[Index]:
     """Lend the thread's index, having read only what was added since its last use."""
     owner: Any = thread_key(thread)
-    key = weakref.ref(owner[0]), thread.scope, thread.id  # It must not keep instances alive.
-    # Taken out while in use, which needs no lock. A second user meanwhile builds its own.
+    key = weakref.ref(owner[0]), thread.scope, thread.id  # Weak, so a `Threads` can be freed.
+    # The index leaves the cache while it is in use, so it needs no lock. A concurrent caller
+    # builds another.
     mark, index = _indexes.pop(key, None) or (None, Index())
     tail = read_since(thread, mark)
     if tail.start == 0:
@@ -34,7 +35,7 @@ def stored(thread: Thread) -> Iterator[Index]:
 
 
 def recent(thread: Thread, count: int) -> Index:
-    """An index of only the last messages, which spares a process its first read of them all."""
+    """Index only the last messages, which avoids reading a whole thread that is not cached."""
     index = Index()
     index.extend(thread.history(limit=count))
     return index

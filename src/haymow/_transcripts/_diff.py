@@ -33,7 +33,7 @@ class Comparable:
 
     @cached_property
     def outline(self) -> tuple[str, ...]:
-        """Its role, and the ids of its calls or results."""
+        """The message's role, and the ids of its calls or results."""
         parts = self.message.content
         ids = (p.id if isinstance(p, ToolCall) else getattr(p, "call_id", "") for p in parts)
         return (self.message.role, *filter(None, ids))
@@ -53,7 +53,7 @@ class Comparable:
         if len(self.outline) > 1:
             return True
         old, new = self.words, other.words
-        # Half of the shorter one, so that a text which was cut or lost most of its words counts.
+        # They must share half of the shorter one's words, so a truncated text matches its original.
         return len(old & new) * 2 >= max(min(len(old), len(new)), 1) or old == new
 
 
@@ -109,7 +109,7 @@ def _anchors(old: Sequence[Comparable], new: Sequence[Comparable]) -> list[Pair]
 
 
 def _by_position(old: Sequence[Comparable], new: Sequence[Comparable]) -> list[Pair]:
-    """Messages that stand just where others of their kind stood are those, however unlike."""
+    """Pair messages by position, however different their text, if all roles and ids line up."""
     is_same_shape = [message.outline for message in old] == [message.outline for message in new]
     return [(i, i) for i in range(len(old))] if is_same_shape else []
 
@@ -166,7 +166,7 @@ def _from_the_end(old: Sequence[Comparable], new: Sequence[Comparable]) -> Itera
     for j, now in reversed(list(enumerate(new))):
         same = positions.get(now) or positions.get(now.outline, [])
         earlier = bisect_left(same, end)
-        # The oldest too, where a policy keeps the system message ahead of a long gap.
+        # The first two are tried too, since a policy may keep the system message before a long gap.
         nearby = [*range(end - 1, max(end - _LOOK_BACK, 1), -1), *range(min(end, 2))[::-1]]
         alike = (i for i in nearby if old[i].is_like(now))
         if (found := same[earlier - 1] if earlier else next(alike, None)) is not None:

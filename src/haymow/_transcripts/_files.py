@@ -29,8 +29,9 @@ def read_stream(
     skip: Skip | None = None,
     expect_one: bool = False,
 ) -> Iterator[Transcript]:
-    """A `MessageError` names the place and the cause. With `skip`, a bad conversation goes there.
+    """Yield a stream's conversations. A `MessageError` names the place and the cause.
 
+    With `skip`, a bad conversation's error is passed to it, and reading goes on.
     With `expect_one`, the whole stream is held to the limit before any of it is parsed.
     """
     with ExitStack() as stack:
@@ -58,7 +59,7 @@ def read_stream(
 def read_path(
     path: str | os.PathLike[str], format: str | None = None, *, skip: Skip, expect_one: bool = False
 ) -> Iterator[Transcript]:
-    """A folder holds other files too, so what cannot be read there goes to `skip`, with why."""
+    """Yield the conversations of a file or a folder. In a folder, errors are passed to `skip`."""
     name = os.fsdecode(path)
     if not os.path.isdir(path):
         with open(path, "rb") as file:

@@ -11,7 +11,7 @@ from haymow._transcripts._size import check_size
 from haymow.errors import MessageError
 
 _CHUNK = 1 << 18
-# A fault this near the end of what has been read may be only a literal or an escape cut in two.
+# A parse error this near the buffer's end may be only a token that the chunk cut in two.
 _LONGEST_TOKEN = 32
 # Files that were joined with `cat` have a byte order mark in the middle.
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
@@ -23,18 +23,18 @@ _ADVICE = {
 
 
 class JsonReader:
-    """Holds little more of the file than the value that it is reading."""
+    """Reads JSON values from a stream, and buffers little more than the current value."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
         self.bytes_read = 0
-        """Since the caller last set it to 0. Past the limit for a conversation, reading fails."""
+        """The caller resets this for each conversation. Reading fails once it passes the limit."""
         head = file.read(_CHUNK)
         decoder = codecs.getincrementaldecoder(json.detect_encoding(head))()
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._parse = json.JSONDecoder().raw_decode
         self._text, self._at, self._ended = "", 0, False
-        self._line, self._column = 1, 1  # Of `_at`.
+        self._line, self._column = 1, 1  # The position of `_at` in the file.
         self._append(head)
 
     @property
@@ -100,7 +100,7 @@ class JsonReader:
     def _read_more(self) -> None:
         room = check_size(self.bytes_read)
         self._text, self._at = self._text[self._at :], 0
-        # Doubling keeps the repeated attempts at one large value linear.
+        # A large value is parsed again after each read. Doubling the buffer keeps the total linear.
         self._append(self.file.read(max(_CHUNK, min(len(self._text), room))))
 
     def _append(self, data: bytes) -> None:

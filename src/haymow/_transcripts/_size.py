@@ -25,7 +25,7 @@ def check_size(size: int) -> int:
 
 @contextmanager
 def within_limit(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Give the rest of a file, once it is known to fit. Parsed, it takes several times its size."""
+    """Yield the rest of a file after checking its size, since parsing takes much more memory."""
     if file.seekable():
         start = file.tell()
         check_size(file.seek(0, io.SEEK_END) - start)

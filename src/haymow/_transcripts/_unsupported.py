@@ -1,4 +1,4 @@
-"""Naming what is not read, so that it is refused instead of being taken for something else."""
+"""Recognising formats that haymow does not read, so that they are refused and not misread."""
 
 from collections.abc import Iterator
 from typing import Any, NoReturn

@@ -33,14 +33,14 @@ from haymow.cli._transcripts import from_option, read_transcripts, warn
 from haymow.errors import MessageError, ThreadNotFoundError
 from haymow.threads import Threads, escape_name, open_store
 
-# A path may hold spaces and a value may hold commas, so only the next NAME= ends either.
+# Splits --policy before each NAME=, because a path or a value may itself hold spaces.
 _BEFORE_A_SETTING = re.compile(r"\s+(?=[A-Za-z_]\w*=)")
 _WARNINGS_SHOWN = 10
 _WIDEST_NOTE = 100
 
 
 def _output(_ctx: object, _param: object, value: str | None) -> str | None:
-    """Checked first, since the replay may take minutes."""
+    """Check an output path before the replay starts, since that may take minutes."""
     if value is None or value == "-":
         return value
     if not Path(value).parent.is_dir():
@@ -193,7 +193,7 @@ def _stored(location: str, scope: str) -> Iterator[Transcript]:
 
 @contextmanager
 def _progress() -> Iterator[Callable[[str, float], None]]:
-    """Conversations are read as they are needed, so how many there are is not known."""
+    """Show progress within each conversation. Their total is unknown, as they are read lazily."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -206,7 +206,7 @@ def _progress() -> Iterator[Callable[[str, float], None]]:
     )
     is_hidden = not sys.stderr.isatty()
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=is_hidden) as bar:
-        # The bar starts again for each conversation, and a task that reached its total stops.
+        # The total is just over 1, because rich stops the clock of a task that reaches its total.
         task, finished = bar.add_task("", total=1.001, finished=0), 0
 
         def show(name: str, done: float) -> None:

@@ -85,7 +85,7 @@ class _Printer:
         click.echo(text, file=self._file, color=self._colour)
 
     def row(self, fate: Fate | None, label: str, lines: list[str], *, dim: bool = False) -> None:
-        """Every line of the text is indented, so that none can pass for a row of its own."""
+        """Print one row. Its later lines are indented, so that none can pass for another row."""
         head = " " * _COLUMN if self._shows_fates else ""
         indent = head + " " * _COLUMN
         if fate:

@@ -107,7 +107,7 @@ def _read_bytes(value: Any, spelling: Spelling, path: str) -> bytes:
 
 
 def _as_text(schema: Any) -> str:
-    """A property's schema is JSON text in WIT, and Go writes one that is not as a string."""
+    """Return a property's schema as WIT's JSON text. Go writes invalid JSON as a string."""
     if isinstance(schema, str) and _as_value(schema) is schema:
         return str(clean_text(schema))
     try:
@@ -124,7 +124,7 @@ def _as_value(text: str) -> Any:
 
 
 def write(raw: Any, kind: wit.Type | None, spelling: Spelling, path: str = "") -> Any:
-    """Return the JSON. A quirk only applies while it would hide nothing."""
+    """Return the JSON. A field that was absent or null is written so only if it is still empty."""
     if kind is None:
         return {} if spelling.quirks.get(path) == "empty" else None
     if isinstance(kind, wit.Variant):

@@ -235,7 +235,7 @@ def _read_reasoning(item: Json) -> list[Part]:
     for key in _THOUGHTS:
         if item.get(key):
             parts += read_list(take(item, key, list), key, functools.partial(_read_thought, key))
-    # Encrypted reasoning has no text, but a policy should still see that it is there.
+    # Encrypted reasoning has no text. It gets an empty part, so that a policy sees it is there.
     parts = parts or [Reasoning(text="", extra=_EXTRAS.keep({}, absent=True))]
     return enclose(parts, item, _EXTRAS)
 
@@ -291,7 +291,7 @@ def _read_output(item: Json, kind: str) -> ToolResult:
 
 
 def _call_kinds(parts: Iterable[Part]) -> dict[str, str]:
-    """Find the calls whose result is of another kind than they are, and settle on one for both."""
+    """For each call whose result is of another kind of item, choose a kind that suits both."""
     calls: dict[str, str] = {}
     settled = {}
     for part in parts:

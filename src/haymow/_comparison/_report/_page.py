@@ -22,7 +22,7 @@ class _Track:
 
 
 class Page:
-    """Each distinct message is held once, and each view as what it does not share with the last."""
+    """Stores each distinct message once, and each view as its difference from the last view."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
@@ -77,7 +77,7 @@ class Page:
         return found
 
     def _trace(self, track: _Track, request: Request) -> list[int]:
-        """Follow each message from the last view: that is surer than from the whole history."""
+        """Return each message's place in the history, by aligning this view with the last one."""
         history, start = self._recording.history, request.call.start
         offered = track.view + history[track.pushed : start]
         places = [*track.origins, *range(track.pushed, start)]

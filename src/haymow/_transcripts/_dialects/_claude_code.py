@@ -14,6 +14,8 @@ from haymow.errors import MessageError
 
 @dataclass(eq=False)
 class _Node:
+    """A message in the log's tree, which forks wherever the user went back."""
+
     before: "_Node | None" = None
     place: str = ""
     message: Json | None = None
@@ -49,7 +51,11 @@ def _is_subagents(record: Json) -> bool:
 
 
 def _last_branch(found: Items) -> Items:
-    """Parallel calls and hooks fork the chain of parents too, so only a second prompt rewinds."""
+    """Return the messages that led to the last one.
+
+    Parallel calls and hooks also fork the chain of parents, so a fork counts as a rewind only when
+    a second prompt follows the same message.
+    """
     last = _Node()
     after: dict[str, _Node] = {}
     for place, record in found:
@@ -82,7 +88,8 @@ def _message(record: Json, *, is_first: bool) -> Json | None:
             message = need(record, "message", dict)
             if "content" not in message:
                 raise MessageError('its "message" has no "content".')
-            # No model wrote a notice, and a summary repeats the history that is before it.
+            # Error notices are left out, since no model wrote them. So is a compaction summary,
+            # unless the history that it repeats is missing.
             is_notice = message.get("model") == "<synthetic>" or record.get("isApiErrorMessage")
             if not is_notice and (is_first or not record.get("isCompactSummary")):
                 return {"role": role, "content": message["content"], "id": message.get("id")}
@@ -104,7 +111,7 @@ def _has_results(message: Json) -> bool:
 
 
 def _join(messages: Items) -> Items:
-    """One turn for a response, and one for its results, which may be logged between its blocks."""
+    """Join a response's records into one turn, and the results logged among them into another."""
     turns: Items = []
     response_id = response = results = None
     for place, message in messages:

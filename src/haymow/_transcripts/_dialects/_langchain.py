@@ -84,7 +84,7 @@ def _calls(fields: Json, extras: Json) -> list[Json]:
 
     keys = ("tool_calls", "invalid_tool_calls")
     calls = [call for key in keys for call in read_list(listed(fields, key), key, read)]
-    # Before `tool_calls` was a field, they were only here.
+    # Older dumps of LangChain's have the calls only in `additional_kwargs`.
     return calls or read_list(listed(extras, "tool_calls"), "tool_calls", read_openais)
 
 

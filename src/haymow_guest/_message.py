@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self, Typed
 
 from _haymow_wire import Fields
 from _haymow_wire.values import is_final_by_default, to_base64
-from haymow_guest._deep_rewrite import DeepRewriter
 from haymow_guest._json import read_fields
 from haymow_guest._parts import (
     Part,
@@ -143,7 +142,7 @@ class Message:
             del fields["final"]
         return type(self)(**fields | changes)
 
-    def texts(self, *, deep: bool = False) -> list[str]:
+    def texts(self) -> list[str]:
         """Every text that `rewrite` would pass to its function, in order. None is empty."""
         found: list[str] = []
 
@@ -151,19 +150,17 @@ class Message:
             found.append(text)
             return text
 
-        self.rewrite(note, deep=deep)
+        self.rewrite(note)
         return found
 
-    def rewrite(self, change: Callable[[str], str], *, deep: bool = False) -> Self:
+    def rewrite(self, change: Callable[[str], str]) -> Self:
         """Pass every text in the message through `change`. Returns `self` if none changed.
 
-        That reaches arguments, results, links, resources and `extra`. Ids, names of tools,
+        That reaches arguments, results, links, resources, text files and `extra`, and every key and
+        number of a tool's JSON. A number that changes becomes a string. Ids, names of tools,
         signatures, encrypted content and binary data stay as they are.
-
-        With `deep`, it also reaches text files, and the numbers and all keys in a tool's JSON.
-        A number that changes becomes a string.
         """
-        rewriter = (DeepRewriter if deep else Rewriter)(change)
+        rewriter = Rewriter(change)
         content, extra = rewriter.parts(self.content), rewriter.extra(self.extra)
         if not rewriter.changed:
             return self

@@ -1,13 +1,14 @@
 """Finding every text in a message, and telling it from the ids and payloads around it."""
 
-import json
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
+from _haymow_wire.values import to_base64
+from haymow_guest._escapes import Spelling, quoted, unescaped
+from haymow_guest._files import File, from_base64, from_data_uri
 from haymow_guest._parts import (
+    Blob,
     Link,
     Part,
     Reasoning,
@@ -32,6 +33,7 @@ _TOOL_DATA = re.compile(r"input|arguments|args|env|metadata|structuredContent|pa
 _SCHEMA_TEXT = frozenset(
     {"title", "description", "$comment", "default", "example", "examples", "const", "enum"}
 )
+_SCHEMA_SYNTAX = frozenset({"type", "format", "$schema"})
 _SCHEMA_NAMES = frozenset({"properties", "patternProperties", "$defs", "definitions"})
 
 _IDENTIFIER = re.compile(r"[A-Za-z_$][\w$-]*", re.ASCII)
@@ -44,25 +46,19 @@ _STRING = re.compile(
     re.DOTALL,
 )
 _PUNCTUATION = re.compile(r"(?:[\s{}\[\],:0-9.eE+-]++|true|false|null)*+")
-_ESCAPE = re.compile(
-    r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\.", re.DOTALL
-)
-# What `_Spelling` may substitute for an escaped control character. White space is tried first.
-_CONTROLS = "\v\f\x1c\x1d\x1e\x1f" + "".join(map(chr, range(32)))
 _LONG = 256  # Shorter runs of letters may be words or keys, which a policy should see.
+_LONGEST_KEY = 1024  # Base64 that is no longer than this may be an access key, not a file.
+# With spaces and dashes, since a model may forget the quotes around a number that has them.
+_NUMBER = re.compile(r"-?[0-9](?:[0-9.eE+ -]*[0-9])?")
+# A provider's smaller numbers are counts, indexes and checksums, which must stay numbers.
+_LARGE_NUMBER = 10**11
+_ID = re.compile(r"[\w+/=.:-]*+")
+_PAYLOADS = ("data", "file_data", "blob")
+_MIME_TYPES = ("media_type", "mime_type", "mimeType")
 
 
 def is_binary(text: str) -> bool:
     return bool(_DATA_URI.match(text) or (len(text) >= _LONG and _BASE64.fullmatch(text)))
-
-
-def is_base64(text: str) -> bool:
-    return bool(_BASE64.fullmatch(text))
-
-
-def is_punctuation(text: str) -> bool:
-    """Whether it is what JSON has between its strings."""
-    return bool(_PUNCTUATION.fullmatch(text))
 
 
 class Rewriter:
@@ -107,7 +103,24 @@ class Rewriter:
             case ToolResult():
                 new["content"] = self.parts(part.content)
                 new["structured"] = self._data(part.structured)
+        if isinstance(part, Blob | Resource) and part.data:
+            changed = self._file(File(part.data, part.mime_type))
+            new["data"] = part.data if changed is None else changed
         return new
+
+    def _file(self, file: File | None) -> bytes | None:
+        """The new bytes, if it is a text file and has changed."""
+        if file is None or (content := file.read()) is None:
+            return None
+        text, encoding = content
+        result = self._text(text)
+        return None if result == text else result.encode(encoding, "replace")
+
+    def _encoded(self, text: str, mime_type: str = "") -> str:
+        """Rewrite a file that is a data URI, or bare base64."""
+        header, comma, _ = text.rpartition(",")
+        changed = self._file(from_data_uri(text) if comma else from_base64(text, mime_type))
+        return text if changed is None else header + comma + to_base64(changed)
 
     def _fields(self, part: Part | Tool, *names: str) -> dict[str, Any]:
         return {name: self._data(getattr(part, name)) for name in names}
@@ -137,7 +150,7 @@ class Rewriter:
         return self._apply(text)
 
     def _escaped(self, text: str) -> str:
-        spelling = _Spelling(text)
+        spelling = Spelling(text)
         result = self._apply(spelling.plain)
         return text if result == spelling.plain else spelling.escape(result)
 
@@ -148,23 +161,25 @@ class Rewriter:
         pieces, end = [], 0
         for found in _STRING.finditer(text):
             pieces.append(self._between_strings(text[end : found.start()]))
-            value = as_text(_ESCAPE.sub(_unescaped, found["body"]))
+            value = as_text(unescaped(found["body"]))
             result = self._key(value) if found["colon"] else self._data(value)
             if result == value:
                 pieces.append(found[0])
             else:
-                pieces.append(_quoted(result)[:-1] + found["end"] + (found["colon"] or ""))
+                pieces.append(quoted(result)[:-1] + found["end"] + (found["colon"] or ""))
             end = found.end()
         return "".join([*pieces, self._between_strings(text[end:])])
 
     def _between_strings(self, text: str) -> str:
-        return text if is_punctuation(text) else self._escaped(text)
+        if not _PUNCTUATION.fullmatch(text):
+            return self._escaped(text)
+        return _NUMBER.sub(self._spelled_number, text)
+
+    def _spelled_number(self, found: re.Match[str]) -> str:
+        result = self._apply(found[0])
+        return result if result == found[0] else quoted(result)
 
     def _key(self, key: str) -> str:
-        """A key in a tool's own JSON."""
-        return self._item_key(key)
-
-    def _renamed(self, key: str) -> str:
         if key not in self._keys:
             wanted = result = self._apply(key)
             if result in self._taken:  # Two keys that became one would lose a value.
@@ -175,38 +190,53 @@ class Rewriter:
         return self._keys[key]
 
     def _data(self, value: Any) -> Any:
+        """Rewrite a tool's own JSON, in which every key, string and number is text."""
         if isinstance(value, str):
-            return value if _DATA_URI.match(value) and _is_whole_uri(value) else self._text(value)
+            is_file = value.startswith("data:") and _BASE64.fullmatch(
+                value.partition(";base64,")[2] or ","
+            )
+            return self._encoded(value) if is_file else self._text(value)
         if isinstance(value, dict):
             return {self._key(key): self._data(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._data(item) for item in value]
+        if type(value) in (int, float):
+            result = self._apply(text := repr(value))
+            return value if result == text else result
         return value
 
-    def _schema(self, value: Any, *, holds_names: bool = False) -> Any:
+    def _schema(self, value: Any) -> Any:
+        """Rewrite a JSON Schema's texts and names, and leave its keywords."""
+        if isinstance(value, str):
+            return self._text(value)
         if isinstance(value, list):
             return [self._schema(item) for item in value]
-        if not isinstance(value, dict):
+        if isinstance(value, dict):
+            return {key: self._keyword(key, item) for key, item in value.items()}
+        return value
+
+    def _keyword(self, key: str, value: Any) -> Any:
+        if key in _SCHEMA_SYNTAX:
             return value
-        return {
-            key: self._data(item)
-            if key in _SCHEMA_TEXT and not holds_names
-            else self._schema(item, holds_names=not holds_names and key in _SCHEMA_NAMES)
-            for key, item in value.items()
-        }
+        if key in _SCHEMA_NAMES and isinstance(value, dict):
+            return {self._key(name): self._schema(item) for name, item in value.items()}
+        return self._data(value) if key in _SCHEMA_TEXT else self._schema(value)
 
     def _item(self, value: Any) -> Any:
+        """Rewrite a provider's item, in which texts stand among ids and payloads."""
         if isinstance(value, list):
             return [self._item(item) for item in value]
         if isinstance(value, dict):
             return {self._item_key(key): self._member(value, key) for key in value}
-        if isinstance(value, str) and is_binary(value):
+        if isinstance(value, int | float) and abs(value) < _LARGE_NUMBER:
             return value
+        if isinstance(value, str) and len(value) > _LONGEST_KEY and is_binary(value):
+            return self._encoded(value)
         return self._data(value)
 
     def _item_key(self, key: str) -> str:
         """A name such as `user_id` is structure. A key such as an address is text."""
-        return key if _IDENTIFIER.fullmatch(key) else self._renamed(key)
+        return key if _IDENTIFIER.fullmatch(key) else self._key(key)
 
     def _member(self, item: Json, key: str) -> Any:
         value = item[key]
@@ -221,7 +251,15 @@ class Rewriter:
         return self._data(value) if _TOOL_DATA.fullmatch(key) else self._item(value)
 
     def _structure(self, item: Json, key: str) -> Any:
-        return item[key]
+        value = item[key]
+        if key in _PAYLOADS:
+            mime_type = next((item[name] for name in _MIME_TYPES if name in item), "")
+            return self._encoded(value, str(mime_type))
+        return [self._id(it) for it in value] if isinstance(value, list) else self._id(value)
+
+    def _id(self, value: Any) -> Any:
+        """Leave an id alone, unless it has other characters: a `user_id` may be an address."""
+        return self._text(value) if isinstance(value, str) and not _ID.fullmatch(value) else value
 
 
 def _is_structure(item: Json, key: str) -> bool:
@@ -230,7 +268,7 @@ def _is_structure(item: Json, key: str) -> bool:
         return False
     if key == "name":  # a tool's, as opposed to a person's or a file's
         return not item.keys().isdisjoint(("input", "arguments", "call_id", "parameters"))
-    if key in ("data", "file_data", "blob"):
+    if key in _PAYLOADS:
         is_text = item.get("type") == "text"
         return isinstance(value, str) and not is_text and bool(_BASE64.fullmatch(value))
     if key in ("status", "detail") and isinstance(value, str):  # a word, or an error's sentence
@@ -245,12 +283,8 @@ def _is_schema(value: Any) -> bool:
     )
 
 
-def _is_whole_uri(text: str) -> bool:
-    return bool(_BASE64.fullmatch(text, text.index(",") + 1))
-
-
 def without_logprobs(value: Any) -> Any:
-    """They spell the old text out token by token, where no pattern can match it."""
+    """Remove log probabilities, which spell the old text in pieces that no pattern can match."""
     if isinstance(value, list):
         return [without_logprobs(item) for item in value]
     if not isinstance(value, dict):
@@ -261,50 +295,3 @@ def without_logprobs(value: Any) -> Any:
         else without_logprobs(item)
         for key, item in value.items()
     }
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _unescaped(found: re.Match[str]) -> str:
-    return _character(found[0])
-
-
-@lru_cache(maxsize=4096)
-def _character(escape: str) -> str:
-    with suppress(ValueError):
-        return str(json.loads(f'"{escape}"'))
-    return escape
-
-
-class _Spelling:
-    """A text with its escapes undone, all but those of a quote and a backslash.
-
-    Left as it is, the `n` of an escaped line break would be part of the next word.
-    """
-
-    def __init__(self, text: str) -> None:
-        # An escape must come back as an escape, so it never shows as a character that is there.
-        self._free = dict.fromkeys(c for c in _CONTROLS if c not in text)
-        self._shown: dict[str, str] = {}
-        self._undone: dict[str, str] = {}
-        self.plain = _ESCAPE.sub(self._undo, text)
-
-    def escape(self, plain: str) -> str:
-        return plain.translate({ord(shown): escape for escape, shown in self._shown.items()})
-
-    def _undo(self, found: re.Match[str]) -> str:
-        if (written := found[0]) not in self._undone:
-            self._undone[written] = self._show(written)
-        return self._undone[written]
-
-    def _show(self, written: str) -> str:
-        character = _character(written)
-        if len(character) != 1 or "\ud800" <= character <= "\udfff":
-            return written
-        escape = _quoted(character)[1:-1]
-        if character < " " and escape not in self._shown and self._free:
-            self._shown[escape] = character if character in self._free else next(iter(self._free))
-            del self._free[self._shown[escape]]
-        return self._shown.get(escape, escape)

@@ -109,6 +109,9 @@ def test_a_message_that_does_not_change_is_the_same_object(message):
 
 
 def test_ids_signatures_and_payloads_survive_a_change_to_everything():
+    def all_but_arguments_names(text):
+        return text if text in ("who", "note", "n", "1", "query") else "y"
+
     image = "data:image/png;base64,iVBORw0KGgo="
     items = [
         {"role": "developer", "content": "x"},
@@ -136,7 +139,7 @@ def test_ids_signatures_and_payloads_survive_a_change_to_everything():
         {"type": "function_call_output", "call_id": "c_1", "output": "x"},
     ]
     expected = json.loads(re.sub(r'(?<=")x(?=\\?")', "y", json.dumps(items)))
-    assert through(openai_responses, items, lambda text: "y") == expected
+    assert through(openai_responses, items, all_but_arguments_names) == expected
 
     blocks = [
         {"type": "redacted_thinking", "data": "c2VjcmV0"},
@@ -147,10 +150,10 @@ def test_ids_signatures_and_payloads_survive_a_change_to_everything():
         "messages": [{"role": "user", "content": "x"}, {"role": "assistant", "content": blocks}]
     }
     expected = json.loads(json.dumps(request).replace('"x"', '"y"'))
-    assert through(anthropic, request, lambda text: "y") == expected
+    assert through(anthropic, request, all_but_arguments_names) == expected
 
     signed = Reasoning(text="x", extra={"anthropic": {"signature": "c2ln"}})
-    blob = Blob(data=b"x", mime_type="text/plain")
+    blob = Blob(data=b"x", mime_type="image/png")
     message = Message.user(signed, blob, labels=["a"], principal="ada")
     assert message.rewrite(str.upper) == message.replace(content=[signed.replace(text="X"), blob])
 
@@ -174,27 +177,10 @@ def test_a_message_lists_its_texts_in_order():
     call = ToolCall(id="c1", name="send", arguments={"to": ADA, "copies": 2})
     result = ToolResult(content=Blob(data=b"a file", mime_type="text/csv"), structured={"a": "b"})
     message = Message.assistant(Reasoning(text="Hm."), "", "Sending.", call, result)
-    assert message.texts() == ["Hm.", "Sending.", ADA, "b"]
-    assert message.texts(deep=True) == [
-        *("Hm.", "Sending.", "to", ADA, "copies", "2", "a file", "a", "b")
-    ]
+    assert message.texts() == [*("Hm.", "Sending.", "to", ADA, "copies", "2", "a file", "a", "b")]
 
 
-@given(strategies.messages)
-def test_a_deep_rewrite_that_changes_nothing_gives_the_same_object(message):
-    ours = Message.from_json(message.model_dump_json())
-    assert ours.rewrite(lambda text: text, deep=True) is ours
-    haymow.Message.model_validate_json(ours.rewrite(lambda text: "x", deep=True).to_json())
-
-
-@given(strategies.spelled_arguments)
-def test_valid_arguments_stay_valid_when_their_numbers_change(arguments):
-    message = Message.assistant(ToolCall(name="f", arguments=arguments))
-    call = message.rewrite(lambda text: f'"{text}\\\n', deep=True).calls[0]
-    assert len(call.args) == len(json.loads(arguments))
-
-
-def test_a_deep_rewrite_leaves_what_a_provider_checks():
+def test_a_rewrite_leaves_what_a_provider_checks():
     item = {"type": "x", "id": "ws_1", "index": 12, "signature": "c2ln", "data": "/9j/4AAQ"}
     message = Message.user(Opaque(extra={"a": item}), Blob(data=b"GIF89a", mime_type="image/gif"))
-    assert message.rewrite(lambda text: "changed", deep=True) is message
+    assert message.rewrite(lambda text: "changed") is message

@@ -145,10 +145,10 @@ def test_the_model_gets_only_text_and_the_answer_gets_the_questions_labels():
 
 class Shouting(guest.Filter):
     def push(self, message):
-        self.inner.push(message.rewrite(str.upper, deep=True))
+        self.inner.push(message.rewrite(str.upper))
 
     def messages(self):
-        return [it.rewrite(lambda text: f"<{text}>", deep=True) for it in self.inner.messages()]
+        return [it.rewrite(lambda text: f"<{text}>") for it in self.inner.messages()]
 
 
 def test_a_filter_rewrites_the_question_and_the_answer_and_the_marks_survive():

@@ -22,7 +22,7 @@ class Redact(Filter, checkpoints=True):
         hide = partial(self.hide, secrets=self.secrets_in_json(message))
         # A refused message is never replayed, so it must not use up a number.
         with self.placeholders.undone_on_error():
-            self.inner.push(message.rewrite(hide, deep=True))
+            self.inner.push(message.rewrite(hide))
 
     def hide(self, text: str, secrets: set[str]) -> str:
         if text in secrets:

@@ -111,7 +111,7 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
 
 
 def in_files(writer: Writer, secret: str) -> Iterator[Plant]:
-    """What only `rewrite(deep=True)` reaches."""
+    """Places that a walk over plain strings misses."""
     data = f"Use {secret} for this.\n".encode()
     yield from _attached(
         writer,

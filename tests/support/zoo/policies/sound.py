@@ -223,7 +223,7 @@ class Redactor(Rewriter):
     claims = {"never_contains": [SECRET]}  # noqa: RUF012
 
     def change(self, message):
-        return message.rewrite(scrub, deep=True)
+        return message.rewrite(scrub)
 
 
 class HidesDigits(Rewriter):
@@ -351,7 +351,7 @@ class RefusesSecrets(TurnWindow):
     claims = {"never_contains": [SECRET]}  # noqa: RUF012
 
     def push(self, message):
-        if any(SECRET in text for text in message.texts(deep=True)):
+        if any(SECRET in text for text in message.texts()):
             reject("it holds an address")
         super().push(message)
 

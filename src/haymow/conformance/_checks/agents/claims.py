@@ -173,7 +173,7 @@ def text(run: CheckRun) -> str:
     "SHOULD",
     "agents",
     "Nor does it have one that was pushed in a text file, or as a bare key or a number in JSON.",
-    "A model reads those too. `rewrite(change, deep=True)` reaches them.",
+    "A model reads those too. `rewrite(change)` reaches them.",
 )
 def files(run: CheckRun) -> str:
     return _plant_each(run, in_files)

@@ -38,7 +38,7 @@ installs:
 
 # The README's picture is the report of `haymow compare`, with only its table and one chart showing.
 picture: .venv/.dev
-	$(BIN)/haymow compare examples/haymaking.jsonl --policy window --policy compact \
+	$(BIN)/haymow compare examples/haymaking.jsonl --policy 'window EVICT_TO=8000' --policy compact \
 		--env MAX_TOKENS=8000 --html .venv/report.html
 	echo '<style>h1, h2, .beside, .controls, #request, .shapelayer { display: none }</style>' \
 		>> .venv/report.html

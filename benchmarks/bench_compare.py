@@ -81,7 +81,7 @@ def describe() -> str:
     policies = []
     for name, title, settings in [
         ("compact", "", {}),
-        ("window", "", {}),
+        ("window", ", sliding", {"EVICT_TO": str(budget)}),
         ("window", ", `EVICT_TO` at half", {"EVICT_TO": str(budget // 2)}),
     ]:
         component = haymow.load(name, env={"MAX_TOKENS": str(budget), **settings})

@@ -59,7 +59,7 @@ def show_view(history: list[Message], compact: haymow.Component) -> None:
 
 
 def show_costs(history: list[Message], compact: haymow.Component) -> None:
-    window = haymow.load("window", env=BUDGET, sandbox=False)
+    window = haymow.load("window", env=BUDGET | {"EVICT_TO": BUDGET["MAX_TOKENS"]}, sandbox=False)
     result = haymow.compare([history], {"sliding window": window, "compact": compact})
     console.print("\nOver all its model calls, with a provider's prompt cache:", style="bold")
     table = Table("", box=None, padding=(0, 0, 0, 2), header_style="dim")

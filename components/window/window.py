@@ -15,7 +15,7 @@ class Window(Context, checkpoints=True):
             int,
             default=None,
             minimum=1,
-            help="The tokens that are left once MAX_TOKENS is passed. By default, MAX_TOKENS.",
+            help="The tokens that are left once MAX_TOKENS is passed. By default, about half.",
         )
         self.max_messages = setting(
             "MAX_MESSAGES", int, default=None, minimum=1, help="The most messages in the view."
@@ -33,16 +33,19 @@ class Window(Context, checkpoints=True):
                 f" {self.max_tokens}.",
                 code=ErrorCode.UNKNOWN,
             )
-        self.steps = Steps(keep_thinking=True, keep_repeats=True)
+        self.steps = Steps(keep_repeats=True)
 
     def push(self, message: Message) -> None:
-        steps, tokens = self.steps, self.max_tokens
+        """Evict much at once, so that the views in between extend each other and stay cached."""
+        steps, tokens, size = self.steps, self.max_tokens, self.max_bytes
         steps.add(message)
         if steps.tokens > tokens:
-            tokens = self.evict_to or tokens
+            tokens = self.evict_to or (tokens + steps.instruction_tokens) // 2
+        if steps.bytes > size:
+            size //= 2
         while (
-            steps.tokens > tokens
-            or steps.bytes > self.max_bytes
+            steps.tokens > min(tokens, self.max_tokens)
+            or steps.bytes > size
             or len(steps.view) > (self.max_messages or math.inf)
         ) and steps.evict():
             pass

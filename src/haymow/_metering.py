@@ -7,10 +7,13 @@ import haymow_guest
 from haymow.messages import Message, compact
 
 
+def as_guest(message: Message) -> haymow_guest.Message:
+    return haymow_guest.Message.from_json(json.dumps(compact(message)))
+
+
 def estimate(message: Message) -> int:
     """Estimate a message's tokens as a policy does, so the number compares with its budget."""
-    as_guest = haymow_guest.Message.from_json(json.dumps(compact(message)))
-    return haymow_guest.estimate_tokens(as_guest)
+    return haymow_guest.estimate_tokens(as_guest(message))
 
 
 def shared_opening(request: Iterable[object], last: Iterable[object]) -> int:

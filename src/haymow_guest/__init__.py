@@ -33,6 +33,10 @@ from haymow_guest._hosting import (
     check_policy as check_policy,
     find_policy as find_policy,
 )
+from haymow_guest._providers import (
+    has_thinking as has_thinking,
+    without_thinking as without_thinking,
+)
 
 __all__ = [
     "Answer",

@@ -32,9 +32,12 @@ def view(messages, **settings):
 def test_it_keeps_8000_tokens_by_default_and_evicts_the_oldest():
     messages = [Message.user("hay " * 90, principal=str(index)) for index in range(200)]
     each = guest.estimate_tokens(to_guest(messages[:1]))
-    assert view(messages) == messages[-(8000 // each) :]
+    fit = 8000 // each
+    assert view(messages[:fit]) == messages[:fit]
+    assert view(messages[: fit + 1]) == messages[: fit + 1][-(4000 // each) :]
+    assert view(messages, EVICT_TO=8000) == messages[-fit:]
     assert view(messages, MAX_MESSAGES=3) == messages[-3:]
-    assert view(messages, MAX_TOKENS=each * 3 - 1, MAX_MESSAGES=3) == messages[-2:]
+    assert view(messages[:3], MAX_TOKENS=each * 3 - 1, MAX_MESSAGES=3) == messages[2:3]
 
 
 def test_what_it_always_keeps_stays_in_order_whatever_the_budget():
@@ -47,7 +50,7 @@ def test_what_it_always_keeps_stays_in_order_whatever_the_budget():
 def test_after_200_tool_rounds_the_request_and_the_newest_rounds_stay():
     rounds = [m for n in range(200) for m in (call(f"c{n}"), result(f"c{n}", "hay " * 100))]
     kept = view([SYSTEM, USER, *rounds])
-    assert 100 < len(kept) < 400
+    assert 50 < len(kept) < 400
     assert kept == [SYSTEM, USER, *rounds[2 - len(kept) :]]
     assert kept[2].role == "assistant"
 
@@ -93,8 +96,28 @@ def test_with_evict_to_it_evicts_in_blocks_and_grows_between_them():
     assert 900 < max(map(guest.estimate_tokens, views)) <= 1000
 
 
+@pytest.mark.parametrize("rules", [1, 700])
+def test_by_default_it_evicts_half_of_what_the_instructions_leave(rules):
+    system = guest.Message.system("hay " * rules)
+    window, views = started(Window, [system], MAX_TOKENS=1000), [[system]]
+    for number in range(100):
+        window.push(guest.Message.user(f"{number} " + "hay " * 10))
+        views.append(window.messages())
+    cuts = [now for last, now in itertools.pairwise(views) if now[:-1] != last]
+    half = (1000 + guest.estimate_tokens(system)) // 2
+    assert 1 < len(cuts) < 20
+    assert all(half - 20 < guest.estimate_tokens(cut) <= half for cut in cuts)
+
+
+def test_an_eviction_takes_out_the_thinking_that_it_makes_invalid():
+    thinking = Reasoning(text="Hm.", extra={"anthropic": {"signature": "c2ln"}})
+    turns = [USER, Message.assistant(thinking, "Dry."), Message.user("Bale it?")] * 2
+    assert view(turns) == turns
+    assert view(turns, MAX_MESSAGES=4)[-3:] == [USER, Message.assistant("Dry."), turns[-1]]
+
+
 def test_evict_to_cannot_be_above_the_budget():
-    with pytest.raises(haymow.ContextError, match="EVICT_TO=9000 must be at most MAX_TOKENS"):
+    with pytest.raises(haymow.LoadError, match="EVICT_TO=9000 must be at most MAX_TOKENS"):
         view([USER], EVICT_TO=9000)
 
 
@@ -161,7 +184,7 @@ def test_a_large_image_evicts_nothing_by_itself():
 @pytest.mark.parametrize("name", ["MAX_TOKENS", "MAX_MESSAGES", "EVICT_TO", "MAX_BYTES"])
 @pytest.mark.parametrize("value", ["8k", "0"])
 def test_a_bad_setting_is_named(name, value):
-    with pytest.raises(haymow.ContextError, match=f"{name}='{value}'"):
+    with pytest.raises(haymow.LoadError, match=f"{name}='{value}'"):
         view([USER], **{name: value})
 
 

@@ -29,13 +29,13 @@ PLAIN = NEVER_REFUSES | NEVER_ASKS | {"checkpoints.view"}
     [
         ("in-memory", PLAIN | UNCLAIMED),
         ("in-memory-0.0.60", PLAIN | UNCLAIMED | {"content.final", "content.bytes"}),
-        ("window", NEVER_REFUSES | NEVER_ASKS | HIDES_NOTHING | {"cache.reuse"}),
+        ("window", NEVER_REFUSES | NEVER_ASKS | HIDES_NOTHING),
         ("compact", NEVER_REFUSES | HIDES_NOTHING | {"history.order"}),
         ("redact", PLAIN | {"history.order", "tools.pairs", "claims.tokens"}),
     ],
 )
 def test_a_built_in_keeps_the_contract_and_its_claims(name, left):
-    assert not_passed(conformance.run(f"haymow:{name}", strict=True)) == left
+    assert not_passed(conformance.run(name, strict=True)) == left
 
 
 def test_a_stack_is_restored_with_its_questions_and_answers():

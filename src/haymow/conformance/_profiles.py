@@ -1,31 +1,35 @@
 """What each profile allows a view to be, given the messages that were accepted."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
+import haymow_guest as guest
 from _haymow_wire import WitValue
-from haymow._wasm.wit import Record
+from haymow._metering import as_guest
+from haymow._wasm.wit import message_type
 from haymow.conformance._contract import Profile, ProfileError
 from haymow.conformance._notation import counted, diff
+from haymow.host import to_messages
 
 
-def judge(
-    profile: Profile, message: Record, accepted: list[WitValue], view: list[WitValue]
-) -> None:
+def judge(profile: Profile, version: str, accepted: list[WitValue], view: list[WitValue]) -> None:
     """Raise `ProfileError` if the view is not one that the profile allows."""
     if profile is Profile.REWRITE or view == accepted:
         return
+    message = message_type(version)
     if profile is Profile.LOSSLESS:
         problem = "The view is not exactly what was accepted"
         if len(view) != len(accepted):
             problem += f": it has {counted(len(view), 'message')}, not {len(accepted):,}"
         raise ProfileError(f"{problem}.", diff(message, accepted, view))
-    if (stray := _first_stray(accepted, view)) is not None:
+    if (stray := _first_stray(accepted, view, version)) is not None:
         problem = "is repeated or out of order" if view[stray] in accepted else "was never accepted"
         raise ProfileError(
             f"Message [{stray}] of the view {problem}.",
             diff(message, _likeliest(accepted, view), view),
         )
-    if view[-1:] != accepted[-1:] and not _may_hide_newest(accepted):
+    has_newest = bool(view) and _stands_for(view[-1], accepted[-1], version)
+    if not (has_newest or _may_hide_newest(accepted) or _is_only_thinking(accepted[-1], version)):
         raise ProfileError(
             "The view lacks the newest message that was accepted.",
             diff(message, [*view, accepted[-1]], view),
@@ -66,9 +70,37 @@ def _answers(result: WitValue, call: WitValue) -> bool:
     return bool(case == "tool-input" and (not has_ids or asked[1] == answered[1]))
 
 
-def _first_stray(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> int | None:
-    remaining = iter(accepted)
-    return next((index for index, raw in enumerate(view) if raw not in remaining), None)
+def _first_stray(accepted: list[WitValue], view: list[WitValue], version: str) -> int | None:
+    """The index of the first message that is not among the accepted ones, in order."""
+    start = 0
+    for index, raw in enumerate(view):
+        try:
+            start = accepted.index(raw, start) + 1
+        except ValueError:
+            later = range(start, len(accepted))
+            start = next((at + 1 for at in later if _stands_for(raw, accepted[at], version)), 0)
+            if not start:
+                return index
+    return None
+
+
+def _stands_for(shown: WitValue, pushed: WitValue, version: str) -> bool:
+    """An eviction makes Claude's thinking invalid, so a message may be shown without it."""
+    if shown == pushed:
+        return True
+    rest = _without_thinking(pushed, version) if shown[0] == pushed[0] == "assistant" else None
+    return rest is not None and rest == as_guest(*to_messages([shown], version))
+
+
+def _is_only_thinking(raw: WitValue, version: str) -> bool:
+    return (rest := _without_thinking(raw, version)) is not None and not rest.content
+
+
+@lru_cache(maxsize=1024)
+def _without_thinking(raw: WitValue, version: str) -> guest.Message | None:
+    """None if the message has no thinking."""
+    message = as_guest(*to_messages([raw], version))
+    return guest.without_thinking(message) if guest.has_thinking(message) else None
 
 
 def _likeliest(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> list[WitValue]:

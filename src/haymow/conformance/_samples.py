@@ -35,7 +35,7 @@ class Samples:
     """Messages of one interface version."""
 
     def __init__(self, version: str) -> None:
-        self.type = message_type(version)
+        self.version, self.type = version, message_type(version)
         self.has_final = has_final(version)
         self.has_bytes = BYTES in reachable(self.type)
         self._is_60 = version == "0.0.60"

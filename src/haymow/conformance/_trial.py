@@ -191,7 +191,7 @@ class Trial:
         return view
 
     def hold_to_profile(self, context: TrialContext, view: list[WitValue]) -> None:
-        judge(self._run.profile, self._message, context.accepted, view)
+        judge(self._run.profile, self._run.samples.version, context.accepted, view)
 
     def drop(self, context: TrialContext) -> None:
         self._record(RecordedCall(context.name, "drop"))

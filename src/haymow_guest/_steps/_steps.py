@@ -82,6 +82,11 @@ class Steps:
         """The steps, oldest first."""
         return iter(sorted(self._instructions + self._turns, key=_by_start))
 
+    @property
+    def instruction_tokens(self) -> int:
+        """The part of `tokens` that system messages and tools' definitions take."""
+        return sum([step.tokens for step in self._instructions])
+
     def messages(self) -> list[Message]:
         return list(self.view.values())
 

@@ -18,7 +18,7 @@ def _keeping_to(profile: Profile, run: CheckRun) -> Rule | None:
     """Looser profiles are judged too, so that the report can name one that would pass."""
 
     def holds(view: View) -> None:
-        judge(profile, run.samples.type, view.accepted, view.raws)
+        judge(profile, run.samples.version, view.accepted, view.raws)
 
     return None if run.profile is Profile.REWRITE else holds
 

@@ -409,11 +409,25 @@ def test_a_run_that_awaits_approval_frees_the_lock_and_takes_it_again(thread, st
     assert [*free, is_free(thread)] == [False, True, False, True]
 
 
-def test_a_session_without_its_config_takes_the_lock_too(thread):
-    free, agent = [], Agent("a", model=openai_model(["Hi."]))
-    hooks = OnModelCall(lambda _: free.append(contextvars.Context().run(is_free, thread)))
-    asyncio.run(Runner.run(agent, "Hello", session=HaymowSession(thread), hooks=hooks))
-    assert [*free, is_free(thread)] == [False, True]
+@both_ways
+@pytest.mark.parametrize("made_a_config", [False, True])
+def test_a_run_without_the_sessions_config_is_refused_before_anything_is_sent(
+    thread, streamed, made_a_config
+):
+    model, session = openai_model(["Hi."]), HaymowSession(thread)
+    if made_a_config:
+        session.run_config()
+
+    async def main():
+        if not streamed:
+            await Runner.run(Agent("a", model=model), ADDRESS, session=session)
+        result = Runner.run_streamed(Agent("a", model=model), ADDRESS, session=session)
+        async for _ in result.stream_events():
+            pass
+
+    with pytest.raises(UserError, match=r"run_config=session\.run_config\(\)"):
+        asyncio.run(main())
+    assert (inputs(model), thread.history()) == ([], [])
 
 
 def test_a_tool_that_reads_another_session_does_not_lock_it(threads, thread):

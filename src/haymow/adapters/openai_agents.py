@@ -43,6 +43,8 @@ class _Run:
     input: _Items | None = None
     """None if the caller's own callback has merged it with the history."""
     input_is_stored: bool = False
+    has_config: bool = False
+    """Whether the session's `run_config()` is known to be in use."""
     expected: _Items | None = None
     """The SDK's last request, and all that it has stored since."""
     on_input_stored: Callable[[], Awaitable[None]] | None = None
@@ -56,8 +58,8 @@ _latest: ContextVar[_Run | None] = ContextVar("haymow_latest_run", default=None)
 class HaymowSession:
     """A `Session` that keeps its items in a thread.
 
-    Pass its `run_config()` too. The SDK reads a session once a run, so without that the new input
-    and the tools' results reach the model without passing through the component.
+    Pass its `run_config()` too, or the run is refused. The SDK reads a session once a run, and only
+    that config lets the new input and the tools' results pass through the component.
 
         await Runner.run(agent, "Hello", session=session, run_config=session.run_config())
 
@@ -71,6 +73,7 @@ class HaymowSession:
         self._given, self._wait = thread, wait
         self._thread = sync_of(thread)
         self._settings: SessionSettings | None = None
+        self._gave_config = False
         self.session_id = thread.id
 
     @property
@@ -88,6 +91,7 @@ class HaymowSession:
             return await offload(self._last, limit)
         _reader.set(self)
         if wrapper is not None:
+            _require_config(self._gave_config)
             await self._begin_run()
         return await offload(openai_responses.encode, await read_view(self._given))
 
@@ -97,6 +101,8 @@ class HaymowSession:
         if run is None or (wrapper is None and run.input_is_stored and _is_in_a_tool()):
             await offload(lambda: self._thread.extend(_decode(items)))
             return
+        if wrapper is not None:
+            _require_config(run.has_config)
         if writer := run.writer:
             await _lock(writer)
             await offload(lambda: writer.store(_decode(items)))
@@ -124,11 +130,14 @@ class HaymowSession:
         """
         config = base if isinstance(base, RunConfig) else RunConfig(**base or {})
         _refuse_limit(config.session_settings)
+        self._gave_config = True
 
         async def merge(history: _Items, new: _Items) -> _Items:
             # An agent that is a tool inherits the config, and may have a session of its own.
             run = await self._begin_run() if _reader.get() is self else None
             _reader.set(None)
+            if run:
+                run.has_config = True
             if config.session_input_callback:
                 merged = config.session_input_callback(history, new)
                 return await merged if inspect.isawaitable(merged) else merged
@@ -160,7 +169,7 @@ class HaymowSession:
         """A run from a `RunState` never reads the session. Its first sign is a write."""
         paused = _latest.get()
         if run := await self._begin_run():
-            run.input_is_stored = True
+            run.input_is_stored, run.has_config = True, self._gave_config
             if paused and paused.session is self and paused.expected is not None:
                 run.input, run.expected = paused.input, list(paused.expected)
         return run
@@ -211,6 +220,14 @@ class HaymowSession:
         messages = self._thread.history(limit=limit if limit >= 0 else None)
         items = [item for m in messages for item in openai_responses.encode([m], exact=True)]
         return items[-limit:] if limit > 0 else items
+
+
+def _require_config(is_in_use: bool) -> None:
+    if not is_in_use:
+        raise UserError(
+            "This run has a HaymowSession without its run config, so new input would reach the "
+            "model unfiltered. Nothing was sent. Add run_config=session.run_config() to the run."
+        )
 
 
 async def _lock(writer: Run) -> None:

@@ -9,7 +9,7 @@ from harness import Row, timed
 
 
 def _haymow_test(name: str, *flags: str) -> None:
-    command = [sys.executable, "-m", "haymow", "test", f"haymow:{name}", *flags]
+    command = [sys.executable, "-m", "haymow", "test", f"{name}", *flags]
     subprocess.run(command, check=True, capture_output=True)
 
 

@@ -49,7 +49,7 @@ def answer(client: OpenAI, thread: haymow.Thread) -> Message:
 
 
 def main(client: OpenAI) -> None:
-    stack = haymow.load(["haymow:redact", "compact"], env=SETTINGS)
+    stack = haymow.load(["redact", "compact"], env=SETTINGS)
     with haymow.Threads("chat.db", component=stack, model=partial(ask, client)) as threads:
         thread = threads.open("chat", create=True)
         if not thread.history(limit=1):

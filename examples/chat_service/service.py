@@ -27,7 +27,7 @@ Event = tuple[str, dict[str, Any]]
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    async with AsyncThreads(STORE, component=["haymow:redact", "compact"]) as app.state.threads:
+    async with AsyncThreads(STORE, component=["redact", "compact"]) as app.state.threads:
         yield
         await asyncio.gather(*running)  # Turns whose clients have left.
 

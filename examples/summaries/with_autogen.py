@@ -30,7 +30,7 @@ async def main():
         ]
         return (await client.create(request)).content
 
-    stack = haymow.load(["haymow:redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
+    stack = haymow.load(["redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
     with haymow.Threads("agent.db", component=stack, model=summarise) as threads:
         thread = threads.open("autogen", create=True)
         tools = [haymow.recall_tool(thread)]

@@ -27,7 +27,7 @@ def main():
         # The tag keeps the summary's tokens out of what the agent streams to its user.
         return model.invoke(openai_chat.encode(messages), {"tags": ["nostream"]}).text
 
-    stack = haymow.load(["haymow:redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
+    stack = haymow.load(["redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
     with haymow.Threads("agent.db", component=stack, model=summarise) as threads:
         thread = threads.open("langchain", create=True)
         tools = [haymow.recall_tool(thread)]

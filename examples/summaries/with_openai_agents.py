@@ -22,7 +22,7 @@ async def main():
         summariser = Agent("summariser", model=model)
         return (await Runner.run(summariser, openai_responses.encode(messages))).final_output
 
-    stack = haymow.load(["haymow:redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
+    stack = haymow.load(["redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
     with haymow.Threads("agent.db", component=stack, model=summarise) as threads:
         thread = threads.open("openai-agents", create=True)
         agent = Agent("helper", model=model, tools=[function_tool(haymow.recall_tool(thread))])

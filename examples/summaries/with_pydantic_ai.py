@@ -22,7 +22,7 @@ async def main():
         instructions, prompt = messages
         return (await Agent(model, instructions=instructions.text).run(prompt.text)).output
 
-    stack = haymow.load(["haymow:redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
+    stack = haymow.load(["redact", "compact"], env={"MAX_TOKENS": "1000", "RECALL": "true"})
     with haymow.Threads("agent.db", component=stack, model=summarise) as threads:
         thread = threads.open("pydantic-ai", create=True)
         agent = Agent(model, tools=[haymow.recall_tool(thread)])

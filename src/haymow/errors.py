@@ -50,12 +50,16 @@ class ContextError(HaymowError):
     """The component answered with its own `error` resource.
 
     `accepted` is how many messages of the batch went in before the one that it refused.
+    `component` names the stage of a stack that the error began in.
     """
 
     code = ErrorCode.UNKNOWN
 
-    def __init__(self, message: str, *, data: str = "", accepted: int = 0) -> None:
+    def __init__(
+        self, message: str, *, data: str = "", accepted: int = 0, component: str = ""
+    ) -> None:
         super().__init__(message)
+        self.component = component
         self.data = data
         self.accepted = accepted
 

@@ -1,20 +1,17 @@
 """Settings, which reach a component as environment variables."""
 
-import math
 import os
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
+from _haymow_wire.settings import parse_setting
 from haymow_guest._context import ErrorCode, Rejected
 
 _T = TypeVar("_T")
 _D = TypeVar("_D")
 
 _REQUIRED: Any = object()
-_TRUTHS = dict.fromkeys(("1", "true", "yes", "on"), True)
-_TRUTHS |= dict.fromkeys(("0", "false", "no", "off"), False)
-_WANTED: dict[object, str] = {int: "a whole number", float: "a number", bool: "true or false"}
 
 # Where settings come from, if not from `os.environ`. None while a policy's module-level code runs,
 # when no setting exists yet.
@@ -59,14 +56,6 @@ def setting(
             raise Rejected(f"The setting {name} is required. Pass it in env.", ErrorCode.UNKNOWN)
         return default
     try:
-        value = _TRUTHS[text.strip().lower()] if parse is bool else parse(text)
-    except Exception as error:  # `re.compile` and its like raise classes of their own.
-        problem = f"must be {_WANTED[parse]}" if parse in _WANTED else f"is invalid ({error})"
-    else:
-        if isinstance(value, float) and math.isnan(value):
-            problem = "must be a number"
-        elif minimum is not None and value < minimum:
-            problem = f"must be at least {minimum}"
-        else:
-            return value
-    raise Rejected(f"The setting {name}={text!r} {problem}.", ErrorCode.UNKNOWN)
+        return parse_setting(name, text, parse, minimum)
+    except ValueError as error:
+        raise Rejected(str(error), ErrorCode.UNKNOWN) from None

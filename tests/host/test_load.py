@@ -90,7 +90,7 @@ def test_a_digest_pins_a_component():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"env": {"MAX": 3}}, "as text: '3'"),
+        ({"env": {"MAX": None}}, "a number, a boolean, or a string"),
         ({"env": {"A": "x\0y"}}, "without NUL"),
         ({"env": {"A=B": "x"}}, "name of a variable"),
         ({"mounts": {"data": "."}}, "such as '/data'"),

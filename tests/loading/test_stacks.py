@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 import haymow
+import haymow_guest as guest
 from haymow import Limits, LoadError, Message, Mount, conformance
 from haymow._builtins import BUILT_INS
-from haymow._loading import _names, _sources, split_stack
+from haymow._loading import _sources, split_stack
 from haymow.host import stage_of
 from support import guests
 from support.described import described
@@ -69,28 +70,69 @@ def test_a_stack_that_cannot_work_says_why(stack, complaint):
         haymow.load(stack())
 
 
-def test_each_stage_gets_only_the_settings_that_it_declares(caplog):
+def test_a_stage_gets_the_settings_that_it_declares_and_an_unlisted_one_the_rest():
     stack = [described(FILTER, "A", "B", complete=False), FILTER, described(KEEPER, "B", "C")]
-    component = haymow.load(stack, env={"A": "1", "B": "2", "C": "3"})
-    assert settings_of(component) == [{"A": "1", "B": "2"}, {}, {"B": "2", "C": "3"}]
-    assert not caplog.messages
+    component = haymow.load(stack, env={"A": "1", "B": "2", "C": "3", "D": "4"})
+    assert settings_of(component) == [
+        {"A": "1", "B": "2", "D": "4"},
+        {"D": "4"},
+        {"B": "2", "C": "3"},
+    ]
 
 
-def test_a_loaded_stage_keeps_its_own_settings_and_is_not_changed():
-    last = haymow.load(described(KEEPER, "A", "B"), env={"A": "own"})
-    stack = haymow.load([FILTER, last], env={"A": "1", "B": "2"})
-    assert settings_of(stack) == [{}, {"A": "own", "B": "2"}]
-    assert settings_of(last) == [{"A": "own"}]
+def test_a_stage_that_is_loaded_apart_gets_none_of_the_stacks_settings_or_mounts(tmp_path):
+    outer, last = described(FILTER, "A", "B"), described(KEEPER, "A", "B")
+    grants = {"env": {"A": "secret", "B": "2"}, "mounts": {"/a": tmp_path}}
+    stack = haymow.load([outer, haymow.load(last, env={"B": "own"})], **grants)
+    assert settings_of(stack) == [grants["env"], {"B": "own"}]
+    assert not stage_of(stack).inner.grants.mounts
+    assert identity(outer, inner=last, **grants) == identity([outer, haymow.load(last)], **grants)
 
 
-def test_a_value_that_a_loaded_stage_overrides_gets_a_warning_unless_another_reads_it(caplog):
-    last = haymow.load(described(KEEPER, "A"), env={"A": "own"})
-    haymow.load([FILTER, last], env={"A": "own"})
-    haymow.load([described(FILTER, "A"), last], env={"A": "other"})
-    assert not caplog.messages
-    haymow.load([FILTER, last], env={"A": "other"})
-    (warning,) = caplog.messages
-    assert "was loaded with another A" in warning
+def test_numbers_and_booleans_are_settings_too():
+    env = {"A": 8000, "B": 32e3, "C": 0.5, "D": True, "E": False}
+    assert settings_of(haymow.load(KEEPER, env=env)) == [
+        {"A": "8000", "B": "32000", "C": "0.5", "D": "true", "E": "false"}
+    ]
+
+
+@pytest.mark.parametrize("sandbox", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("env", "complaint"),
+    [
+        ({"MAX_TOKENS": "8k"}, "compact .* MAX_TOKENS='8k' must be a whole number"),
+        ({"MAX_TOKENS": True}, "must be a whole number"),
+        ({"MAX_TOKENS": 0}, "compact .* must be at least 1"),
+        ({"MAX_TOKENS": 100, "COMPACT_TO": 200}, "must be below MAX_TOKENS"),
+        ({"RECALL": "maybe"}, "must be true or false"),
+        ({"KINDS": "emial"}, "redact .* must name kinds"),
+        ({"PATTERN": "("}, "PATTERN='.' is invalid"),
+    ],
+)
+def test_a_bad_value_fails_in_load(env, complaint, sandbox):
+    with pytest.raises(LoadError, match=complaint):
+        haymow.load(["redact", "compact"], env=env, sandbox=sandbox)
+
+
+@pytest.mark.parametrize("sandbox", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_error_names_the_stage_that_it_began_in(sandbox):
+    stack = haymow.load(["redact", "redact", "compact"], env={"MAX_TOKENS": 50}, sandbox=sandbox)
+    with stack.context() as context, pytest.raises(haymow.PushError, match=r"^compact re") as it:
+        context.push(Message.system("Rules. " * 100))
+    assert it.value.component == "compact"
+
+
+def test_a_filter_that_gives_an_error_of_its_own_is_named_for_it():
+    class Strict(guest.Filter):
+        def push(self, message):
+            try:
+                self.inner.push(message)
+            except guest.Rejected:
+                guest.reject("It would not fit.")
+
+    stack = haymow.load([Strict, "compact"], env={"MAX_TOKENS": 50}, sandbox=False)
+    with stack.context() as context, pytest.raises(haymow.PushError, match=r"^Strict refused"):
+        context.push(Message.system("Rules. " * 100))
 
 
 def test_limits_and_mounts_that_no_stage_would_get_are_refused(tmp_path):
@@ -103,9 +145,8 @@ def test_limits_and_mounts_that_no_stage_would_get_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("source", [KEEPER, [KEEPER], described(KEEPER, "B", complete=False)])
-def test_a_single_component_gets_every_setting_with_no_warning(source, caplog):
+def test_a_single_component_that_does_not_list_its_settings_gets_every_one(source):
     assert settings_of(haymow.load(source, env={"A": "1"})) == [{"A": "1"}]
-    assert not caplog.messages
 
 
 WINDOW = described(KEEPER, "MAX_MESSAGES", "MAX_TOKENS")
@@ -115,19 +156,17 @@ WINDOW = described(KEEPER, "MAX_MESSAGES", "MAX_TOKENS")
     ("source", "inner", "name", "advice"),
     [
         (WINDOW, None, "MAX_MESAGES", "Did you mean MAX_MESSAGES?"),
-        ([FILTER, WINDOW], None, "max_tokens", "Did you mean MAX_TOKENS?"),
+        ([described(FILTER), WINDOW], None, "max_tokens", "Did you mean MAX_TOKENS?"),
         (WINDOW, None, "COLOUR", "The settings are MAX_MESSAGES, MAX_TOKENS."),
-        ([FILTER, WINDOW], None, "COLOUR", "stack with inner=."),
-        (described(FILTER), WINDOW, "MAX_TOKENS", "Name both in one stack."),
+        (described(FILTER), WINDOW, "MAX_TOKENS", "Give that where it is loaded."),
     ],
-    ids=["typo", "case", "unlike any", "no description", "the inner one's"],
+    ids=["typo", "case", "unlike any", "the inner one's"],
 )
-def test_a_setting_that_no_stage_will_read_gets_a_warning(source, inner, name, advice, caplog):
-    haymow.load(source, inner=inner, env={name: "secret"})
-    (warning,) = caplog.messages
-    assert name in warning
-    assert warning.endswith(advice)
-    assert "secret" not in warning
+def test_a_setting_that_no_stage_will_read_is_refused(source, inner, name, advice):
+    with pytest.raises(LoadError, match=name) as refused:
+        haymow.load(source, inner=inner, env={name: "secret"})
+    assert str(refused.value).endswith(advice)
+    assert "secret" not in str(refused.value)
 
 
 def test_a_stack_is_pinned_stage_by_stage():
@@ -198,56 +237,24 @@ def test_a_stack_is_tested_under_its_loosest_profile():
 
 @pytest.fixture
 def built_ins(command, monkeypatch):
-    """Tiny stand-ins, under an older name and a newer one."""
-    monkeypatch.setattr(_names, "BUILT_INS", ("window", "compact"))
+    """A tiny stand-in for each."""
     monkeypatch.setattr(_sources, "read_built_in", lambda name: _sources.read(guests.moody()))
     return hashlib.sha256(guests.moody()).hexdigest()
 
 
-@pytest.mark.parametrize(
-    ("source", "has_file", "is_built_in"),
-    [
-        ("compact", False, True),
-        ("compact", True, False),
-        ("haymow:compact", True, True),
-        ("window", True, True),
-        ("./window", True, False),
-        (Path("window"), True, False),
-    ],
-)
-def test_only_an_older_built_in_wins_over_a_file(built_ins, source, has_file, is_built_in):
-    for name in ("window", "compact") * has_file:
-        Path(name).write_bytes(KEEPER)
-    assert (haymow.load(source).sha256 == built_ins) == is_built_in
-
-
-@pytest.mark.parametrize("verb", ["run", "inspect"])
-@pytest.mark.parametrize(("name", "other"), [("window", "./window"), ("compact", "haymow:compact")])
-def test_the_command_line_says_how_to_name_the_other(command, built_ins, verb, name, other):
-    assert command(verb, name).stderr == ""
+@pytest.mark.parametrize("name", BUILT_INS)
+def test_a_bare_name_is_always_the_built_in_and_a_path_the_file(built_ins, name):
     Path(name).write_bytes(KEEPER)
-    assert command(verb, name).stderr.endswith(f"write {other}\n")
-    assert command(verb, other).stderr == ""
+    sources = [name, f"haymow:{name}", f"./{name}", Path(name)]
+    assert [haymow.load(it).sha256 == built_ins for it in sources] == [True, True, False, False]
 
 
-@pytest.mark.parametrize("sandbox", [True, False])
-def test_load_warns_once_that_a_folder_hides_a_built_in(tmp_path, monkeypatch, caplog, sandbox):
-    monkeypatch.chdir(tmp_path)
+def test_a_folder_does_not_take_the_redactors_place_without_the_sandbox(command):
     Path("redact").mkdir()
-    for _ in range(2):
-        with pytest.raises(LoadError):
-            haymow.load("redact", sandbox=sandbox)
-    assert caplog.messages == [
-        "Using the folder ./redact. For the built-in of that name, write haymow:redact"
-    ]
-
-
-def test_load_is_silent_about_a_name_that_is_not_in_doubt(built_ins, caplog):
-    for name in ("window", "compact"):
-        Path(name).write_bytes(KEEPER)
-    for source in ("window", "haymow:compact", "./compact", Path("compact")):
-        haymow.load(source)
-    assert caplog.messages == []
+    Path("redact/policy.py").write_text("from haymow_guest import Filter\nclass F(Filter): pass")
+    with haymow.load(["redact", "compact"], sandbox=False).context() as context:
+        context.push(Message.user("I am ada@example.com"))
+        assert "ada@" not in context.messages()[0].text
 
 
 def test_a_new_project_with_a_built_ins_name_is_advised_by_its_path(command):

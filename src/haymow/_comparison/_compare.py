@@ -14,11 +14,11 @@ from haymow._comparison._replay import Policy, Request, component_policy, keep_e
 from haymow._comparison._report import HtmlReport, plotly_script
 from haymow._comparison._results import Comparison, Totals
 from haymow._comparison._tokenizers import Tokenizer, choose_tokenizer
-from haymow._loading import Source, load
+from haymow._loading import Source, load_each
 from haymow._terminal import printable
 from haymow._transcripts import Transcript, read_messages, read_path
 from haymow.errors import MessageError
-from haymow.host import Component
+from haymow.host import Component, Env
 from haymow.messages import MessageLike
 from haymow.threads import AsyncThread, Thread, describe_thread, sync_of
 
@@ -40,7 +40,7 @@ def compare(
     conversations: Location | Iterable[Location | Thread | AsyncThread | Sequence[MessageLike]],
     policies: Mapping[str, Source | Component] | Iterable[Source | Component],
     *,
-    env: Mapping[str, str] | None = None,
+    env: Env | None = None,
     tokenizer: str | Callable[[str], int] | None = None,
     model: str | None = None,
     cache_read: float | None = None,
@@ -64,9 +64,9 @@ def compare(
     prices, counter = choose_prices(model, cache_read, cache_write), choose_tokenizer(tokenizer)
     if html is not None:
         plotly_script()  # A missing extra is reported before any policy is built.
-    loaded = []
-    for name, policy in _named(policies):
-        component = policy if isinstance(policy, Component) else load(policy, env=env)
+    named, loaded = _named(policies), []
+    components = load_each([(policy, None) for _, policy in named], env=env)
+    for (name, _), component in zip(named, components, strict=True):
         name = component.name if name is None else name
         loaded.append((name, component_policy(name, component)))
     skipped: list[str] = []

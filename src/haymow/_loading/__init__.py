@@ -4,12 +4,13 @@ from haymow._loading._load import load
 
 # isort: split
 # For haymow's other packages. Only what `__all__` lists is public.
-from haymow._loading._load import Found as Found, assemble as assemble, resolve as resolve
-from haymow._loading._names import (
-    name_clash as name_clash,
-    split_stack as split_stack,
-    warn_of_clash as warn_of_clash,
+from haymow._loading._load import (
+    Found as Found,
+    assemble as assemble,
+    load_each as load_each,
+    resolve as resolve,
 )
+from haymow._loading._names import split_stack as split_stack
 from haymow._loading._sources import (
     Source as Source,
     Stack as Stack,

@@ -1,60 +1,106 @@
-"""Which stage gets which settings, and the warning about those that none will read."""
+"""Which stage of a stack gets which settings, and the errors for those that none would accept."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from typing import NamedTuple
 
+from _haymow_wire.settings import parse_setting
 from haymow._terminal import printable
 from haymow._wasm.description import Description
+from haymow.errors import ContextError, LoadError, TrapError
 from haymow.host import Stage
-
-_logger = logging.getLogger("haymow")
 
 # A language's own library may read these, whatever the policy declares.
 _AMBIENT = ("HOME", "LANG", "LC_ALL", "TMPDIR", "TZ")
+_PARSERS = {"int": int, "float": float, "bool": bool}
 
 
-def declared_by(description: Description | None, env: dict[str, str]) -> dict[str, str]:
-    return {name: env[name] for name in env if description and name in description.settings}
+class Reader(NamedTuple):
+    """What is known of the settings that one item of a stack reads."""
+
+    name: str
+    description: Description | None
+    is_loaded: bool = False  # A `Component` has its settings already, and takes no more.
+    is_class: bool = False  # It has no manifest in which to declare what its source hides.
+
+    @property
+    def declared(self) -> list[str]:
+        return list(self.description.settings) if self.description else []
+
+    @property
+    def may_read_others(self) -> bool:
+        return not (self.description and self.description.complete)
 
 
-def warn_of_unread(env: dict[str, str], outermost: Stage, count: int) -> None:
-    """`env` was for the first `count` stages. Any others are there by `inner=`."""
-    given, behind = outermost.stack[:count], outermost.stack[count:]
-    for name, value in env.items():
-        readers = [stage for stage in given if _may_read(stage, name)]
-        if not readers:
-            _logger.warning("%s", printable(" ".join(_explain(name, given, behind))))
-        elif all(stage.grants.env[name] != value for stage in readers):
-            kept = f"{readers[0].name} was loaded with another {name}, and keeps that."
-            _logger.warning("%s Change it where it is loaded.", printable(kept))
+def share_of(reader: Reader, stack: Sequence[Reader], env: Mapping[str, str]) -> dict[str, str]:
+    """The settings that it declares. If that list may be incomplete, also those that none does."""
+    if reader.is_loaded:
+        return {}
+    declared = {name for it in stack if not it.is_loaded for name in it.declared}
+    return {
+        name: value
+        for name, value in env.items()
+        if reader.is_class
+        or name in (*reader.declared, *_AMBIENT)
+        or (reader.may_read_others and name not in declared)
+    }
 
 
-def _may_read(stage: Stage, name: str) -> bool:
-    described = stage.description
-    return name in stage.grants.env and (
-        not described or not described.complete or name in described.settings or name in _AMBIENT
-    )
+def check_names(env: Mapping[str, str], stacks: Sequence[Sequence[Reader]]) -> None:
+    """Refuse a setting that no stage of any of the stacks would get."""
+    taken = {name for stack in stacks for it in stack for name in share_of(it, stack, env)}
+    for name in env:
+        if name not in taken:
+            raise LoadError(printable(_why_unread(name, [it for stack in stacks for it in stack])))
 
 
-def _declared(stage: Stage) -> list[str]:
-    return list(stage.description.settings) if stage.description else []
-
-
-def _explain(name: str, given: list[Stage], behind: list[Stage]) -> Iterator[str]:
+def _why_unread(name: str, readers: list[Reader]) -> str:
     from difflib import get_close_matches
 
-    if len(given) == 1:
-        yield f"{given[0].name} has no setting {name}, so it is ignored."
-    else:
-        yield f"No stage of {', '.join(s.name for s in given)} declares {name}, so none gets it."
-    known = {setting.upper(): setting for stage in given for setting in _declared(stage)}
-    unlisted = [s.name for s in given if not s.description or not s.description.complete]
-    if owner := next((stage for stage in behind if name in _declared(stage)), None):
-        yield f"{owner.name} has it, but an inner component takes its own settings."
-        yield "Name both in one stack."
-    elif nearest := get_close_matches(name.upper(), known, 1):
-        yield f"Did you mean {known[nearest[0]]}?"
-    elif unlisted:
-        yield f"{unlisted[0]} does not list all its settings: to give it one, stack with inner=."
+    sources = [it for it in readers if not it.is_loaded]
+    for it in readers:
+        if it.is_loaded and (name in it.declared or not sources):
+            return f"{it.name} is loaded apart, so it gets no {name}. Give that where it is loaded."
+    names = list(dict.fromkeys(it.name for it in sources))
+    subject = f"{names[0]} has no" if len(names) == 1 else f"None of {', '.join(names)} has a"
+    known = {setting.upper(): setting for it in sources for setting in it.declared}
+    if nearest := get_close_matches(name.upper(), known, 1):
+        advice = f"Did you mean {known[nearest[0]]}?"
     elif known:
-        yield f"The settings are {', '.join(list(known.values())[:20])}."
+        advice = f"The settings are {', '.join(list(known.values())[:20])}."
+    else:
+        advice = "Leave it out."
+    return f"{subject} setting {name}. {advice}"
+
+
+def check_types(reader: Reader, env: Mapping[str, str]) -> None:
+    """Refuse a value that is not of the type which the description gives."""
+    for name, setting in reader.description.settings.items() if reader.description else ():
+        if env.get(name) and setting.type in _PARSERS:
+            try:
+                parse_setting(name, env[name], _PARSERS[setting.type])
+            except ValueError as error:
+                raise LoadError(printable(f"{reader.name} cannot be loaded. {error}")) from None
+
+
+def check_values(stage: Stage) -> None:
+    """Start a context once, since only a component knows its ranges and its rules between settings.
+
+    Any failure that names no setting is left for the first real context to report.
+    """
+    given = {
+        name
+        for it in stage.stack
+        if it.description
+        for name in it.grants.env.keys() & it.description.settings.keys()
+    }
+    if not given or stage.has_writable_mount:
+        return
+    try:
+        with suppress(TrapError), closing(stage.open()) as context:
+            context.messages()
+    except ContextError as error:
+        if any(name in error.data for name in given):
+            raise LoadError(
+                printable(f"{error.component} cannot be loaded. {error.data}")
+            ) from None

@@ -15,7 +15,6 @@ import click
 
 from haymow._comparison import (
     Comparison,
-    Policy,
     choose_prices,
     choose_tokenizer,
     component_policy,
@@ -25,10 +24,11 @@ from haymow._comparison import (
     run_comparison,
     table,
 )
+from haymow._loading import load_each
 from haymow._terminal import printable
 from haymow._transcripts import Transcript, read_path
 from haymow.cli._exit import MISUSED, fail
-from haymow.cli._options import Settings, component_options
+from haymow.cli._options import Settings, component_options, stack_named
 from haymow.cli._transcripts import from_option, read_transcripts, warn
 from haymow.errors import MessageError, ThreadNotFoundError
 from haymow.threads import Threads, escape_name, open_store
@@ -135,7 +135,10 @@ def compare(
             plotly_script()  # A missing extra is reported before any policy is built.
     except (ValueError, ImportError) as error:
         fail(str(error), MISUSED)
-    loaded = [(policy, _load(policy, settings)) for policy in policies]
+    components = load_each(list(map(_stack_and_settings, policies)), **settings.keywords())
+    loaded = [
+        (it, component_policy(it, made)) for it, made in zip(policies, components, strict=True)
+    ]
     skipped: list[str] = []
 
     def transcripts() -> Iterator[Transcript]:
@@ -173,11 +176,9 @@ def _refuse_overwriting(inputs: list[str | None], *outputs: str | None) -> None:
             taken.add(os.path.realpath(path))
 
 
-def _load(policy: str, settings: Settings) -> Policy:
+def _stack_and_settings(policy: str) -> tuple[list[str], dict[str, str]]:
     source, *assignments = _BEFORE_A_SETTING.split(policy.strip())
-    own = dict(assignment.split("=", 1) for assignment in assignments)
-    component = dataclasses.replace(settings, env=settings.env | own).load(source)
-    return component_policy(policy, component)
+    return stack_named(source), dict(assignment.split("=", 1) for assignment in assignments)
 
 
 def _stored(location: str, scope: str) -> Iterator[Transcript]:

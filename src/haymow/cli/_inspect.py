@@ -51,7 +51,7 @@ def _as_text(report: Inspection, *, is_last: bool) -> str:
     if report.problem:
         verdict = f"no: {report.problem}"
     elif report.inner_version:
-        verdict += ", as a filter" + ": it needs --inner" * is_last
+        verdict += ", as a filter" + ": it needs a component behind it" * is_last
     elif not report.is_bridged:
         verdict += ", but slowly: it cannot go through the bridge"
     rows: dict[str, Sequence[str]] = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from haymow._loading import load, split_stack, warn_of_clash
+from haymow._loading import load, split_stack
 from haymow.host import Component, Limits, Mount
 
 _DEFAULTS = Limits()
@@ -48,11 +48,8 @@ class Settings:
 
 
 def stack_named(*words: str) -> list[str]:
-    """The sources in words such as `a,b,c`. Of a name that means two things, says which it is."""
-    names = [name for word in words for name in split_stack(word)]
-    for name in names:
-        warn_of_clash(name, lambda clash: click.echo(clash, err=True))
-    return names
+    """The sources in words such as `a,b,c`."""
+    return [name for word in words for name in split_stack(word)]
 
 
 def _variables(_ctx: object, _param: object, values: tuple[str, ...]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from haymow._loading import name_clash, split_stack
+from haymow._loading import split_stack
 from haymow.conformance._checks import CHECKS
 from haymow.conformance._contract import Check, Outcome
 from haymow.conformance._reporting import is_fatal
@@ -39,14 +39,10 @@ class Plugin:
         self._sources = list(dict.fromkeys(config.getoption("haymow_component")))
         inner = _names(config.getoption("haymow_inner") or [])
         sandbox = not config.getoption("haymow_no_sandbox")
-        self._named = _names(self._sources) + inner
         self._options = {"env": env, "inner": inner or None, "sandbox": sandbox, "waive": waive} | {
             name: config.getoption(f"haymow_{name}")
             for name in ("profile", "strict", "seed", "max_tokens", "never_contains")
         }
-
-    def pytest_report_collectionfinish(self) -> list[str]:
-        return list(filter(None, map(name_clash, dict.fromkeys(self._named))))
 
     # This hook runs first, so that -k and -m can select the items that it adds.
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -28,7 +28,7 @@ from haymow.conformance._promises import claims_of, given_claims, given_waivers,
 from haymow.conformance._reduction import reduced
 from haymow.conformance._reporting import Report, Result, command
 from haymow.conformance._trial import CheckRun
-from haymow.host import Component, Limits, Mounts, Program, Stage, grant, stage_of
+from haymow.host import Component, Env, Limits, Mounts, Program, Stage, grant, stage_of
 
 _PERFORM = {procedure.check: procedure.perform for procedure in PROCEDURES}
 _DEFAULT_INNER = "in-memory"
@@ -41,7 +41,7 @@ def run(
     only: str | Iterable[str] = (),
     strict: bool = False,
     seed: int = 0,
-    env: Mapping[str, str] | None = None,
+    env: Env | None = None,
     mounts: Mounts | None = None,
     limits: Limits | None = None,
     sha256: str | Sequence[str | None] | None = None,
@@ -115,7 +115,7 @@ class Suite:
         profile: Profile | str | None = None,
         strict: bool = False,
         seed: int = 0,
-        env: Mapping[str, str] | None = None,
+        env: Env | None = None,
         mounts: Mounts | None = None,
         limits: Limits | None = None,
         sha256: str | Sequence[str | None] | None = None,
@@ -139,7 +139,8 @@ class Suite:
         if inner is not None and not isinstance(inner, Component):
             inner = load(inner, limits=limits, sandbox=sandbox)
         behind = stage_of(inner) if inner else None
-        self._subject: Stage | LinkFailure = failure or assemble(found, grants, behind)
+        last = resolve(inner, None, grants, sandbox=sandbox) if inner else []
+        self._subject: Stage | LinkFailure = failure or assemble(found + last, grants)
         self._command = partial(command, [item.spelling for item in found], grants, behind)
         stages = self._subject.stack if isinstance(self._subject, Stage) else []
         self._is_sandboxed = all(stage.is_sandboxed for stage in stages[:1])

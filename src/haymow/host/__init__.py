@@ -7,7 +7,7 @@ from haymow.host._budget import MemoryBudget
 from haymow.host._buffers import strings_in, to_messages, to_wit
 from haymow.host._component import Component, asking, stage_of
 from haymow.host._context import Context, live_context_of
-from haymow.host._grants import Grants, Limits, Mount, Mounts, grant
+from haymow.host._grants import Env, Grants, Limits, Mount, Mounts, grant
 from haymow.host._questions import (
     Answerer,
     Model,
@@ -50,6 +50,7 @@ __all__ = [
     "Answerer",
     "Component",
     "Context",
+    "Env",
     "Grants",
     "HostExhaustedError",
     "InProcessProgram",

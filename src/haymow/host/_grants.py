@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from typing import TypeGuard
 
 from haymow.errors import LoadError
 
@@ -37,6 +38,7 @@ class Mount:
     writable: bool = False
 
 
+Env = Mapping[str, str | int | float | bool]
 Mounts = Mapping[str, str | os.PathLike[str] | Mount]
 
 
@@ -47,26 +49,35 @@ class Grants:
     limits: Limits
 
 
-def grant(env: Mapping[str, str] | None, mounts: Mounts | None, limits: Limits | None) -> Grants:
+def grant(env: Env | None, mounts: Mounts | None, limits: Limits | None) -> Grants:
     """Check and copy what the caller passed to `load`."""
     for argument, given in (("env", env), ("mounts", mounts)):
         if not isinstance(given, Mapping | None):
             raise LoadError(f"{argument} must be a dict, not a {type(given).__name__}.")
-    for name, value in (env or {}).items():
-        if not _is_c_string(name) or not name or "=" in name:
-            raise LoadError(f"{name!r} cannot be the name of a variable in env.")
-        if not _is_c_string(value):
-            raise LoadError(
-                f"The value of {name!r} in env must be a string of valid Unicode without NUL."
-                + ("" if isinstance(value, str) else f" Pass it as text: {str(value)!r}.")
-            )
+    settings = {name: _setting(name, value) for name, value in (env or {}).items()}
     if not isinstance(limits, Limits | None):
         raise LoadError(f"limits must be a haymow.Limits, not a {type(limits).__name__}.")
     checked = dict(_mount(guest_path, mount) for guest_path, mount in (mounts or {}).items())
-    return Grants(dict(env or {}), checked, limits or Limits())
+    return Grants(settings, checked, limits or Limits())
 
 
-def _is_c_string(value: object) -> bool:
+def _setting(name: str, value: object) -> str:
+    """A setting's value, as the text of an environment variable."""
+    if not _is_c_string(name) or not name or "=" in name:
+        raise LoadError(f"{name!r} cannot be the name of a variable in env.")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return str(value).removesuffix(".0")  # So that 32e3 is a whole number.
+    if not _is_c_string(value):
+        raise LoadError(
+            f"The value of {name!r} in env must be a number, a boolean, or a string of valid"
+            " Unicode without NUL."
+        )
+    return str.__str__(value)
+
+
+def _is_c_string(value: object) -> TypeGuard[str]:
     """wasmtime would cut a text at its first NUL, and so grant something else than was named."""
     return isinstance(value, str) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in value)
 

@@ -18,6 +18,7 @@ from haymow.host._runtime._protocol import (
     LastView,
     NoCheckpointError,
     Start,
+    blamed,
     refusal,
     start_inner,
     translate,
@@ -40,6 +41,7 @@ class _InnerInstance:
         self.instance = start_inner(start, version)
         self.version = version
         self.crash: TrapError | None = None
+        self.refusal: ContextError | None = None
         self._handles: dict[object, Any] = {}
         self._forgotten: list[object] = []
 
@@ -57,6 +59,7 @@ class _InnerInstance:
         except MessageError as error:
             raise Rejected(str(error)) from None
         except ContextError as error:
+            self.refusal = error.with_traceback(None)
             raise Rejected(error.data, error.code) from None
         except TrapError as trap:
             self.crash = trap
@@ -171,7 +174,9 @@ class InProcessInstance:
                 self.close()
             data = clean_text(rejection.reason).encode()[:_DATA_KEPT].decode(errors="ignore")
             accepted = 0 if pushed is None else self.accepted
-            raise refusal(self.name, rejection.code, data, pushed, accepted) from None
+            behind = self._inner.refusal if self._inner else None
+            name = blamed(self.name, rejection.code, data, behind)
+            raise refusal(name, rejection.code, data, pushed, accepted) from None
         except KeyboardInterrupt:
             self.close()  # It may have been stopped half way through a change.
             raise

@@ -17,7 +17,7 @@ from haymow.host._buffers import BadBufferError, OverBudgetError, pack, pack_who
 from haymow.host._calls import BridgedCalls, Calls, Convert, DirectCalls, RefusedError
 from haymow.host._grants import Grants
 from haymow.host._runtime._program import Program
-from haymow.host._runtime._protocol import LastView, NoCheckpointError, refusal
+from haymow.host._runtime._protocol import LastView, NoCheckpointError, blamed, refusal
 from haymow.host._runtime._stacking import InnerContexts
 from haymow.host._sandbox import Sandbox
 
@@ -147,4 +147,5 @@ class ComponentInstance:
             )
         if self._inner and self._inner.closed:
             self._sandbox.close()
-        return refusal(self.name, code, data, pushed, accepted, defect)
+        name = blamed(self.name, code, data, self._inner.take_refusal() if self._inner else None)
+        return refusal(name, code, data, pushed, accepted, defect)

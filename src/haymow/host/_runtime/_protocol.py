@@ -78,7 +78,13 @@ def refusal(
     if pushed is not None:
         what = f"refused messages[{accepted}]" if pushed > 1 else "refused the message"
     reason = f": {printable(data[:_DATA_SHOWN]).rstrip('.')}" if data else ""
-    return _ERRORS[code](f"{name} {what} ({code}){reason}.{defect}", data=data, accepted=accepted)
+    text = f"{name} {what} ({code}){reason}.{defect}"
+    return _ERRORS[code](text, data=data, accepted=accepted, component=name)
+
+
+def blamed(name: str, code: str, data: str, behind: ContextError | None) -> str:
+    """Who is named for a filter's error: the stage behind it, if it only passed that one's on."""
+    return behind.component if behind and (behind.code, behind.data) == (code, data) else name
 
 
 def start_inner(start: Start, version: str) -> Instance:

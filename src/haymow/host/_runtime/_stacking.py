@@ -31,6 +31,7 @@ class InnerContexts:
         self._instance = start_inner(start, version)
         self._forwarding = to_wit(Message.user(secret), version) if secret else None
         self._forwarded: list[WitValue] | None = None
+        self._refusal: ContextError | None = None
         self._numbers = count(1)
         self._has_constructed = False
         self._contexts: dict[int, Any] = {}
@@ -69,8 +70,14 @@ class InnerContexts:
         except MessageError as error:
             return self._hold(PushError.code, str(error))
         except ContextError as error:
+            self._refusal = error.with_traceback(None)
             return self._hold(error.code, error.data)
         return 0
+
+    def take_refusal(self) -> ContextError | None:
+        """The latest error that the filter was given."""
+        error, self._refusal = self._refusal, None
+        return error
 
     def take_forwarded(self) -> list[WitValue] | None:
         """The view that the filter has just passed on unread, if it has."""
@@ -82,6 +89,7 @@ class InnerContexts:
         try:
             raws = self._instance.read(self._contexts[context])
         except ContextError as error:
+            self._refusal = error.with_traceback(None)
             struct.pack_into("<I", buffer, 0, self._hold(error.code, error.data))
         else:
             writer(_list_of(self._version))(buffer, PROXY_BASE, 4, raws)

@@ -61,6 +61,11 @@ class Stage:
         """This stage and those behind it, outermost first."""
         return [self, *(self.inner.stack if self.inner else ())]
 
+    @property
+    def stack_name(self) -> str:
+        """What errors call the whole stack, as in "redact,compact"."""
+        return ",".join(stage.name for stage in self.stack)
+
     @cached_property
     def identity(self) -> str:
         """A hex digest of each stage's code, settings and grants. Their names are no part of it.

@@ -40,7 +40,7 @@ MIDDLE = "the baler jammed on twine"
 # The built components, in the sandbox. A call of the model would end the process.
 IN_A_NEW_PROCESS = """
 import json, os, sys, haymow
-stack = haymow.load(["haymow:redact", "haymow:compact"], env={"MAX_TOKENS": "8000"})
+stack = haymow.load(["redact", "compact"], env={"MAX_TOKENS": "8000"})
 with haymow.Threads(sys.argv[1], component=stack, model=lambda _: os._exit(1)) as threads:
     thread = threads.open("t")
     view = [message.model_dump_json() for message in thread.messages()]
@@ -175,7 +175,7 @@ def test_an_early_fact_stays_a_large_result_is_recalled_and_no_address_leaves(fr
 
     async def process(numbers, kind):
         loops.append(asyncio.get_running_loop())
-        component = stack("haymow:redact", tokens=8000)
+        component = stack("redact", tokens=8000)
         threads = kind(tmp_path / "agent.db", component=component, model=summarise)
         try:
             thread = await result_of(threads.open("t", create=True))

@@ -409,7 +409,7 @@ def test_its_state_does_not_grow_with_the_conversation():
 @pytest.mark.slow
 def test_the_component_gives_the_views_of_its_source():
     source = started(Compact, MAX_TOKENS=2500)
-    with haymow.load("haymow:compact", env={"MAX_TOKENS": "2500"}).context() as context:
+    with haymow.load("compact", env={"MAX_TOKENS": "2500"}).context() as context:
         for items, _ in itertools.islice(agents.openai_chat(0), 80):
             messages = openai_chat.decode(items)
             context.extend(messages)

@@ -76,7 +76,7 @@ def test_the_middle_of_a_long_message_reaches_the_model():
 
 def test_neither_a_question_nor_an_answer_gets_past_the_filters():
     model = Summariser()
-    context = stack("haymow:redact").context(model=lambda m: model(m) + " Ask bob@example.org.")
+    context = stack("redact").context(model=lambda m: model(m) + " Ask bob@example.org.")
     view = text_of(chat(context, range(1, 40))[-1])
     asked = text_of(message for request in model.requests for message in request)
     assert "[email-1]" in asked

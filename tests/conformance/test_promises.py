@@ -68,7 +68,7 @@ def test_the_callers_texts_replace_the_projects(project):
 
 def test_a_filter_is_not_held_to_the_claims_of_its_inner(project):
     inner = project("claims.max-tokens = 300")
-    assert "claims no" in message_of("claims.tokens", "haymow:redact", inner=inner)
+    assert "claims no" in message_of("claims.tokens", "redact", inner=inner)
 
 
 @pytest.mark.parametrize("secret", ["hunter2", "4111111111111111", 'a "b"\n\\c', "\U0001f33e\xe9"])

@@ -29,7 +29,7 @@ class Summariser:
 @cache
 def stack(*filters, tokens=1000, **settings):
     env = {"MAX_TOKENS": str(tokens), **settings}
-    return haymow.load([*filters, "haymow:compact"], env=env, sandbox=False)
+    return haymow.load([*filters, "compact"], env=env, sandbox=False)
 
 
 def turn(n):

@@ -64,7 +64,7 @@ def test_a_restart_gives_the_same_view_with_no_call_or_with_no_model(store, open
 def test_the_history_is_what_was_pushed(store, opened):
     thread = opened(store, Summariser())
     pushed = fill(thread)
-    mark = read_since(thread, None).mark
+    mark = read_since(thread, None).cursor
     thread.messages()
     assert read_since(thread, mark).messages == []
     for _ in range(2):
@@ -365,8 +365,8 @@ def test_cancelling_a_read_cancels_the_model_and_stores_nothing(path):
 
 @pytest.mark.slow
 def test_the_built_stack_asks_alike_and_takes_the_answers_of_its_source(path, opened):
-    built = haymow.load(["haymow:redact", "haymow:compact"], env={"MAX_TOKENS": "1000"})
-    source, models = stack("haymow:redact"), (Summariser(), Summariser())
+    built = haymow.load(["redact", "compact"], env={"MAX_TOKENS": "1000"})
+    source, models = stack("redact"), (Summariser(), Summariser())
     views = chat(thread := opened(path, models[0], built, id="built"), range(1, 30))
     assert views == chat(opened(path, models[1], source), range(1, 30))
     assert models[0].requests == models[1].requests != []

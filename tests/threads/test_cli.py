@@ -128,7 +128,7 @@ def test_purge_deletes_what_its_dry_run_lists(run, threads, path):
 
 
 @pytest.mark.parametrize("by_hand", [False, True])
-def test_only_migrate_or_the_sql_that_it_prints_changes_an_old_store(run, location, by_hand):
+def test_reading_leaves_an_old_store_for_migrate_or_the_sql_that_it_prints(run, location, by_hand):
     restore(location)
     before = tables(location)
     id = json.loads(run("list", "--scope", "ada", "--json", store=location).stdout)["id"]
@@ -137,10 +137,6 @@ def test_only_migrate_or_the_sql_that_it_prints_changes_an_old_store(run, locati
     run("purge", "--older-than", "0s", "--dry-run", store=location)
     script = run("migrate", "--dry-run", store=location).stdout
     assert tables(location) == before
-    run("delete", id, "--scope", "ada", store=location)
-    run("purge", "--older-than", "0s", store=location)
-    assert tables(location).keys() == before.keys()
-    assert tables(location)["haymow_messages"] == []
     if by_hand:
         run_sql(location, script)
     else:

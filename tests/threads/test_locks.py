@@ -173,7 +173,7 @@ def test_a_holder_that_lost_it_can_write_nothing(rivals, location):
             theirs.extend(said("new"))
         with pytest.raises(BusyError):
             again.clear()
-        assert again.messages() == said("old", "new")
+        assert again.history() == said("old", "new")
 
 
 def test_a_lease_that_expired_with_no_rival_is_still_good(rivals, location):

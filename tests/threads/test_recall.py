@@ -38,7 +38,7 @@ def whole(recall, ref):
 
 
 def test_the_ref_in_the_view_pages_through_the_whole_result_as_it_left_the_filters(path):
-    with Threads(path, component=stack("haymow:redact"), model=Summariser()) as threads:
+    with Threads(path, component=stack("redact"), model=Summariser()) as threads:
         chat(thread := threads.create(), range(1, 30))
         [ref] = re.findall(r"ref: (m\d+)", use_tool(thread, content=LOG))
         revision = thread.revision
@@ -47,7 +47,7 @@ def test_the_ref_in_the_view_pages_through_the_whole_result_as_it_left_the_filte
 
 
 def test_placeholders_are_numbered_as_in_the_view_though_an_answer_used_one(path):
-    stacked = stack("haymow:redact")
+    stacked = stack("redact")
     with Threads(path, component=stacked, model=lambda _: "Ask bob@example.org.") as threads:
         chat(thread := threads.create(), range(1, 30))
         thread.push(Message.user("Or cy@example.net"))
@@ -61,7 +61,7 @@ class HidesOnRead(guest.Filter):
         return [guest.Message.system("Mind your manners."), *view]
 
 
-@pytest.mark.parametrize("filter", ["haymow:redact", HidesOnRead])
+@pytest.mark.parametrize("filter", ["redact", HidesOnRead])
 def test_neither_a_search_nor_a_pages_edge_reveals_what_a_filter_hides(start, filter):
     use_tool(thread := start(filter), content=LOG)
     recall = recall_tool(thread)
@@ -122,7 +122,7 @@ def test_hits_come_in_pages_and_leave_out_earlier_recalls(start):
     ],
 )
 def test_structured_content_and_text_files_are_read_once(start, result):
-    use_tool(thread := start("haymow:redact"), **result)
+    use_tool(thread := start("redact"), **result)
     assert recall_tool(thread)("m3").count("s [email-1]") == 1
 
 
@@ -178,7 +178,7 @@ def test_arguments_that_nothing_has_checked_never_raise(start):
     ids=lambda part: type(part).__name__,
 )
 def test_every_kind_of_part_is_read_as_it_left_the_filters(start, part):
-    recall = recall_tool(thread := start("haymow:redact"))
+    recall = recall_tool(thread := start("redact"))
     thread.push(Message.user(part))
     assert "[email-1]" in recall("m1")
     assert recall(query="example") == "Nothing matches. Try other words."

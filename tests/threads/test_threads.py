@@ -404,11 +404,11 @@ def test_an_empty_write_changes_nothing(thread):
 def test_a_reader_can_ask_only_for_what_is_new(thread):
     tail = read_since(thread, None)
     assert (tail.start, tail.messages) == (0, said("one", "two"))
-    assert read_since(thread, tail.mark) == (2, [], tail.revision, tail.mark)
+    assert read_since(thread, tail.cursor) == (2, [], tail.revision, tail.cursor)
     revision = thread.extend(said("three"))
-    assert read_since(thread, tail.mark)[:3] == (2, said("three"), revision)
+    assert read_since(thread, tail.cursor)[:3] == (2, said("three"), revision)
     thread.replace(said(*"abc"))
-    assert read_since(thread, tail.mark)[:2] == (0, said(*"abc"))
+    assert read_since(thread, tail.cursor)[:2] == (0, said(*"abc"))
 
 
 def test_what_a_caller_does_to_a_result_stays_with_the_caller(threads, moody):

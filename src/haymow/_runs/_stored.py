@@ -8,13 +8,13 @@ from typing import Any
 
 from haymow._runs._index import Index
 from haymow.messages import Message, Role
-from haymow.threads import Mark, Thread, read_since, thread_key
+from haymow.threads import Cursor, Thread, read_since, thread_key
 
 _THREADS_KEPT = 256
 _MESSAGES_KEPT = 200_000
 
 # The cache is shared by the whole process, since services build an adapter for each request.
-_indexes: OrderedDict[Hashable, tuple[Mark, Index]] = OrderedDict()
+_indexes: OrderedDict[Hashable, tuple[Cursor, Index]] = OrderedDict()
 
 
 @contextmanager
@@ -24,13 +24,13 @@ def stored(thread: Thread) -> Iterator[Index]:
     key = weakref.ref(owner[0]), thread.scope, thread.id  # Weak, so a `Threads` can be freed.
     # The index leaves the cache while it is in use, so it needs no lock. A concurrent caller
     # builds another.
-    mark, index = _indexes.pop(key, None) or (None, Index())
-    tail = read_since(thread, mark)
+    cursor, index = _indexes.pop(key, None) or (None, Index())
+    tail = read_since(thread, cursor)
     if tail.start == 0:
         index = Index()
     index.extend(tail.messages)
     yield index
-    _indexes[key] = tail.mark, index
+    _indexes[key] = tail.cursor, index
     _evict()
 
 
@@ -59,9 +59,9 @@ def last_reply_at(messages: list[Message]) -> int | None:
 
 
 def _evict() -> None:
-    lengths = [mark.length for mark, _ in list(_indexes.values())]
+    lengths = [cursor.length for cursor, _ in list(_indexes.values())]
     count, total = len(lengths), sum(lengths)
     with suppress(KeyError):  # Other threads may have taken the rest out.
         while count > _THREADS_KEPT or (total > _MESSAGES_KEPT and count > 1):
-            _, (mark, _) = _indexes.popitem(last=False)
-            count, total = count - 1, total - mark.length
+            _, (cursor, _) = _indexes.popitem(last=False)
+            count, total = count - 1, total - cursor.length

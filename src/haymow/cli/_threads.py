@@ -96,7 +96,7 @@ def _one_line(name: str) -> str:
 
 @contextmanager
 def _opened(
-    location: str, *, component: Component | str = "in-memory", create: bool = False
+    location: str, *, component: Component | None = None, create: bool = False
 ) -> Iterator[Threads]:
     """Only `import` may create a store, so that a misspelt path leaves no file behind."""
     with (

@@ -18,7 +18,6 @@ class StoredAnswer(NamedTuple):
     labels: tuple[str, ...]
 
     def row(self) -> Message:
-        """Opaque, so that a haymow which knows nothing of answers sends none to a provider."""
         fields = {"policy": self.policy, "text": self.text, "labels": self.labels}
         part = Opaque(extra={"haymow": fields})
         return Message(role=Role.UNKNOWN, content=[part], labels=[marks.answer_mark(self.id)])
@@ -40,6 +39,12 @@ def policy_of(component: Component) -> str:
     """Whose answers a stack takes. It outlasts a rebuild, other settings and other filters."""
     innermost = stage_of(component).stack[-1]
     return (innermost.description and innermost.description.name) or innermost.name
+
+
+def writer_name(component: Component | None) -> str | None:
+    """What a thread's header says that it was written under. `in-memory` hides nothing."""
+    name = stage_of(component).stack_name if component else None
+    return None if name in ("in-memory", "in-memory-0.0.60") else name
 
 
 def is_answer(message: Message) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from haymow.host import Question
 from haymow.messages import Message
 from haymow.threads._answers import StoredAnswer, is_answer_row
-from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
+from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
 from haymow.threads._replay import Replica
 from haymow.threads._stores import Change
 
@@ -19,14 +19,14 @@ class _NotStoredError(Exception):
 
 
 class _AnswerJournal(Journal):
-    """A journal that takes one answer, and only while it is at `mark`."""
+    """A journal that takes one answer, and only while it is at `cursor`."""
 
-    def __init__(self, journal: Journal, mark: Mark) -> None:
+    def __init__(self, journal: Journal, cursor: Cursor) -> None:
         vars(self).update(vars(journal))
-        self._mark = mark
+        self._cursor = cursor
 
     def expect(self, page: Page, revision: int | None) -> None:
-        if page.mark != self._mark:
+        if page.cursor != self._cursor:
             raise _NotStoredError
 
     def update(self, start: int | None, decide: Callable[[Page], Change]) -> int:
@@ -44,7 +44,7 @@ class ThreadAsker:
         self, journal: Journal, replica: Callable[[], AbstractContextManager[Replica]], policy: str
     ) -> None:
         self._journal, self._replica, self._policy = journal, replica, policy
-        self._read_at = Mark("", 0)
+        self._read_at = Cursor("", 0)
 
     def __str__(self) -> str:
         return f"{self._policy} on {self._journal}"
@@ -77,6 +77,6 @@ class ThreadAsker:
                 since = self._journal.read_to_end(self._read_at.length)
                 if not since.follows(self._read_at) or any(map(is_answer_row, since.rows)):
                     break
-                replica.append(_AnswerJournal(self._journal, since.mark), batch, None)
+                replica.append(_AnswerJournal(self._journal, since.cursor), batch, None)
                 return True
         return False

@@ -24,7 +24,6 @@ from haymow.threads._queues import Queues
 from haymow.threads._stores import CallbackStore, Store, queueing
 from haymow.threads._thread import Thread, aacquire_lock, has_model, holding, marked_view
 from haymow.threads._threads import (
-    DEFAULT_COMPONENT,
     MAX_IDLE,
     MAX_MEMORY,
     MAX_OPEN,
@@ -142,7 +141,7 @@ class AsyncThreads:
         self,
         store: str | os.PathLike[str] | Store | CallbackStore,
         *,
-        component: Stack = DEFAULT_COMPONENT,
+        component: Stack | None = None,
         model: Model | None = None,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,

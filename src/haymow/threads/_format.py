@@ -142,6 +142,8 @@ class Header:
     """How many of the rows are answers."""
     settled: tuple[int, int] | None = None
     """A length, and the revision of the last change to the history while that is the length."""
+    component: str | None = None
+    """The name of the latest stack that wrote it, other than one that keeps everything."""
 
     @classmethod
     def new(
@@ -153,6 +155,9 @@ class Header:
     ) -> Self:
         now = _now()
         return cls(new_epoch(), now, now, sorted(labels), metadata, parent, None, answers)
+
+    def written_by(self, component: str | None) -> "Header":
+        return self if component in (None, self.component) else replace(self, component=component)
 
     def appended(self, labels: Iterable[str]) -> "Header":
         return replace(self, updated=_now(), labels=sorted({*self.labels, *labels}))
@@ -168,7 +173,7 @@ class Header:
 
     def rewritten(self, labels: Iterable[str], answers: int = 0) -> "Header":
         header = Header.new(self.metadata, set(labels), self.parent, answers)
-        return replace(header, created=self.created)
+        return replace(header, created=self.created, component=self.component)
 
     def pops_since(self, earlier: "Header") -> int | None:
         """How many messages have been popped since then, or None if more may have been removed."""
@@ -185,6 +190,8 @@ class Header:
             fields["parent"] = escape_name(self.parent, "id")
         if self.pops is not None:
             fields["pops"] = self.pops
+        if self.component is not None:
+            fields["component"] = self.component
         if self.answers:
             fields |= {"answers": self.answers, "settled": self.settled}
         return dump_json(fields)
@@ -221,8 +228,10 @@ class Header:
                 settled = length, revision
             case _:
                 raise ValueError("'answers' is not a count, or 'settled' not a pair of them")
+        if not isinstance(component := fields.get("component"), str | None):
+            raise ValueError("'component' is not a string")
         optional = {"parent": parent, "pops": pops, "answers": answers, "settled": settled}
-        return cls(**{name: fields[name] for name in _FIELDS} | optional)
+        return cls(**{name: fields[name] for name in _FIELDS} | optional, component=component)
 
 
 _FIELDS = {"epoch": str, "created": str, "updated": str, "labels": list, "metadata": dict}

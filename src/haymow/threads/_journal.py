@@ -40,8 +40,8 @@ Fence = Callable[[], str | None]
 """Gives the lease that a write must show at this moment, if any."""
 
 
-class Mark(NamedTuple):
-    """A point in a journal. Equal marks mean equal histories."""
+class Cursor(NamedTuple):
+    """A point in a journal. Equal cursors mean equal histories."""
 
     epoch: str
     length: int
@@ -62,8 +62,8 @@ class Page:
         return self.start + len(self.rows)
 
     @property
-    def mark(self) -> Mark:
-        return Mark(self.header.epoch, self.length)
+    def cursor(self) -> Cursor:
+        return Cursor(self.header.epoch, self.length)
 
     @property
     def history_revision(self) -> int:
@@ -81,9 +81,9 @@ class Page:
             return None
         return self.with_rows(self.start + start, self.rows[start:])
 
-    def follows(self, mark: Mark) -> bool:
-        """Whether its rows are just what was added since `mark`."""
-        return mark == (self.header.epoch, self.start)
+    def follows(self, cursor: Cursor) -> bool:
+        """Whether its rows are just what was added since `cursor`."""
+        return cursor == (self.header.epoch, self.start)
 
     def unchanged_since(self, earlier: "Page") -> int:
         """How many of the journal's first messages are sure to be the same as they were then."""
@@ -162,6 +162,7 @@ class Journal:
     def delete(self) -> None:
         if not self._write(self.store.delete):
             raise self._missing()
+        self._overwrite_removed()
 
     def exists(self) -> bool:
         try:
@@ -214,12 +215,24 @@ class Journal:
             yield from page.rows
 
     def update(self, start: int | None, decide: Callable[[Page], Change]) -> int:
-        revision = self._write(
-            self.store.update, start, lambda seen: decide(self.page(seen, start))
-        )
+        removes = False
+
+        def decide_on(seen: Snapshot) -> Change:
+            nonlocal removes
+            change = decide(self.page(seen, start))
+            removes = change.keep < seen.length
+            return change
+
+        revision = self._write(self.store.update, start, decide_on)
         if revision is None:
             raise self._missing()
+        if removes:
+            self._overwrite_removed()
         return revision
+
+    def _overwrite_removed(self) -> None:
+        if isinstance(self.store, RetentionStore):
+            self.store.overwrite_removed()
 
     def acquire_lock(self, lease: str, seconds: float) -> bool:
         if isinstance(self.store, CallerStore):

@@ -1,20 +1,23 @@
 """One durable conversation."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from _haymow_wire import marks
 from _haymow_wire.values import freeze
-from haymow.errors import ConflictError
+from haymow._loading import load
+from haymow._terminal import printable
+from haymow.errors import ConflictError, LoadError
 from haymow.host import Answerer, Component, escaped, shown, stage_of
 from haymow.messages import Message, MessageLike, as_message, as_messages
 from haymow.threads._answers import as_rows, is_answer_row, policy_of, rows_upto
 from haymow.threads._asking import ThreadAsker
 from haymow.threads._format import Header, dump_json, frozen_metadata
-from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
+from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
 from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
 from haymow.threads._replay import Key, Replica, Replicas, earlier_view
 from haymow.threads._stores import CallerStore, Change, unsupported
@@ -26,7 +29,7 @@ class Tail(NamedTuple):
     start: int
     messages: list[Message]
     revision: int
-    mark: Mark
+    cursor: Cursor
 
 
 class _NothingToPopError(Exception):
@@ -35,6 +38,12 @@ class _NothingToPopError(Exception):
 
 class _OnlyAnswersError(Exception):
     pass
+
+
+@cache
+def default_component() -> Component:
+    """Loaded at its first use, since a program that only reads histories never needs it."""
+    return load("in-memory")
 
 
 def _check_count(name: str, value: int | None) -> None:
@@ -59,7 +68,7 @@ class Thread:
         replicas: Replicas,
         locks: Locks,
         journal: Journal,
-        component: Callable[[], Component],
+        component: Component | None,
         answerer: Answerer | None = None,
     ) -> None:
         self._answerer = answerer
@@ -68,7 +77,7 @@ class Thread:
         self._stored = journal
         self._locked_by: list[Hold] = []  # The runs that are within this object's `lock`.
         self._bound_to: Hold | None = None
-        self._component = component  # A function, so that the default is loaded only if used.
+        self._chosen = component
         self._append_only = isinstance(journal.store, CallerStore)
         self._caller = object() if self._append_only else None
 
@@ -101,11 +110,11 @@ class Thread:
         With a `model` and no `at`, the component's questions are answered first.
         """
         _check_count("at", at)
-        journal = self._journal()
+        journal, component = self._journal(), self._viewer()
         if at is not None:
             return self._view_at(journal, at)
         if self._answerer is not None:
-            asker = ThreadAsker(journal, self._replica, policy_of(self._component()))
+            asker = ThreadAsker(journal, self._replica, policy_of(component))
             return self._answerer.view(asker)
         with self._replica() as replica:
             return shown(replica.messages(journal))
@@ -114,7 +123,7 @@ class Thread:
         rows, length = rows_upto(journal.rows(), at)
         if length < at:
             raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
-        if (view := earlier_view(self._component(), journal, rows)) is None:
+        if (view := earlier_view(self._viewer(), journal, rows)) is None:
             raise ValueError(f"There is no view at {at:,}: {journal} has just been shortened.")
         return shown(view)
 
@@ -215,12 +224,13 @@ class Thread:
             metadata = page.header.metadata
         rows = page.rows if upto is None else page.rows[: rows_upto(page.rows, upto)[0]]
         header = Header.new(metadata, page.header.labels, self.id, sum(map(is_answer_row, rows)))
+        header = header.written_by(page.header.component)
         stored_state = dump_json(state) if version else None
         if not fork.create_copy(header, rows, stored_state, of=journal, created=created):
             raise ConflictError(
                 f"There already is a {fork}, so nothing was copied. Choose another id."
             )
-        return Thread(self._replicas, self._locks, fork, self._component, self._answerer)
+        return Thread(self._replicas, self._locks, fork, self._chosen, self._answerer)
 
     @contextmanager
     def lock(self, wait: float = DEFAULT_WAIT) -> Iterator[None]:
@@ -253,8 +263,20 @@ class Thread:
                 raise unsupported("check if_revision")
         return self._stored.fenced(self._lease)
 
+    def _viewer(self) -> Component:
+        """The component that makes views. The default may not show what another one hid."""
+        if self._chosen is not None:
+            return self._chosen
+        if writer := self._journal().read().header.component:
+            raise LoadError(
+                f"The {self._stored} was written under {printable(writer)}, and is open with no "
+                "component, so its view could show what that hides. Open it with that component, "
+                'or with component="in-memory" to show everything. history() needs none.'
+            )
+        return default_component()
+
     def _replica(self, component: Component | None = None) -> AbstractContextManager[Replica]:
-        component = component or self._component()
+        component = component or self._chosen or default_component()
         key = Key(self.scope, self.id, stage_of(component).identity, self._caller)
         return self._replicas.use(key, component)
 
@@ -262,20 +284,20 @@ class Thread:
 # For adapters, workspaces and turns. These are functions so that they stay out of the public API.
 
 
-def read_since(thread: Thread, mark: Mark | None) -> Tail:
-    """What was added since an earlier `Tail`'s mark, or the whole history if it was rewritten.
+def read_since(thread: Thread, cursor: Cursor | None) -> Tail:
+    """What was added since an earlier `Tail`'s cursor, or the whole history if it was rewritten.
 
     When nothing has changed, this costs one look-up and decodes nothing.
     """
     journal = thread._journal()
-    page = journal.read_to_end(mark.length if mark else 0)
-    if mark and page.start and not page.follows(mark):
+    page = journal.read_to_end(cursor.length if cursor else 0)
+    if cursor and page.start and not page.follows(cursor):
         page = journal.read_to_end(0)
-    return Tail(page.start, journal.history(page), page.history_revision, page.mark)
+    return Tail(page.start, journal.history(page), page.history_revision, page.cursor)
 
 
 def component_of(thread: Thread) -> Component:
-    return thread._component()
+    return thread._viewer()
 
 
 def has_model(thread: Thread) -> bool:
@@ -285,7 +307,7 @@ def has_model(thread: Thread) -> bool:
 def marked_view(thread: Thread, component: Component | None = None) -> list[Message]:
     """The view with its marks, through any component. It calls no model."""
     journal = thread._journal()
-    with thread._replica(component) as replica:
+    with thread._replica(component or thread._viewer()) as replica:
         return replica.messages(journal)
 
 
@@ -333,7 +355,7 @@ def preview(thread: Thread, messages: Iterable[Message]) -> list[Message]:
     This is for a request that something else has shaped, such as a handoff's filter. Sending the
     thread's view instead would undo that work, and sending it as it is would skip the policy.
     """
-    with thread._component().context() as context:
+    with thread._viewer().context() as context:
         context.extend(messages)
         return context.messages()
 

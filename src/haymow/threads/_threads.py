@@ -1,10 +1,9 @@
 """The way in: a store, a component, and the threads that they make."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import starmap
 from typing import Any, Self
 from uuid import uuid4
@@ -14,7 +13,7 @@ from haymow._loading import Stack, load
 from haymow.errors import LoadError
 from haymow.host import Answerer, Component, Model, asking, check_model, stage_of
 from haymow.messages import Message, as_messages
-from haymow.threads._answers import as_rows
+from haymow.threads._answers import as_rows, writer_name
 from haymow.threads._format import Header, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal
 from haymow.threads._locks import Locks
@@ -30,9 +29,8 @@ from haymow.threads._stores import (
     queueing,
     unsupported,
 )
-from haymow.threads._thread import Thread
+from haymow.threads._thread import Thread, default_component
 
-DEFAULT_COMPONENT = "in-memory"
 MAX_OPEN = 256
 MAX_MEMORY = 1 << 30
 MAX_IDLE = 1800.0
@@ -62,6 +60,9 @@ class Threads:
     own. Idle instances are evicted beyond `max_open` of them, beyond an estimated `max_memory`
     bytes in all, and after `max_idle` seconds. They are rebuilt when they are needed.
 
+    With no `component`, a view has every message, and is refused for a thread that was written
+    under a component, which may have hidden something.
+
     `model` answers the component's questions, as for a summary. It takes a list of messages, and
     returns a `str` or a `Message`. Its answers are stored, so each is paid for once.
     """
@@ -70,7 +71,7 @@ class Threads:
         self,
         store: str | os.PathLike[str] | Store | CallbackStore,
         *,
-        component: Stack = DEFAULT_COMPONENT,
+        component: Stack | None = None,
         model: Model | None = None,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,
@@ -81,8 +82,7 @@ class Threads:
         self._replicas = Replicas(max_open, max_memory, max_idle)
         self._locks = Locks()
         self._loaded: dict[tuple[object, ...], Component] = {}
-        # A wrong component should fail here. The default cannot be wrong, and may never be needed.
-        self._component = None if component == DEFAULT_COMPONENT else self._load(component)
+        self._component = None if component is None else self._load(component)
         self._own_store: SqlStore | None = None
         self._store: Store | CallbackStore
         if isinstance(store, str | os.PathLike):
@@ -112,8 +112,8 @@ class Threads:
     ) -> Thread:
         """Start a thread under a new id. To choose the id, use `open(id, create=True)`."""
         store = self._store_for(callback_args)
-        header = self._first_header(metadata)
-        chosen = self._component_getter(component)
+        chosen = self._choose(component)
+        header = self._first_header(metadata).written_by(writer_name(chosen))
         journal = Journal(store, scope, uuid4().hex)
         if isinstance(store, CallerStore):
             journal = Journal(store, scope, store.create_thread(scope))
@@ -136,8 +136,8 @@ class Threads:
         With `create`, a missing thread is started instead, and only then is `metadata` stored.
         """
         journal = Journal(self._store_for(callback_args), scope, id)
-        header = self._first_header(metadata)
-        chosen = self._component_getter(component)
+        chosen = self._choose(component)
+        header = self._first_header(metadata).written_by(writer_name(chosen))
         if not create:
             journal.read()
         elif not journal.exists():
@@ -193,12 +193,9 @@ class Threads:
             raise unsupported("keep metadata")
         return Header.new(metadata)
 
-    def _component_getter(self, component: Stack | None) -> Callable[[], Component]:
+    def _choose(self, component: Stack | None) -> Component | None:
         chosen = self._component if component is None else self._load(component)
-        if chosen is None:
-            return partial(self._load, DEFAULT_COMPONENT)
-        told = asking(chosen) if self._answerer else chosen
-        return lambda: told
+        return asking(chosen) if chosen and self._answerer else chosen
 
     def _load(self, source: Stack) -> Component:
         if isinstance(source, Component):
@@ -221,8 +218,10 @@ def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Mess
     if journal.exists():
         return False
     batch = EncodedMessages(as_rows(as_messages(messages)))
-    open_with(threads._component_getter(None)(), batch).context.discard()
-    return journal.create(Header.new({}, batch.labels, answers=batch.answers), batch.rows)
+    chosen = threads._choose(None)
+    open_with(chosen or default_component(), batch).context.discard()
+    header = Header.new({}, batch.labels, answers=batch.answers).written_by(writer_name(chosen))
+    return journal.create(header, batch.rows)
 
 
 def purge_each(

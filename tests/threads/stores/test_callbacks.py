@@ -63,7 +63,7 @@ def test_access_that_is_withdrawn_ends_at_once(db, threads):
 def test_an_edit_in_the_users_database_is_noticed(db, threads):
     thread = threads.create()
     thread.extend([A, B])
-    mark = read_since(thread, None).mark
+    mark = read_since(thread, None).cursor
     db.rows["", None, thread.id][0]["content"] = "c"
     assert thread.messages() == [C, B]
     assert read_since(thread, mark).messages == [C, B]

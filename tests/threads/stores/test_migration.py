@@ -1,12 +1,12 @@
 import itertools
-import logging
 import sys
+from contextlib import closing
 from uuid import uuid4
 
 import pytest
 
 from haymow import StoreError, Threads
-from haymow.threads import acquire_lock, bound_to, open_store
+from haymow.threads import acquire_lock, open_store
 from haymow.threads._checkpoints import write_checkpoint
 from haymow.threads._stores import _sql
 from support.instances import said
@@ -23,7 +23,7 @@ def released_rows(location):
     return {name: found[name] for name in RELEASED}
 
 
-def test_opening_adds_tables_and_changes_nothing_that_the_release_reads(location):
+def test_opening_adds_tables_and_changes_no_row(location):
     restore(location)
     before = released_rows(location)
     Threads(location).close()
@@ -57,45 +57,38 @@ def test_workers_that_race_to_migrate_can_all_lock(location, start):
     assert [receive(pipe) for pipe in pipes] == ["locked"] * 4
 
 
-def test_what_a_worker_of_the_release_removes_leaves_no_checkpoint_or_lock(location):
+def test_a_store_that_was_opened_to_be_read_is_migrated_by_its_first_write(location):
     restore(location)
-    with Threads(location) as threads, (thread := threads.open("50%\0", scope="ada")).lock():
-        for length in (4, 8):
-            assert write_checkpoint(thread._stored, "s", thread._stored.read(), length, b"")
-        # The statements of its pop, and of its delete.
-        run_sql(location, "DELETE FROM haymow_messages WHERE thread = 1 AND position >= 7")
-        assert len(tables(location)["haymow_checkpoints"]) == 1
-        run_sql(location, "DELETE FROM haymow_messages WHERE thread = 1")
-        run_sql(location, "DELETE FROM haymow_threads WHERE serial = 1")
-        assert [tables(location)[name] for name in ADDED] == [[], []]
+    with closing(open_store(location, create=False)) as store, Threads(store) as threads:
+        assert threads.open("50%\0", scope="ada").messages()
+        assert not ADDED & tables(location).keys()
+        with threads.create().lock():
+            assert len(tables(location)["haymow_locks"]) == 1
 
 
 @pytest.mark.slow
-def test_a_role_that_cannot_migrate_works_on_and_is_told_what_to_run(url, caplog):
+def test_a_role_that_cannot_migrate_reads_and_is_told_what_to_run_before_it_writes(url):
     restore(url)
     role = f"agent_{uuid4().hex}"
     run_sql(url, f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
     run_sql(url, f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}")
     with Threads(url.replace("//haymow:", f"//{role}:")) as threads:
-        thread = threads.create()
-        hold = acquire_lock(thread)
-        bound_to(thread, hold).replace(said("a"))
-        hold.release()
-        assert not write_checkpoint(thread._stored, "s", thread._stored.read(), 1, b"")
-        assert threads.purge(scope="ada") == 1
-        with pytest.raises(StoreError, match="haymow threads migrate"), thread.lock():
-            pass
-        [warning] = [record for record in caplog.records if record.levelno >= logging.WARNING]
-        assert "haymow threads migrate" in warning.message
-
-        run_sql(url, "CREATE PUBLICATION everything FOR ALL TABLES")
-        with pytest.raises(StoreError, match="haymow threads migrate"):
-            threads.delete(thread.id)
+        thread, before = threads.open("50%\0", scope="ada"), released_rows(url)
+        assert thread.messages() == thread.history() != []
+        for write in (
+            threads.create,
+            lambda: acquire_lock(thread),
+            lambda: thread.replace(said("a")),
+            lambda: threads.purge(scope="ada"),
+        ):
+            with pytest.raises(StoreError, match="haymow threads migrate"):
+                write()
+        assert released_rows(url) == before
 
         Threads(url).close()  # As the owner. The role needs neither a grant nor a restart.
         with thread.lock():
             assert write_checkpoint(thread._stored, "s", thread._stored.read(), 1, b"")
-            threads.delete(thread.id)
+            threads.delete(thread.id, scope="ada")
 
 
 @pytest.mark.slow
@@ -118,9 +111,7 @@ def test_a_migration_that_is_held_up_gives_way_and_is_tried_again(url, monkeypat
     with psycopg.connect(url) as other:
         other.execute("SELECT FROM haymow_threads FOR UPDATE")
         threads = Threads(url)
-        thread = threads.create()
-        assert not ADDED & tables(url).keys()
-    monkeypatch.undo()
-    monkeypatch.setattr(_sql, "_MIGRATION_RETRY_SECONDS", 0)
-    with threads, thread.lock():
+        with pytest.raises(StoreError, match="haymow threads migrate"):
+            threads.create()
+    with threads, threads.create().lock():
         assert len(tables(url)["haymow_locks"]) == 1

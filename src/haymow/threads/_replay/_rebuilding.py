@@ -41,7 +41,7 @@ class Follower:
     """An instance that has been given the first `given` messages of the journal as of `seen`."""
 
     def __init__(self, component: Component) -> None:
-        self.name = component.name
+        self.name = stage_of(component).stack_name
         self.policy = policy_of(component)
         self.context = live_context_of(component.context())
         self.given = 0
@@ -262,9 +262,10 @@ def _blame(error: E, follower: Follower, journal: Journal, page: Page, position:
     [message] = journal.decode(page.one(position))
     index = history_index(journal.rows(), position)
     memory = "If it is short of memory, raise Limits(memory=...). " * (type(error) is TrapError)
+    name = error.component if isinstance(error, ContextError) else follower.name
     blamed = reworded(
         error,
-        f"{follower.name} cannot take stored message {index} (role {message.role}) of "
+        f"{name} cannot take stored message {index} (role {message.role}) of "
         f"{journal}. The journal is untouched: open it with another component, or repair it with "
         f"history(), pop() and replace(). {memory}{error}",
     )

@@ -7,8 +7,9 @@ from contextlib import suppress
 from haymow.errors import ConflictError, ContextError, LimitError, MessageError, TrapError
 from haymow.host import Component, stage_of
 from haymow.messages import Message
+from haymow.threads._answers import writer_name
 from haymow.threads._format import Header
-from haymow.threads._journal import EncodedMessages, Journal, Mark, Page
+from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
 from haymow.threads._replay._checkpointing import Checkpointer
 from haymow.threads._replay._rebuilding import (
     E,
@@ -49,6 +50,7 @@ class Replica:
 
     def __init__(self, component: Component) -> None:
         self._component = component
+        self._name = writer_name(component)
         self.stages = len(stage_of(component).stack)
         # None while there is no instance, and while it holds what the journal may not: a push that
         # is not stored yet, or half a page. So an interrupt can never leave a wrong one here.
@@ -59,7 +61,7 @@ class Replica:
         self._lock_first_for = 0
         self._checkpointer = Checkpointer(component)
         self._trusts_checkpoints = True
-        self.read_at = Mark("", 0)  # The rows that the latest view was made from.
+        self.read_at = Cursor("", 0)  # The rows that the latest view was made from.
 
     @property
     def size(self) -> int:
@@ -106,7 +108,7 @@ class Replica:
     def _read(self, follower: Follower, journal: Journal) -> list[Message]:
         view = follower.read(journal)
         assert follower.seen is not None
-        self.read_at = Mark(follower.seen.header.epoch, follower.given)
+        self.read_at = Cursor(follower.seen.header.epoch, follower.given)
         self._growth.note_view(view)
         return view
 
@@ -179,9 +181,9 @@ class Replica:
                 if not (_is_short(page) and self._follow(journal, page)):
                     raise _OvertakenError
                 push(page)
-            elif page.mark != pushed_at.mark:
+            elif page.cursor != pushed_at.cursor:
                 raise _OvertakenError
-            header = page.header.appended(batch.labels)
+            header = page.header.appended(batch.labels).written_by(self._name)
             return Change(header=header.encode(), keep=page.length, rows=batch.rows)
 
         try:
@@ -208,6 +210,7 @@ class Replica:
             nonlocal header
             journal.expect(page, if_revision)
             header = page.header.rewritten([*page.header.labels, *batch.labels], batch.answers)
+            header = header.written_by(self._name)
             return Change(header=header.encode(), keep=0, rows=batch.rows)
 
         try:

@@ -21,7 +21,7 @@ _CONNECTION_STRING = re.compile(
 
 
 def open_store(location: str | os.PathLike[str], *, create: bool = True) -> SqlStore:
-    """Without `create`, no store is made, and one is migrated only by a call of `migrate`."""
+    """Without `create`, no store is made, and an old one is not migrated until it is written."""
     # No error here repeats the location, since it may hold a password.
     text = os.fsdecode(location)
     url = _URL.match(text)

@@ -47,6 +47,10 @@ class RetentionStore(ABC):
     def finish_deleting(self) -> None:
         """Remove whatever is left of deleted threads."""
 
+    @abstractmethod
+    def overwrite_removed(self) -> None:
+        """Take what was removed out of the store's own logs, as soon as other readers allow."""
+
 
 class NoLocksError(StoreError):
     """This store cannot lock a thread. The text says why."""

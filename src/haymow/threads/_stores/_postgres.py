@@ -119,7 +119,7 @@ class _Session:
 
 def _take_pool_options(url: str) -> tuple[str, dict[str, int]]:
     """The URL as libpq should see it, and the options that were taken out."""
-    address, mark, query = url.partition("?")
+    address, separator, query = url.partition("?")
     options, others = dict(_POOL_OPTIONS), []
     for option in query.split("&"):
         name, _, value = option.partition("=")
@@ -129,7 +129,7 @@ def _take_pool_options(url: str) -> tuple[str, dict[str, int]]:
             options[name] = int(value)
         else:
             raise StoreError(f"The URL's {name} must be a whole number from 1 to 999999.")
-    return address + mark + "&".join(others), options
+    return address + separator + "&".join(others), options
 
 
 def _parse(url: str) -> dict[str, Any]:
@@ -169,10 +169,9 @@ class PostgresStore(SqlLocks, SqlCheckpoints):
         self._spent_receipts: deque[UUID] = deque()
         self._pools: dict[int, Pool] = {}
         self._closed = False
-        self._migrates_unasked = create
         self._connect_and_set_up(create)
-        if not self._migrated:
-            self._migrate_if_possible()
+        if create and not self._migrated:
+            self._try_to_migrate()
 
     def _connect_and_set_up(self, create: bool) -> None:
         # Not through `_run`, which would take a wrong password for a reason to keep trying.
@@ -242,13 +241,17 @@ class PostgresStore(SqlLocks, SqlCheckpoints):
             # Asked first, since any writer could take the migration's lock, and then only fail.
             if not self._reading(lambda db: db.query(_MAY_MIGRATE))[0][0]:
                 raise StoreError(
-                    f"This role may not add tables to {self.name}, which locks and checkpoints "
-                    f"need. {RUN_MIGRATE}"
+                    f"This role does not own the tables of {self.name}, so it may not add to them. "
+                    "If haymow_locks and haymow_checkpoints exist, grant it what it has on "
+                    "haymow_threads."
                 )
             self._run(partial(transaction, statements))
 
     def finish_deleting(self) -> None:
         """A delete is one transaction here, since it locks only its own thread."""
+
+    def overwrite_removed(self) -> None:
+        """The server's log and its vacuum are for its operator to manage."""
 
     def _pool(self) -> Pool:
         # A child must neither use nor close the connections that it shares with its parent.

@@ -1,8 +1,4 @@
-"""The tables, and the migration that adds to those of the first release.
-
-The migration changes nothing that an older haymow reads, so that one can go on using the store.
-It knows nothing of the added tables, so the database itself clears them of what it removes.
-"""
+"""The tables of a new store, and the migration that adds the later ones to an old store."""
 
 # `first_revision` is above every number that a deleted thread had. A new thread starts there, so
 # revisions never repeat and yet nothing of a deleted thread, not even its id, has to be kept.
@@ -36,7 +32,7 @@ _FIRST_TABLES = (
 )
 
 # Messages are only ever removed from the end. So a checkpoint holds a removed message exactly when
-# its last one, at `position`, is gone.
+# its last one, at `position`, is gone, and the database removes the checkpoint along with that.
 _ADDED_TABLES = (
     """CREATE TABLE IF NOT EXISTS haymow_locks (
     thread {integer} NOT NULL,

@@ -1,8 +1,5 @@
 """The statements that SQLite and PostgreSQL share."""
 
-import logging
-import math
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -16,8 +13,6 @@ from haymow.threads._stores._waiting import waiting_at_most
 
 T = TypeVar("T")
 
-_log = logging.getLogger("haymow.threads")
-
 LARGEST = 2**63 - 1
 
 # A page of messages ends at this many, or with the one that brings it to this size.
@@ -28,7 +23,6 @@ _LISTED_AT_ONCE = 200
 
 # A migration that waits for a lock makes other writers wait behind it. So it soon gives up.
 _MIGRATION_WAIT_SECONDS = 3.0
-_MIGRATION_RETRY_SECONDS = 30.0
 
 RUN_MIGRATE = (
     "As the owner of its tables, run `haymow threads migrate --store STORE`. "
@@ -37,7 +31,7 @@ RUN_MIGRATE = (
 
 
 class Session(Protocol):
-    """A connection. Statements mark their parameters with `?`."""
+    """A connection. Statements write their parameters as `?`."""
 
     def query(self, sql: str, *values: object) -> Sequence[tuple[Any, ...]]: ...
 
@@ -75,9 +69,7 @@ class SqlStore(PagedStore, RetentionStore):
     _NOW: ClassVar[str]
     """The database's time, in milliseconds since 1970."""
 
-    _migrates_unasked: bool
     _migrated = False
-    _migration_tried_at = -math.inf
 
     @abstractmethod
     def _reading(self, work: Callable[[Session], T], *, snapshot: bool = False) -> T:
@@ -101,31 +93,34 @@ class SqlStore(PagedStore, RetentionStore):
     @abstractmethod
     def _has_added_tables(self) -> bool: ...
 
-    def _migrate_if_possible(self) -> None:
-        if not self._migrates_unasked:
+    def _try_to_migrate(self) -> None:
+        """Migrate as the store is opened. If that fails it can be read, and a write tries again."""
+        with suppress(StoreError), waiting_at_most(_MIGRATION_WAIT_SECONDS):
+            self.migrate()
+
+    def _is_migrated(self) -> bool:
+        """Whether the added tables can be used. Another process may have made them by now."""
+        self._migrated = self._migrated or self._has_added_tables()
+        return self._migrated
+
+    def _require_migrated(self) -> None:
+        """A writer without the table of locks would ignore the runs that hold them."""
+        if self._is_migrated():
             return
-        is_first = self._migration_tried_at == -math.inf
-        self._migration_tried_at = time.monotonic()
         try:
             with waiting_at_most(_MIGRATION_WAIT_SECONDS):
                 self.migrate()
         except StoreError as error:
-            level = logging.WARNING if is_first else logging.DEBUG
-            _log.log(level, "%s works as before, but could not be migrated. %s", self.name, error)
+            if not self._is_migrated():
+                raise StoreError(
+                    f"{self.name} cannot be written until it is migrated. {RUN_MIGRATE} "
+                    f"Migrating it from here failed: {error}"
+                ) from None
 
-    def _is_migrated(self) -> bool:
-        """Whether the added tables can be used. Another process may have made them by now."""
-        if not self._migrated:
-            if time.monotonic() - self._migration_tried_at > _MIGRATION_RETRY_SECONDS:
-                self._migrate_if_possible()
-            self._migrated = self._has_added_tables()
-        return self._migrated
-
-    def _needs_migration(self) -> str:
-        return (
-            f"{self.name} has no tables haymow_locks and haymow_checkpoints that this process may "
-            f"use. {RUN_MIGRATE} If they exist, grant this role what it has on haymow_threads."
-        )
+    def _changing(self, work: Callable[[Session], T]) -> T:
+        """`_writing`, for work on the threads themselves."""
+        self._require_migrated()
+        return self._writing(work)
 
     def _absent(self) -> StoreError:
         return StoreError(f"There is no haymow store at {self.name}. Check the spelling.")
@@ -146,7 +141,7 @@ class SqlStore(PagedStore, RetentionStore):
     def create(
         self, scope: str, id: str, header: str, rows: Sequence[str], state: str | None, /
     ) -> bool:
-        return self._writing(lambda db: self._insert(db, scope, id, header, rows, state))
+        return self._changing(lambda db: self._insert(db, scope, id, header, rows, state))
 
     def create_copy(
         self,
@@ -167,7 +162,7 @@ class SqlStore(PagedStore, RetentionStore):
             check(head and head.snapshot())
             return True
 
-        return self._writing(work)
+        return self._changing(work)
 
     def _insert(
         self, db: Session, scope: str, id: str, header: str, rows: Sequence[str], state: str | None
@@ -239,20 +234,18 @@ class SqlStore(PagedStore, RetentionStore):
             )
             return head.revision + 1
 
-        return self._writing(work)
+        return self._changing(work)
 
     def delete(self, scope: str, id: str, /, holder: str | None = None) -> bool:
         return self._delete(scope, id, lambda db: self._head_for_write(db, scope, id, holder))
 
     def delete_unchanged(self, scope: str, id: str, header: str, /) -> bool:
-        has_locks = self._is_migrated()
-
         def find(db: Session) -> Head | None:
             head = self._head(db, scope, id, self._LOCKING)
             if head is None or head.header != header:
                 return None
             live = f"SELECT 1 FROM haymow_locks WHERE thread = ? AND expires >= {self._NOW}"
-            return None if has_locks and db.query(live, head.serial) else head
+            return None if db.query(live, head.serial) else head
 
         return self._delete(scope, id, find)
 
@@ -264,7 +257,7 @@ class SqlStore(PagedStore, RetentionStore):
             self._delete_all_but_messages(db, scope, id, head)
             return True
 
-        return self._writing(work)
+        return self._changing(work)
 
     def _delete_all_but_messages(self, db: Session, scope: str, id: str, head: Head) -> None:
         above = max(head.revision, self._state_version(db, scope, id, head)) + 1
@@ -338,7 +331,7 @@ class SqlStore(PagedStore, RetentionStore):
                 )
             return version
 
-        return self._writing(work)
+        return self._changing(work)
 
     def _head_for_write(self, db: Session, scope: str, id: str, holder: str | None) -> Head | None:
         head = self._head(db, scope, id, self._LOCKING)

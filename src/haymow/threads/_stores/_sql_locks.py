@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from haymow.threads._stores._optional import LockStore, NoLocksError
+from haymow.threads._stores._optional import LockStore
 from haymow.threads._stores._sql import Session, SqlStore
 
 _MOST_PARAMETERS = 500
@@ -10,8 +10,7 @@ _MOST_PARAMETERS = 500
 
 class SqlLocks(SqlStore, LockStore):
     def acquire_lock(self, scope: str, id: str, holder: str, seconds: float, /) -> bool | None:
-        if not self._is_migrated():
-            raise NoLocksError(self._needs_migration())
+        self._require_migrated()
 
         def work(db: Session) -> bool | None:
             # As a write does, so that the lock cannot pass on in the middle of one.

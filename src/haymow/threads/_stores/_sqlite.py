@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from haymow.errors import ClosedError, StoreError
+from haymow.threads._background import Periodic, no_fork
 from haymow.threads._stores._schema import SQLITE_ADDITIONS, SQLITE_MIGRATION, SQLITE_TABLES
 from haymow.threads._stores._sql import Head, Session, T
 from haymow.threads._stores._sql_checkpoints import SqlCheckpoints
@@ -27,6 +28,8 @@ from haymow.threads._stores._waiting import WAIT_SECONDS, WaitLimit
 # A delete keeps the file's one write lock for about this long, and then leaves it free as long.
 _DELETE_SECONDS = 0.02
 _DELETED_AT_ONCE = 16
+# How long a removal waits for readers to leave the log, and then how often it is tried again.
+_EMPTYING_SECONDS = 1.0
 
 _ADVICE = {
     "SQLITE_FULL": "Free some disk space, then try again.",
@@ -47,7 +50,8 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
         self.name = path
         self._wait = WaitLimit(wait)
         self._read_only = False
-        self._closed = False
+        self._closed = self._log_holds_removed = False
+        self._emptying = Periodic("haymow-log", self._empty_log_if_due, _EMPTYING_SECONDS)
         with files_lock:
             if path == MEMORY:
                 self._reader = self._writer = Connection(path)
@@ -62,11 +66,12 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
                 # Two, so that reads go on while a write waits for the disk or for another process.
                 self._reader, self._writer = kind(path), kind(path)
             connections.update((self._reader, self._writer))
-        self._migrates_unasked = create and not self._read_only
         try:
             self._set_up()
-            if self._migrates_unasked and self._is_migrated():
-                self._resume_deletions()
+            if create and not self._read_only:
+                self._try_to_migrate()
+                if self._is_migrated():
+                    self._resume_deletions()
         except BaseException:
             self.close()
             raise
@@ -127,8 +132,6 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
 
     def _delete(self, scope: str, id: str, find: Callable[[Session], Head | None]) -> bool:
         """The thread goes at once, and a long one's messages follow in further transactions."""
-        if not self._is_migrated():
-            return super()._delete(scope, id, find)
 
         def work(db: Session) -> tuple[int, bool] | None:
             if (head := find(db)) is None:
@@ -137,7 +140,7 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
             db.execute("INSERT INTO haymow_deletions VALUES (?)", head.serial)
             return head.serial, _delete_some_messages(db, head.serial)
 
-        found = self._writing(work)
+        found = self._changing(work)
         if found is None:
             self._resume_deletions()  # This may be the repeat of one that was interrupted.
             return False
@@ -155,13 +158,41 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
     def _resume_deletions(self) -> None:
         for (thread,) in self._reading(lambda db: db.query("SELECT thread FROM haymow_deletions")):
             self._delete_remaining_messages(thread)
+            self.overwrite_removed()
 
     def finish_deleting(self) -> None:
-        if self._is_migrated():
+        if not self._read_only and self._is_migrated():
             self._resume_deletions()
-        # The log still has the messages as they were written. A reader can prevent this.
-        if not self._read_only:
-            self._run(self._writer, None, lambda db: db.query("PRAGMA wal_checkpoint(TRUNCATE)"))
+            self.overwrite_removed()
+
+    def overwrite_removed(self) -> None:
+        """The write-ahead log holds rows as they were written, until it is emptied."""
+        deadline = time.monotonic() + _EMPTYING_SECONDS
+        while not self._empty_log():
+            if time.monotonic() > deadline:
+                self._log_holds_removed = True
+                self._emptying.start()
+                return
+            time.sleep(BUSY_SECONDS)
+
+    def _empty_log_if_due(self) -> None:
+        """Finish what a long reader, such as a backup, kept `overwrite_removed` from doing."""
+        if self._log_holds_removed:
+            self._log_holds_removed = False
+            with no_fork:
+                if not self._empty_log():
+                    self._log_holds_removed = True
+
+    def _empty_log(self) -> bool:
+        """False if another connection is using the log."""
+        truncate = "PRAGMA wal_checkpoint(TRUNCATE)"
+        try:
+            [(is_busy, _, _)] = self._run(self._writer, None, lambda db: db.query(truncate))
+        except ClosedError:
+            return True
+        except StoreError:  # The write that removed the rows has succeeded all the same.
+            return False
+        return not is_busy
 
     def _reading(self, work: Callable[[Session], T], *, snapshot: bool = False) -> T:
         return self._run(self._reader, "BEGIN" if snapshot else None, work)
@@ -202,6 +233,8 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
         )
 
     def close(self) -> None:
+        self._emptying.stop()
+        self._empty_log_if_due()
         self._closed = True
         for connection in (self._reader, self._writer):
             with connection.lock:

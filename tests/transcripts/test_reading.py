@@ -460,3 +460,9 @@ def test_a_folder_is_read_in_order_and_what_is_skipped_is_told(tmp_path):
     ]
     with pytest.raises(MessageError, match="has no transcript that can be read"):
         list(read_path(tmp_path / ".git", skip=skipped.append))
+
+
+def test_a_logged_responses_exchange_keeps_input_that_opens_with_a_compaction():
+    compaction = {"type": "compaction", "id": "cmp_1", "encrypted_content": "eA=="}
+    exchange = {"object": "response", "input": [compaction, user("A")], "output": [assistant("a")]}
+    assert texts(exchange) == ["", "A", "a"]

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         ToolCall,
         ToolResult,
         Tools,
+        Usage,
     )
     from haymow.threads import (
         AsyncThread,
@@ -111,6 +112,7 @@ __all__ = [
     "Tools",
     "TrapError",
     "UnexpectedMessageTypeError",
+    "Usage",
     "compare",
     "load",
     "recall_tool",

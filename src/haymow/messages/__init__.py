@@ -22,6 +22,7 @@ from haymow.messages._parts import (
     ToolResult,
     Tools,
 )
+from haymow.messages._usage import Usage
 
 __all__ = [
     "Blob",
@@ -39,6 +40,7 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "Tools",
+    "Usage",
     "as_message",
     "as_messages",
     "compact",

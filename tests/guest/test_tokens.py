@@ -1,10 +1,12 @@
 """`estimate_tokens`, held to o200k's counts and to what providers charge for."""
 
 import base64
+import io
 import json
 import zlib
 
 import pytest
+from PIL import Image
 
 from haymow.formats import anthropic, openai_responses
 from haymow_guest import (
@@ -13,8 +15,10 @@ from haymow_guest import (
     Message,
     Opaque,
     Resource,
+    Tool,
     ToolCall,
     ToolResult,
+    Tools,
     estimate_tokens,
 )
 from support.token_samples import O200K, SAMPLES
@@ -92,6 +96,62 @@ def test_json_is_within_the_bounds_as_arguments_and_as_a_result():
 )
 def test_an_image_or_a_file_that_is_not_at_hand_has_a_fixed_price(part):
     assert cost(part) == 1000
+
+
+def picture(size, format, mode="RGB", **options):
+    file = io.BytesIO()
+    Image.new(mode, size).save(file, format, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("PNG", {}),
+        ("GIF", {}),
+        ("JPEG", {}),
+        ("JPEG", {"progressive": True, "exif": b"Exif\0\0" + picture((9, 9), "JPEG") * 70}),
+        ("WEBP", {}),
+        ("WEBP", {"lossless": True}),
+        ("WEBP", {"mode": "RGBA"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "+".join(value),
+)
+def test_an_image_costs_by_its_pixels_wherever_it_is(format, options):
+    data = picture((700, 421), format, **options)
+    for part in (
+        Blob(data=data),
+        Resource(data=data, mime_type="image/png"),
+        Link(uri=f"data:image/png;base64,{encoded(data)}"),
+        ToolResult(content=Blob(data=data, mime_type="image/png")),
+        Opaque(extra={"x": {"type": "image", "data": base64.urlsafe_b64encode(data).decode()}}),
+    ):
+        assert cost(part) == pytest.approx(25 * 16, abs=10)
+
+
+@pytest.mark.parametrize(
+    ("size", "tokens"),
+    [((16, 16), 85), ((2560, 1440), 4784), ((4032, 3024), 4784), ((5152, 280), 92 * 5)],
+)
+def test_a_large_image_is_scaled_down_and_a_small_one_has_a_least_price(size, tokens):
+    assert cost(Blob(data=picture(size, "PNG", mode="1"))) == tokens
+
+
+@pytest.mark.parametrize("format", ["PNG", "GIF", "JPEG", "WEBP"])
+def test_an_image_that_is_cut_short_costs_its_true_price_or_the_fixed_one(format):
+    data = picture((700, 421), format)
+    uri = f"data:image/png;base64,{encoded(data)}"
+    blobs = [Blob(data=data[:end], mime_type="image/png") for end in range(200)]
+    assert set(map(cost, blobs)) == {400, 1000}
+    assert {cost(Link(uri=uri[:end], mime_type="image/png")) for end in range(22, 300)} == {
+        400,
+        1000,
+    }
+
+
+def test_a_tool_that_is_loaded_on_demand_costs_only_its_name():
+    tool = Tool(name="mow", description=SAMPLES["log"], extra={"x": {"defer_loading": True}})
+    assert cost(Tools(tools=[tool])) == estimate_tokens("mow")
 
 
 def test_a_text_file_costs_what_its_text_does():

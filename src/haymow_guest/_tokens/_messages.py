@@ -22,11 +22,12 @@ from haymow_guest._parts import (
     structured_json,
 )
 from haymow_guest._rewrite import is_binary
+from haymow_guest._tokens._images import image_tokens
 from haymow_guest._tokens._pdf import count_pages
 from haymow_guest._tokens._text import LONG, sample, text_tokens
 
 _MESSAGE = 4
-_MEDIA = 1000  # Providers charge for an image by its pixels, not by its length.
+_MEDIA = 1000  # For a sound, or an image whose size in pixels is unknown.
 _PAGE = 2000  # A model gets a page's text and a picture of it.
 # What a provider fetches by its address or id, and then charges for.
 _MEDIA_TYPES = ("image/", "audio/", "video/", "application/pdf")
@@ -35,6 +36,8 @@ _SHORTEST_PAYLOAD = 4000
 # Keys of text that only the provider can decrypt.
 _ENCRYPTED = re.compile(r"encrypted_.*|redacted_?content|.*signatures?(__)?", re.IGNORECASE)
 _ENCRYPTED_ITEMS = ("redacted_thinking", "reasoning.encrypted")
+# The providers' own fields of a tool's definition that a model reads.
+_SHOWN_TOOL_FIELDS = ("description", "input_examples", "format", "custom", "tools")
 
 _spaced = json.JSONEncoder(ensure_ascii=False).encode  # as the formats write JSON into a text
 
@@ -42,8 +45,8 @@ _spaced = json.JSONEncoder(ensure_ascii=False).encode  # as the formats write JS
 def estimate_tokens(value: str | Message | Iterable[Message]) -> int:
     """About as many tokens as o200k counts, and by design a tenth more.
 
-    A message adds 4, an image or a sound 1,000, and a page of a PDF 2,000. Text files and encrypted
-    reasoning count by their length.
+    A message adds 4, a sound 1,000, and a page of a PDF 2,000. An image counts by its pixels, and
+    text files and encrypted reasoning by their length.
     """
     if isinstance(value, str):
         return text_tokens(value)
@@ -71,6 +74,8 @@ def _part(part: Part) -> int:
         case Blob():
             return _file(File(part.data, part.mime_type))
         case Link():
+            if tokens := image_tokens(part.uri):
+                return tokens
             if file := from_data_uri(part.uri):
                 return _file(file)
             if _is_fetched(part) and not part.uri.startswith("data:text/"):
@@ -84,7 +89,7 @@ def _part(part: Part) -> int:
         case Tools():
             return sum(map(_tool, part.tools))
         case Opaque():
-            return max(_item(part.extra), _MEDIA * _is_fetched(part))
+            return _item(part.extra, least=_MEDIA * _is_fetched(part))
 
 
 def _call(call: ToolCall) -> int:
@@ -94,8 +99,20 @@ def _call(call: ToolCall) -> int:
 
 
 def _tool(tool: Tool) -> int:
+    """A tool that is loaded on demand is not in the prompt until the model has searched for it."""
+    if any(map(_is_deferred, tool.extra.values())):
+        return text_tokens(tool.name)
     fields = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+    for item in tool.extra.values():
+        if isinstance(item, dict):
+            fields |= {key: item[key] for key in _SHOWN_TOOL_FIELDS if item.get(key)}
+    if isinstance(members := fields.get("tools"), list):
+        fields["tools"] = [member for member in members if not _is_deferred(member)]
     return text_tokens(_spaced(fields))
+
+
+def _is_deferred(definition: object) -> bool:
+    return isinstance(definition, dict) and definition.get("defer_loading") is True
 
 
 def _result(result: ToolResult) -> int:
@@ -115,6 +132,8 @@ def _structured(result: ToolResult) -> int:
 
 
 def _file(file: File) -> int:
+    if tokens := image_tokens(file.data):
+        return tokens
     if content := file.read():
         return text_tokens(content[0])
     return _PAGE * count_pages(file.data) if file.is_pdf else _MEDIA
@@ -128,11 +147,15 @@ def _is_fetched(part: Link | Opaque) -> bool:
     )
 
 
-def _item(item: Any) -> int:
-    """A provider's own item, such as a hosted tool's result: its texts, files and secrets."""
+def _item(item: Any, least: int) -> int:
+    """A provider's own item, such as a hosted tool's result: its texts, files and secrets.
+
+    It counts as `least` or more, unless it holds an image whose size is known.
+    """
     texts: list[str] = []
 
     def visit(value: Any) -> int:
+        nonlocal least
         if isinstance(value, list):
             return sum(map(visit, value))
         if isinstance(value, dict):
@@ -141,13 +164,17 @@ def _item(item: Any) -> int:
                 _decrypted(it) if _is_encrypted(value, key) else visit(it)
                 for key, it in value.items()
             )
+        if isinstance(value, str) and (tokens := image_tokens(value)):
+            least = 0
+            return tokens
         if isinstance(value, str) and len(value) > _SHORTEST_PAYLOAD and is_binary(value):
             file = from_data_uri(value) or from_base64(value)
             return _file(file) if file else _MEDIA
         texts.append(str(value))
         return 0
 
-    return visit(item) + text_tokens("\n".join(texts))
+    total = visit(item) + text_tokens("\n".join(texts))
+    return max(total, least)
 
 
 def _hidden(value: Any) -> int:

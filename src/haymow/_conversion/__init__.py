@@ -28,7 +28,7 @@ from haymow._conversion._media import (
     to_file_data,
     to_url,
 )
-from haymow._conversion._pairing import arrange, is_native, pair
+from haymow._conversion._pairing import arrange, is_native, pair, plain_name
 from haymow._conversion._reading import (
     ItemError,
     as_list,
@@ -91,6 +91,7 @@ __all__ = [
     "own_block",
     "pair",
     "plain",
+    "plain_name",
     "prune",
     "read_content",
     "read_each",

@@ -54,3 +54,5 @@ class Format:
     """`decode` takes, and `encode` returns, an object with those two keys instead of a list."""
     find_messages: Callable[[Json], list[Any] | None] = lambda _body: None
     """Returns the messages of a body of this format that has some outside `"messages"`."""
+    too_long: Collection[str] = ()
+    """Patterns for the message or code with which its servers refuse a prompt for its size."""

@@ -37,6 +37,11 @@ def pair(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> lis
     return _Pairing(messages, rules, report).arrange()
 
 
+def plain_name(name: str) -> str:
+    """Return a tool's name with only the characters that every provider takes."""
+    return re.sub(r"[^\w-]", "_", name[:_LONGEST_NAME], flags=re.ASCII) or "tool"
+
+
 def is_native(messages: Iterable[Message], rules: Rules) -> bool:
     """Whether the target's own `decode` could have made these messages.
 
@@ -119,7 +124,7 @@ class _Pairing:
                 while "id" not in update or update["id"] in given:
                     repeats[base] += 1
                     update["id"] = base if repeats[base] == 1 else f"{base}_{repeats[base]}"
-            name = re.sub(r"[^\w-]", "_", part.name[:_LONGEST_NAME], flags=re.ASCII) or "tool"
+            name = plain_name(part.name)
             if quirks.plain_names and name != part.name:
                 update["name"] = name
             if update:

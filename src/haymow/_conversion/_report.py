@@ -42,10 +42,13 @@ class EncodeReport:
     def foreign_fields(self, messages: Iterable[Message]) -> None:
         for message in messages:
             for extra in (message.extra, *_extras(message.content)):
-                for source in extra:
-                    if source != self._own and source in QUIRKS:
-                        for name in _lost(QUIRKS[source], Kept(extra[source])):
-                            self.left_out(f"{source}'s field {name}")
+                self.foreign_extra(extra)
+
+    def foreign_extra(self, extra: Mapping[str, Any]) -> None:
+        for source in extra:
+            if source != self._own and source in QUIRKS:
+                for name in _lost(QUIRKS[source], Kept(extra[source])):
+                    self.left_out(f"{source}'s field {name}")
 
     def warn(self) -> None:
         for change in self._changes:

@@ -1,6 +1,14 @@
-"""Providers' JSON. Each module has `decode(data)` and `encode(messages, *, exact=False)`."""
+"""Providers' JSON. Each module has `decode` and `encode`, and a provider's has tools and usage."""
 
 from haymow._conversion import FormatWarning
 from haymow.formats import anthropic, hayride, openai_chat, openai_responses
+from haymow.formats._too_long import is_too_long
 
-__all__ = ["FormatWarning", "anthropic", "hayride", "openai_chat", "openai_responses"]
+__all__ = [
+    "FormatWarning",
+    "anthropic",
+    "hayride",
+    "is_too_long",
+    "openai_chat",
+    "openai_responses",
+]

@@ -56,6 +56,8 @@ from haymow._conversion import (
     write_content,
 )
 from haymow.errors import MessageError
+from haymow.formats._tools import ToolSpelling
+from haymow.formats._usage import count, listed, usage_of
 from haymow.messages import (
     Blob,
     Link,
@@ -66,12 +68,14 @@ from haymow.messages import (
     Reasoning,
     Role,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
+    Usage,
     as_messages,
 )
 
-__all__ = ["decode", "encode"]
+__all__ = ["decode", "decode_tools", "encode", "encode_tools", "usage"]
 
 _EXTRAS = Extras("anthropic")
 _DECLINED = ("reasoning", "tool_call", "tool_use", "connector_text")
@@ -130,6 +134,46 @@ def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> dict[str,
     report.foreign_fields(checked)
     report.warn()
     return request
+
+
+def decode_tools(data: Iterable[Any] | None) -> list[Tool]:
+    """Return the definitions in a request's `tools`, which `encode_tools` gives back exactly."""
+    return _TOOLS.decode(data)
+
+
+def encode_tools(tools: Iterable[Tool]) -> list[Any]:
+    """Return a request's `tools`. Each repair or loss gives a `FormatWarning`."""
+    report = EncodeReport(_EXTRAS.format)
+    written = _TOOLS.encode(tools, report)
+    report.warn()
+    return written
+
+
+def usage(response: object) -> Usage | None:
+    """Return what was counted for a response, or None if it does not state its prompt's size."""
+    total = member(response, "usage")
+    prompt = _first_sampling(response)
+    cached = count(prompt, "cache_read_input_tokens")
+    whole = count(prompt, "input_tokens") + count(prompt, "cache_creation_input_tokens") + cached
+    return usage_of(whole, cached, count(total, "output_tokens"), member(response, "model"))
+
+
+def _first_sampling(response: object) -> object:
+    """Return the counts for the prompt as it was sent, if the response has them.
+
+    After each tool that the server runs, the model reads the prompt again, and the totals add up
+    every reading. After a compaction it reads a summary instead.
+    """
+    total = member(response, "usage")
+    samplings = listed(total, "iterations")
+    if samplings and member(samplings[0], "type") == "compaction":
+        return None
+    for kind in "fallback_message", "message":
+        if found := [sampling for sampling in samplings if member(sampling, "type") == kind]:
+            return found[0]
+    kinds = (member(block, "type") for block in listed(response, "content"))
+    hosted = any(isinstance(k, str) and k.endswith(("_result", "compaction")) for k in kinds)
+    return None if hosted else total
 
 
 def _is_instruction(message: Message) -> bool:
@@ -282,9 +326,9 @@ def _read_enclosed(block: Json, holder: Json) -> Sequence[Part]:
     content = holder.get("content")
     if isinstance(content, list) and not all(map(_is_flat, content)):
         return ()
-    listed = isinstance(content, list)
+    is_list = isinstance(content, list)
     parts, _ = read_content(holder, "content", lambda b: _read_block(b, Role.TOOL))
-    if parts and listed:
+    if parts and is_list:
         holder["content"] = []
     return enclose(parts, block, _EXTRAS) if parts else ()
 
@@ -552,6 +596,11 @@ def _objects(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+_TOOLS = ToolSpelling(
+    extras=_EXTRAS,
+    is_function=lambda tool: tool.get("type") in (None, "custom"),
+    schema_key="input_schema",
+)
 _RULES = Rules(_EXTRAS, repairs=(_drop_declined_blocks, _place_inline_system))
 FORMAT = Format(
     title="Anthropic",
@@ -559,6 +608,13 @@ FORMAT = Format(
     encode=encode,
     system_key="system",
     is_request=True,
+    too_long=(
+        r"prompt is too long",
+        r"exceed context limit",
+        r"request_too_large|request exceeds the maximum (allowed number of bytes|size)",
+        # These are Bedrock's.
+        r"input is too long|input tokens exceeded|too many (input tokens|total text bytes)",
+    ),
     signs=Signs(
         message_keys={"stop_reason"},
         message_types={"message"},

@@ -49,6 +49,8 @@ from haymow._conversion import (
     write_content,
 )
 from haymow.errors import MessageError
+from haymow.formats._tools import ToolSpelling
+from haymow.formats._usage import count, listed, usage_of
 from haymow.messages import (
     Blob,
     Link,
@@ -59,12 +61,14 @@ from haymow.messages import (
     Reasoning,
     Role,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
+    Usage,
     as_messages,
 )
 
-__all__ = ["decode", "encode"]
+__all__ = ["decode", "decode_tools", "encode", "encode_tools", "usage"]
 
 _EXTRAS = Extras("openai_chat")
 _ROLES = {
@@ -82,6 +86,13 @@ _DERIVED = ("annotations", "logprobs", "parsed", "reasoning_details", "thinking_
 _TEXTS = ("text", "refusal")
 _MEDIA = ("image_url", "input_audio", "file")
 _USUAL: dict[str, Json] = {"file": {"file": {"filename": "document.pdf"}}}
+_CACHED = (
+    ("prompt_tokens_details", "cached_tokens"),
+    ("prompt_cache_hit_tokens",),  # DeepSeek
+    ("num_cached_tokens",),  # Mistral
+    ("cached_tokens",),  # Moonshot and Together
+    ("cache_read_input_tokens",),  # Gateways to Claude
+)
 
 
 def decode(data: Iterable[Any]) -> list[Message]:
@@ -116,6 +127,41 @@ def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> list[Any]
     report.foreign_fields(checked)
     report.warn()
     return written
+
+
+def decode_tools(data: Iterable[Any] | None) -> list[Tool]:
+    """Return the definitions in a request's `tools`, which `encode_tools` gives back exactly."""
+    return _TOOLS.decode(data)
+
+
+def encode_tools(tools: Iterable[Tool]) -> list[Any]:
+    """Return a request's `tools`. Each repair or loss gives a `FormatWarning`."""
+    report = EncodeReport(_EXTRAS.format)
+    written = _TOOLS.encode(tools, report)
+    report.warn()
+    return written
+
+
+def usage(response: object) -> Usage | None:
+    """Return what was counted for a completion, or None if it does not state its prompt's size.
+
+    Also takes the last chunk of a stream.
+    """
+    counts = member(response, "usage") or member(member(response, "x_groq"), "usage")
+    # Where Groq or OpenRouter ran a tool, the counts add up several readings of the prompt.
+    replies = (member(choice, "message") for choice in listed(response, "choices"))
+    if member(counts, "server_tool_use_details") or any(
+        listed(reply, "executed_tools") for reply in replies
+    ):
+        return None
+    timings = member(response, "timings")  # llama.cpp has these, even in a stream with no usage.
+    reused = count(timings, "cache_n")
+    prompt = count(counts, "prompt_tokens") or count(timings, "prompt_n") + reused
+    cached = max(reused, *(count(counts, *path) for path in _CACHED))
+    output = count(counts, "completion_tokens") or count(timings, "predicted_n")
+    # Gemini and xAI count reasoning only in the total.
+    output = max(output, count(counts, "total_tokens") - prompt)
+    return usage_of(prompt, cached, output, member(response, "model"))
 
 
 def _has_calls(parts: Iterable[Part]) -> bool:
@@ -470,12 +516,34 @@ def _find_messages(body: Json) -> list[Any] | None:
     return [*need(body, "messages", list), *filter(None, reply)] if body.get("messages") else reply
 
 
+_TOOLS = ToolSpelling(
+    extras=_EXTRAS,
+    is_function=lambda tool: tool.get("type") in (None, "function"),
+    holder="function",
+    schema_key="parameters",
+    usual={"type": "function"},
+)
 _RULES = Rules(_EXTRAS, repairs=(_drop_empty_replies, _drop_reply_fields))
 FORMAT = Format(
     title="OpenAI Chat",
     decode=decode,
     encode=encode,
     find_messages=_find_messages,
+    too_long=(
+        r"context_length_exceeded|input tokens exceed the configured limit",
+        r"max(imum)? context length",  # Also vLLM, OpenRouter, DeepSeek, Mistral and Ollama
+        r"exceed_context_size_error|exceeds the available context size",  # llama.cpp
+        r"longer than the (maximum model|model's context) length",  # vLLM and SGLang
+        r"greater than the context length",  # LM Studio
+        r"`inputs` tokens \+ `max_new_tokens` must be",  # Hugging Face and Together
+        r"reduce the length of the messages",  # Groq and Cerebras
+        r"maximum prompt length",  # xAI
+        r"prompt[ _]too[ _]long",  # Mistral and Ollama
+        r"prompt token count of \d+ exceeds",  # GitHub Copilot
+        r"exceeded model token limit",  # Moonshot
+        r"context window exceeds limit",  # MiniMax
+        r"prompt exceeds max length",  # Z.ai
+    ),
     signs=Signs(
         roles={"developer", "function", "tool"},
         message_keys={

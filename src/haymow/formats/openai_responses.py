@@ -54,6 +54,8 @@ from haymow._conversion import (
     write_content,
 )
 from haymow.errors import MessageError
+from haymow.formats._tools import ToolSpelling
+from haymow.formats._usage import count, listed, usage_of
 from haymow.messages import (
     Blob,
     Link,
@@ -64,12 +66,14 @@ from haymow.messages import (
     Reasoning,
     Role,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
+    Usage,
     as_messages,
 )
 
-__all__ = ["decode", "encode"]
+__all__ = ["decode", "decode_tools", "encode", "encode_tools", "usage"]
 
 _EXTRAS = Extras("openai_responses")
 _ROLES = {
@@ -133,6 +137,38 @@ def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> list[Any]
     return items
 
 
+def decode_tools(data: Iterable[Any] | None) -> list[Tool]:
+    """Return the definitions in a request's `tools`, which `encode_tools` gives back exactly."""
+    return _TOOLS.decode(data)
+
+
+def encode_tools(tools: Iterable[Tool]) -> list[Any]:
+    """Return a request's `tools`. Each repair or loss gives a `FormatWarning`."""
+    report = EncodeReport(_EXTRAS.format)
+    written = _TOOLS.encode(tools, report)
+    report.warn()
+    return written
+
+
+def usage(response: object) -> Usage | None:
+    """Return what was counted for a response, or None if it does not state its prompt's size."""
+    if any(map(_ran_at_the_provider, listed(response, "output"))):
+        return None
+    counts = member(response, "usage")
+    return usage_of(
+        count(counts, "input_tokens"),
+        count(counts, "input_tokens_details", "cached_tokens"),
+        count(counts, "output_tokens"),
+        member(response, "model"),
+    )
+
+
+def _ran_at_the_provider(item: object) -> bool:
+    """Whether an item shows that the count has more than the prompt, such as a search's pages."""
+    for_the_client = ("message", "reasoning", "mcp_approval_request", _FUNCTION, *_CALLS)
+    return member(item, "type") not in for_the_client and member(item, "execution") != "client"
+
+
 def _read_item(item: Json) -> Message:
     kind = "message" if item.get("type") is None else need(item, "type", str)
     is_reference = isinstance(item.get("id"), str) and item.keys() <= {"id", "type", "agent"}
@@ -168,10 +204,10 @@ def _read_message(item: Json) -> Message:
         del item["role"]
     if "content" not in item:
         raise MessageError('"content" is missing.')
-    listed = isinstance(item["content"], list)
+    is_list = isinstance(item["content"], list)
     parts, hints = read_content(item, "content", lambda block: [_read_block(block, role)])
     if role is Role.ASSISTANT:
-        hints["list"] = listed
+        hints["list"] = is_list
     message = Message(role=role, content=parts, extra=_EXTRAS.keep(item, empty=not parts, **hints))
     commentary = item.get("phase") == "commentary"
     return message.model_copy(update={"final": False}) if commentary else message
@@ -573,6 +609,13 @@ def _is_likely(body: Json, messages: list[Json]) -> bool:
     return is_typed or ("input" in body and "messages" not in body)
 
 
+_TOOLS = ToolSpelling(
+    extras=_EXTRAS,
+    is_function=lambda tool: tool.get("type") in (None, "function"),
+    schema_key="parameters",
+    # Without `strict`, the API would make every optional argument a required one.
+    usual={"type": "function", "strict": False},
+)
 _RULES = Rules(_EXTRAS, repairs=(_drop_created_by, _drop_spent_triggers))
 FORMAT = Format(
     title="OpenAI Responses",
@@ -581,6 +624,7 @@ FORMAT = Format(
     messages_key="input",
     system_key="instructions",
     find_messages=_find_messages,
+    too_long=(r"exceeds the context window",),
     signs=Signs(
         roles={"developer"},
         message_keys={"phase"},

@@ -1,6 +1,7 @@
 """Transcripts of every format: what its SDK's types allow, and what other servers send."""
 
 import json
+from inspect import ismodule
 from pathlib import Path
 
 from haymow import formats
@@ -10,7 +11,7 @@ PDF = "JVBERi0xLjQK"
 WAV = "UklGRiQAAABXQVZFZm10IA=="
 PNG_URL, PDF_URL = f"data:image/png;base64,{PNG}", f"data:application/pdf;base64,{PDF}"
 
-FORMATS = {name: getattr(formats, name) for name in formats.__all__ if name.islower()}
+FORMATS = {name: it for name in formats.__all__ if ismodule(it := getattr(formats, name))}
 PROVIDERS = ["openai_chat", "openai_responses", "anthropic"]
 
 

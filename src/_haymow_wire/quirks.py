@@ -20,6 +20,8 @@ class Quirks:
     """A framework may send to any provider, so calls that it did not make must suit them all."""
 
     # What it demands of tool calls and their results.
+    has_ids: bool = True
+    """Its JSON has a field for a call's id."""
     id_pattern: str = r"(?s).+"
     unique_in: Literal["round", "request"] | None = None
     """Where no two calls may share an id."""
@@ -30,7 +32,9 @@ class Quirks:
     adjacent: bool = True
     """Results come directly after their calls."""
     ordered: bool = False
-    """Results come in the order of their calls, because no id ties them together."""
+    """Results come in the order of their calls, because no id need tie them together."""
+    echoed_fields: tuple[str, ...] = ()
+    """If a call has one of these fields, its result must have the same."""
     interim_status: str | None = None
     """A result with this `status` leaves its call open for another result."""
     async_field: str | None = None
@@ -83,6 +87,7 @@ QUIRKS = {
         module="anthropic",
         id_pattern=r"[a-zA-Z0-9_-]+",
         unique_in="request",
+        echoed_fields=("toolset_name",),
         interim_status="running",
         hosted_calls={"server_tool_use": "id", "mcp_tool_use": "id"},
         hosted_results={"*_result": ("tool_use_id",)},
@@ -90,8 +95,21 @@ QUIRKS = {
         thinking_blocks=("thinking", "redacted_thinking"),
         nested_fields=("source",),
     ),
+    "gemini": Quirks(
+        module="gemini",
+        id_pattern=r"(?s).*",
+        unique_in="round",
+        plain_names=False,  # It also takes dots and colons, so its module checks names itself.
+        ordered=True,
+        nested_fields=(
+            *("functionCall", "functionResponse", "inlineData", "fileData"),
+            *("function_call", "function_response", "inline_data", "file_data"),
+        ),
+    ),
     # `extra["hayride"]` is for the WIT value itself. This key is for how its JSON was spelled.
-    "hayride_json": Quirks(module="hayride", id_pattern=r"(?s).*", plain_names=False, ordered=True),
+    "hayride_json": Quirks(
+        module="hayride", has_ids=False, id_pattern=r"(?s).*", plain_names=False, ordered=True
+    ),
     "openai_chat": Quirks(
         module="openai_chat",
         id_pattern=r"(?s).{1,40}",
@@ -105,6 +123,7 @@ QUIRKS = {
         id_pattern=r"(?s).{1,64}",
         unique_in="round",
         adjacent=False,
+        echoed_fields=("caller",),
         async_field="async",
         hosted_calls={
             **dict.fromkeys((*_RESPONSES_TOOLS, "tool_search_call"), "call_id"),

@@ -56,7 +56,9 @@ def exchanges(target, messages):
     """Each call's name with the text of its result, as the target would pair them."""
     parts = [p for m in FORMATS[target].decode(FORMATS[target].encode(messages)) for p in m.content]
     results = {p.call_id: p.text for p in parts if isinstance(p, ToolResult)}
-    return [(p.name, results.get(p.id)) for p in parts if isinstance(p, ToolCall)]
+    in_order = (p.text for p in parts if isinstance(p, ToolResult) and not p.call_id)
+    calls = (p for p in parts if isinstance(p, ToolCall))
+    return [(p.name, results.get(p.id) if p.id else next(in_order)) for p in calls]
 
 
 @pytest.mark.parametrize(

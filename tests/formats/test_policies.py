@@ -20,16 +20,19 @@ from support.corpus import (
     WAV,
     answer,
     assistant,
+    call_part,
     chat_call,
     chat_result,
     function_call,
     hayride,
     output,
+    response_part,
     text,
     tool_input,
     tool_output,
     tool_result,
     tool_use,
+    turn,
     user,
 )
 from support.providers import check_request
@@ -92,6 +95,22 @@ PRIVATE = {
                 ]
             ),
             user([tool_result("a", content=f"sent to {ADDRESS}")]),
+        ],
+    },
+    "gemini": {
+        "systemInstruction": {"parts": [{"text": f"Serve {ADDRESS}"}]},
+        "contents": [
+            turn("user", f"I am {ADDRESS}"),
+            turn(
+                "model",
+                {"text": ADDRESS, "thought": True},
+                {"executableCode": {"code": f"mail('{ADDRESS}')"}},
+                {"toolCall": {"id": "s", "args": SEARCH}},
+                {"toolResponse": {"id": "s", "response": {"found": ADDRESS}}},
+                {**call_part(to={"all": [ADDRESS]}), "thoughtSignature": "c2ln"},
+                call_part(),
+            ),
+            turn("user", response_part({"output": ADDRESS}), response_part({ADDRESS: [ADDRESS]})),
         ],
     },
     "hayride": [

@@ -16,6 +16,7 @@ from haymow.formats import FormatWarning, anthropic, hayride, openai_chat, opena
 from support.corpus import (
     CASES,
     FORMATS,
+    KEYS,
     PDF,
     PNG,
     PROVIDERS,
@@ -52,7 +53,8 @@ def encoded(format, messages, **options):
 
 def repaired_items(format, items):
     """The request is the same however the items were decoded, and an export is exact."""
-    whole = {"messages": items} if format is anthropic else items
+    key = KEYS.get(format.__name__.rpartition(".")[2])
+    whole = {key: items} if key else items
     assert encoded(format, format.decode(whole), exact=True) == (whole, "")
     request, told = encoded(format, [m for item in items for m in format.decode([item])])
     assert encoded(format, format.decode(whole)) == (request, told)
@@ -400,7 +402,7 @@ def test_hayride_gets_a_link_for_a_resource_that_has_no_body():
 @settings(max_examples=150)
 @given(data=st.data())
 def test_the_request_does_not_depend_on_how_the_items_were_decoded(name, data):
-    lists = (d["messages"] if f == "anthropic" else d for f, d in CASES.values() if f == name)
+    lists = (d[KEYS[f]] if f in KEYS else d for f, d in CASES.values() if f == name)
     repaired_items(
         FORMATS[name], data.draw(st.lists(st.sampled_from([*chain(*lists)]), max_size=6))
     )
@@ -492,3 +494,17 @@ def test_an_export_still_converts_what_came_from_elsewhere(target):
     ]
     for messages in no_ids, foreign:
         check_request[target](encoded(FORMATS[target], [*messages, NEXT], exact=True)[0])
+
+
+@pytest.mark.parametrize("results", [[], [Message.tool(ToolResult(call_id="a", content="ok"))]])
+def test_a_result_repeats_what_its_provider_demands_of_its_call(results):
+    member = anthropic.decode([assistant([{**tool_use("a"), "toolset_name": "computer"}])])
+    caller = {"type": "program", "caller_id": "p"}
+    program = {"type": "program", "call_id": "p", "id": "1", "code": "", "fingerprint": "f"}
+    nested = openai_responses.decode([program, function_call("a", caller=caller)])
+    done = openai_responses.decode([{"type": "program_output", "call_id": "p"}])
+    with warnings.catch_warnings(action="ignore"):
+        turns = anthropic.encode([NEXT, *member, *results, NEXT])["messages"]
+        items = openai_responses.encode([NEXT, *nested, *results, *done, NEXT])
+    assert turns[2]["content"][0]["toolset_name"] == "computer"
+    assert [it["caller"] for it in items if it.get("type") == "function_call_output"] == [caller]

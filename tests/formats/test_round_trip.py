@@ -9,7 +9,18 @@ from hypothesis import given, settings, strategies as st
 import haymow
 from haymow import Blob, Message, MessageError, ToolCall, ToolResult
 from haymow.formats import openai_chat, openai_responses
-from support.corpus import CASES, FORMATS, PNG, PROVIDERS, assistant, chat_call, chat_result, user
+from support.corpus import (
+    CASES,
+    FORMATS,
+    KEYS,
+    PNG,
+    PROVIDERS,
+    assistant,
+    chat_call,
+    chat_result,
+    turn,
+    user,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::haymow.formats.FormatWarning")
 every_case = pytest.mark.parametrize(("format", "data"), CASES.values(), ids=CASES)
@@ -58,7 +69,7 @@ def test_it_comes_back_from_a_stored_thread(tmp_path):
 
 
 def _items(format):
-    lists = (d["messages"] if f == "anthropic" else d for f, d in CASES.values() if f == format)
+    lists = (d[KEYS[f]] if f in KEYS else d for f, d in CASES.values() if f == format)
     return [item for items in lists for item in items]
 
 
@@ -67,7 +78,7 @@ def _items(format):
 @given(data=st.data())
 def test_messages_in_any_order_come_back_as_they_were(format, data):
     items = data.draw(st.lists(st.sampled_from(_items(format)), max_size=7))
-    transcript = {"messages": items} if format == "anthropic" else items
+    transcript = {KEYS[format]: items} if format in KEYS else items
     assert FORMATS[format].encode(FORMATS[format].decode(transcript), exact=True) == transcript
 
 
@@ -108,7 +119,8 @@ def test_ordinary_messages_need_no_extra_in_any_format(format):
         Message.system("Be brief."),
         Message.user("This?", Blob(data=PNG, mime_type="image/png")),
         Message.assistant(ToolCall(id="a", name="find", arguments={"n": 1})),
-        Message.tool(ToolResult(call_id="a", content="ok")),
+        # Gemini's results always have a name.
+        Message.tool(ToolResult(call_id="a", name="find" * (format == "gemini"), content="ok")),
         Message.user("Well?"),
         Message.assistant("Hay."),
     ]
@@ -130,7 +142,8 @@ def test_what_encode_returns_is_the_callers_to_change(format, data):
 
 @pytest.mark.parametrize("format", PROVIDERS)
 def test_half_an_emoji_costs_only_itself(format):
-    assert FORMATS[format].decode([user("Hi \ud83d")]) == [Message.user("Hi \ufffd")]
+    given = turn("user", "Hi \ud83d") if format == "gemini" else user("Hi \ud83d")
+    assert FORMATS[format].decode([given]) == [Message.user("Hi \ufffd")]
 
 
 def paths(value, path=()):
@@ -153,7 +166,7 @@ def test_a_damaged_message_is_refused_or_else_comes_back_as_it_was(format):
                     del holder[last]
                 else:
                     holder[last] = damage
-                transcript = {"messages": [damaged]} if format == "anthropic" else [damaged]
+                transcript = {KEYS[format]: [damaged]} if format in KEYS else [damaged]
                 try:
                     messages = FORMATS[format].decode(transcript)
                 except MessageError:

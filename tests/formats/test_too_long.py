@@ -25,6 +25,7 @@ REFUSALS = {
         "input length and `max_tokens` exceed context limit: 198000 + 8192 > 200000"
     ),
     "Anthropic, in bytes": said("Too large.", type="request_too_large"),
+    "Gemini": said("The input token count (9) exceeds the maximum number of tokens allowed (8)."),
     "Bedrock": {"message": "Input is too long for requested model."},
     "llama.cpp": said("request (9000 tokens) exceeds the available context size (4096 tokens)"),
     "vLLM": said(

@@ -7,7 +7,7 @@ from openai.types.chat import ChatCompletionToolUnionParam
 from openai.types.responses import FunctionTool, ToolParam
 
 from haymow import MessageError, Tool
-from haymow.formats import FormatWarning, anthropic, openai_chat, openai_responses
+from haymow.formats import FormatWarning, anthropic, gemini, openai_chat, openai_responses
 from support.sdk_types import samples
 
 DEFINITIONS = {
@@ -19,6 +19,7 @@ SCHEMA = {"type": "object", "properties": {"field": {"type": "string"}}, "requir
 MOW = Tool(name="mow", description="Mow a field.", input_schema=SCHEMA)
 BODY = {"name": "mow", "description": "Mow a field."}
 WRITTEN = {
+    gemini: {"functionDeclarations": [{**BODY, "parametersJsonSchema": SCHEMA}]},
     anthropic: {**BODY, "input_schema": SCHEMA},
     openai_chat: {"type": "function", "function": {**BODY, "parameters": SCHEMA}},
     openai_responses: {"type": "function", **BODY, "parameters": SCHEMA, "strict": False},

@@ -1,10 +1,11 @@
 import pytest
 from anthropic.types.beta import BetaMessage
+from google.genai.types import GenerateContentResponse
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
 from haymow import Usage
-from haymow.formats import anthropic, openai_chat, openai_responses
+from haymow.formats import anthropic, gemini, openai_chat, openai_responses
 
 CHAT = {"prompt_tokens": 900, "completion_tokens": 20, "total_tokens": 920}
 CLAUDE = {
@@ -67,6 +68,24 @@ def test_a_response_that_does_not_state_its_prompt_s_size_has_no_usage(format, b
     assert both_ways(format, body) == [None, None]
 
 
+GEMINI = {
+    "usageMetadata": {
+        "promptTokenCount": 900,
+        "cachedContentTokenCount": 600,
+        "toolUsePromptTokenCount": 4000,
+        "candidatesTokenCount": 15,
+        "thoughtsTokenCount": 5,
+    },
+    "modelVersion": "m",
+}
+
+
+def test_geminis_counts_are_read_in_either_spelling():
+    response = GenerateContentResponse.model_validate(GEMINI)
+    for given in (GEMINI, response, response.model_dump()):
+        assert gemini.usage(given) == Usage(900, 600, 20, "m")
+
+
 def spoiled(value):
     """Yield copies of some JSON, each with one value replaced by nonsense."""
     yield from (None, True, -1, 1.5, float("nan"), float("inf"), 10**400, "9", [], [[]], {})
@@ -76,7 +95,7 @@ def spoiled(value):
         yield from ([odd, *value[1:]] for odd in spoiled(value[0]))
 
 
-@pytest.mark.parametrize(("format", "body"), COUNTED + UNCOUNTED)
+@pytest.mark.parametrize(("format", "body"), [*COUNTED, *UNCOUNTED, (gemini, GEMINI)])
 def test_odd_values_give_sound_counts_or_none(format, body):
     for odd in spoiled({**body, "model": "m"}):
         if usage := format.usage(odd):

@@ -3,6 +3,7 @@
 Each yields the items to push next, and whether the model is then called.
 """
 
+import base64
 import itertools
 import json
 import random
@@ -126,4 +127,32 @@ def anthropic(seed):
         yield [{"role": "assistant", "content": [*blocks, {"type": "text", "text": "Dry."}]}], False
 
 
-AGENTS = {"openai_chat": openai_chat, "openai_responses": openai_responses, "anthropic": anthropic}
+def gemini(seed):
+    words = Words(seed)
+    has_ids = seed % 2
+
+    def signed(part):
+        return {**part, "thoughtSignature": base64.b64encode(words.id("sig").encode()).decode()}
+
+    yield {"systemInstruction": {"parts": [{"text": "Be brief."}]}, "contents": []}, False
+    while True:
+        yield [{"role": "user", "parts": [{"text": words.text()}]}], True
+        for _ in range(words.rounds()):
+            probes = [{"name": "probe", **({"id": id} if has_ids else {})} for id in words.calls()]
+            calls = [{"functionCall": {**it, "args": {"text": words.text()}}} for it in probes]
+            thoughts = [{"text": words.short(), "thought": True}] * words.roll(0.5)
+            key = words.chance.choice(["output", "rows"])
+            results = [
+                {"functionResponse": {**it, "response": {key: words.text()}}} for it in probes
+            ]
+            asked = {"role": "model", "parts": [*thoughts, signed(calls[0]), *calls[1:]]}
+            yield [asked, {"role": "user", "parts": results}], True
+        yield [{"role": "model", "parts": [signed({"text": words.text()})]}], False
+
+
+AGENTS = {
+    "openai_chat": openai_chat,
+    "openai_responses": openai_responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+}

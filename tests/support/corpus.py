@@ -12,7 +12,22 @@ WAV = "UklGRiQAAABXQVZFZm10IA=="
 PNG_URL, PDF_URL = f"data:image/png;base64,{PNG}", f"data:application/pdf;base64,{PDF}"
 
 FORMATS = {name: it for name in formats.__all__ if ismodule(it := getattr(formats, name))}
-PROVIDERS = ["openai_chat", "openai_responses", "anthropic"]
+PROVIDERS = ["openai_chat", "openai_responses", "anthropic", "gemini"]
+# Where the messages are, for the formats that encode to a whole request.
+KEYS = {"anthropic": "messages", "gemini": "contents"}
+
+
+def turn(role, *parts):
+    """One of Gemini's contents."""
+    return {"role": role, "parts": [{"text": p} if isinstance(p, str) else p for p in parts]}
+
+
+def call_part(**args):
+    return {"functionCall": {"name": "find", "args": args}}
+
+
+def response_part(response, **fields):
+    return {"functionResponse": {"name": "find", "response": response, **fields}}
 
 
 def user(content, **fields):
@@ -386,10 +401,68 @@ _HAYRIDE = {
     ],
 }
 
+_INLINE = {"inlineData": {"mimeType": "image/png", "data": PNG}}
+_GEMINI = {
+    "the SDK's signed calls, with and without ids": {
+        "systemInstruction": turn("user", "Be brief."),
+        "contents": [
+            turn("user", "Which is dry?", _INLINE),
+            turn(
+                "model",
+                {"text": "Probe both.", "thought": True},
+                {**call_part(field="upper"), "thoughtSignature": "+/8="},
+                call_part(field="lower"),
+            ),
+            turn("user", response_part({"output": "14%"}), response_part({"error": "No probe"})),
+            turn(
+                "model",
+                {
+                    "functionCall": {"id": "c1", "name": "find", "args": {}},
+                    "thoughtSignature": "QQ==",
+                },
+            ),
+            turn("user", response_part({"wet": [1.0, None]}, id="c1", parts=[_INLINE])),
+            turn("user", "Well?"),
+            turn("model", "The upper.", {"text": "", "thoughtSignature": "Qg=="}),
+        ],
+    },
+    "the SDK's hosted tools and files": {
+        "contents": [
+            turn(
+                "user",
+                {"fileData": {"fileUri": "https://youtu.be/a"}, "videoMetadata": {"fps": 2.0}},
+                {"fileData": {"fileUri": "gs://barn/a.pdf", "mimeType": "application/pdf"}},
+                {"inlineData": {"mimeType": "text/csv", "data": "YSxi"}},
+            ),
+            turn(
+                "model",
+                {"executableCode": {"language": "PYTHON", "code": "print(1)"}},
+                {"codeExecutionResult": {"outcome": "OUTCOME_OK", "output": "1"}},
+                {"toolCall": {"id": "s", "args": {"queries": ["hay"]}}, "thoughtSignature": "QQ=="},
+                {"toolResponse": {"id": "s", "response": {"found": "grass"}}},
+                _INLINE,
+            ),
+        ]
+    },
+    "snake case, and what older clients send": {
+        "system_instruction": {"parts": {"text": "Be brief."}},
+        "contents": [
+            {"parts": [{"inline_data": {"mime_type": "audio/mp3", "data": "__t0xA=="}}]},
+            turn("USER", {"fileData": {"file_uri": "gs://barn/a.mp4", "mime_type": "video/mp4"}}),
+            turn("model", {"text": None, "function_call": {"name": "find"}}, call_part()),
+            turn("function", {"function_response": {"name": "find", "response": {"result": "a"}}}),
+            turn("user", response_part({}), "And?"),
+            {"role": "model"},
+            turn("model"),
+        ],
+    },
+}
+
 _WRITTEN = {
     "openai_chat": _CHAT,
     "openai_responses": _RESPONSES,
     "anthropic": _ANTHROPIC,
+    "gemini": _GEMINI,
     "hayride": _HAYRIDE,
 }
 CASES = {

@@ -12,6 +12,7 @@ from collections import abc
 
 import typing_extensions
 from anthropic.types import MessageParam, TextBlockParam
+from google.genai.types import Content
 from openai.types.chat import ChatCompletionMessageParam
 from openai.types.responses import ResponseInputItemParam
 
@@ -118,10 +119,34 @@ def _check_anthropic(request):
     assert not waiting
 
 
+def _check_gemini(request):
+    assert request.keys() <= {"systemInstruction", "contents"}
+    if "systemInstruction" in request:
+        assert all(p.text for p in Content.model_validate(request["systemInstruction"]).parts)
+    waiting, before = [], "model"
+    for turn in map(Content.model_validate, request["contents"]):
+        assert turn.role in ("user", "model")
+        assert turn.parts
+        responses = [part.function_response for part in turn.parts if part.function_response]
+        assert [(it.id, it.name) for it in responses] == waiting, "responses follow calls, in order"
+        assert all(it.response is not None for it in responses)
+        assert len(responses) in (0, len(turn.parts)), "responses have a turn to themselves"
+        assert turn.role != before, "turns should alternate, from the user's on"
+        before = "responses" if responses else turn.role
+        calls = [part for part in turn.parts if part.function_call]
+        assert turn.role == "model" or not calls
+        assert all(part.thought_signature for part in calls[:1]), "the first call is signed"
+        waiting = [(part.function_call.id, part.function_call.name) for part in calls]
+        assert all(re.fullmatch(r"[A-Za-z_][\w.:-]{0,127}", name) for _, name in waiting)
+        assert all(part.text != "" or part.thought_signature for part in turn.parts)
+    assert not waiting
+
+
 check_request = {
     "openai_chat": _check_chat,
     "openai_responses": _check_responses,
     "anthropic": _check_anthropic,
+    "gemini": _check_gemini,
 }
 
 
@@ -203,8 +228,18 @@ def thinking_prefixes(request):
     return prefixes, seen
 
 
+def _check_gemini_cut(request, whole):
+    _check_gemini(request)
+    given, sent = (
+        {part.get("thoughtSignature") for turn in turns for part in turn["parts"]}
+        for turns in (whole, request["contents"])
+    )
+    assert sent <= given, "a call has lost its signature"
+
+
 check_cut = {
     "openai_chat": _check_chat_cut,
     "openai_responses": _check_responses_cut,
     "anthropic": _check_anthropic_cut,
+    "gemini": _check_gemini_cut,
 }

@@ -3,6 +3,8 @@
 import base64
 import json
 
+from support.providers import check_request
+
 _STARTS = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8", "application/pdf": b"%PDF"}
 
 
@@ -80,4 +82,5 @@ check_further_rules = {
     "openai_chat": _check_chat,
     "openai_responses": _check_responses,
     "anthropic": _check_anthropic,
+    "gemini": check_request["gemini"],
 }

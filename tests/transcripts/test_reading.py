@@ -15,7 +15,7 @@ from haymow import Blob, MessageError, Reasoning
 from haymow._transcripts import _json_values, _size, read_path, read_stream
 from haymow.formats import openai_chat
 from support import logs
-from support.corpus import PNG, assistant, text, user
+from support.corpus import PNG, assistant, text, turn, user
 from support.logs import ANSWER, CHAT, QUESTION, claude, codex, codex_says, lines, said
 
 LANGCHAIN = [
@@ -300,17 +300,39 @@ def test_a_request_is_taken_for_its_own_providers(body, format):
     assert list(read(body)[-1].content[0].extra) == [format]
 
 
+RULES, ASKED, SAID = {"parts": [{"text": "Rules"}]}, turn("user", "Hi"), turn("model", "Ho")
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"systemInstruction": RULES, "contents": [ASKED, SAID]},
+        {"system_instruction": RULES, "contents": [{"parts": [{"text": "Hi"}]}, SAID]},
+        {"contents": [ASKED, SAID], "config": {"system_instruction": "Rules"}},
+        {"system": "Rules", "history": [ASKED, SAID]},
+        {"key": "1", "request": {"systemInstruction": RULES, "contents": [ASKED, SAID]}},
+        {"systemInstruction": RULES, "contents": ASKED, "candidates": [{"content": SAID}]},
+        {
+            "SystemInstruction": {"Parts": [{"Text": "Rules"}]},
+            "Contents": [{"Role": "user", "Parts": [{"Text": "Hi"}]}, SAID],
+        },
+    ],
+)
+def test_geminis_bodies_are_read_with_their_instructions(file):
+    said = [(message.role, message.text) for message in read(file)]
+    assert said == [("system", "Rules"), ("user", "Hi"), ("assistant", "Ho")]
+
+
 GEMINI_CLI = [{"id": "1", "type": "user", "content": "Hi"}, {"type": "gemini", "content": "Ho"}]
 REFUSED = [
-    ({"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]}, "Gemini's format"),
-    ({"contents": [{"parts": [{"text": "Hi"}]}]}, "Gemini's format"),
-    ({"candidates": [{"content": {"role": "model", "parts": []}}]}, "Gemini's format"),
+    ({"messages": [{"info": {"role": "user"}, "parts": [text("Hi")]}]}, "opencode"),
+    ([{"id": "1", "role": "user", "parts": [text("Hi")]}], "Vercel"),
+    ([{"role": "user", "parts": [text("Hi")]}], 'typed "parts"'),
     ({"sessionId": "1", "messages": GEMINI_CLI}, "Gemini CLI"),
     ({"modelId": "m", "messages": [user([{"text": "Hi"}])]}, "Bedrock"),
     ({"system": [{"text": "Be brief."}], "messages": [user([{"text": "Hi"}])]}, "Bedrock"),
     ([assistant([{"toolUse": {"name": "f"}}])], "Bedrock"),
     ([user([{"guardContent": {}}])], "Bedrock"),
-    ({"Contents": [{"Role": "user", "Parts": [{"Text": "Hi"}]}]}, "Gemini's format"),
     ([{"role": "user", "message": {"content": "Hi"}}], 'with "message" and no "content"'),
     ([assistant([{"type": "tool-call", "toolName": "f"}])], "Vercel"),
     ([{"kind": "request", "parts": []}], "pydantic-ai"),

@@ -1,6 +1,7 @@
 """What every conversion to a provider's or a framework's messages needs."""
 
 from haymow._conversion._content import (
+    arguments_object,
     arguments_of,
     enclose,
     enclosures,
@@ -46,7 +47,7 @@ from haymow._conversion._reading import (
     take,
     take_text,
 )
-from haymow._conversion._repairs import repair
+from haymow._conversion._repairs import lift_instructions, repair
 from haymow._conversion._report import EncodeReport, FormatWarning
 from haymow._conversion._rules import Entry, Rules
 
@@ -64,6 +65,7 @@ __all__ = [
     "Kept",
     "Rules",
     "Signs",
+    "arguments_object",
     "arguments_of",
     "arrange",
     "as_list",
@@ -83,6 +85,7 @@ __all__ = [
     "is_native",
     "is_web",
     "kind_of",
+    "lift_instructions",
     "map_parts",
     "member",
     "need",

@@ -100,6 +100,15 @@ def arguments_of(call: ToolCall) -> Json | None:
     return parsed if isinstance(parsed, dict) else None
 
 
+def arguments_object(call: ToolCall, report: EncodeReport) -> Json:
+    """Return the arguments for a provider that takes nothing but an object."""
+    arguments = arguments_of(call)
+    if arguments is None:
+        report.changed('put arguments that are not a JSON object under the key "INVALID_JSON"')
+        return {"INVALID_JSON": call.arguments}
+    return arguments
+
+
 def _parse(text: str) -> Any:
     try:
         return thaw(freeze(json.loads(text)))  # Freezing refuses NaN, which Python would parse.

@@ -26,6 +26,8 @@ class Signs:
     block_types: Collection[str] = ()
     only_keys: Collection[str] = ()
     """Keys that make up a whole block, which has no `type`."""
+    content_key: str | None = None
+    """The key that a message has in place of `content`."""
     null_content: bool = False
     string_blocks: bool = False
     telling_key: Callable[[Json], str | None] = lambda _body: None

@@ -14,6 +14,7 @@ from typing import Any
 from _haymow_wire.quirks import QUIRKS, Quirks
 from _haymow_wire.values import EMPTY
 from haymow._conversion._content import result_parts
+from haymow._conversion._editing import entry_of, with_entry
 from haymow._conversion._matching import Call, Round, made_up_id, match, replacement_id
 from haymow._conversion._repairs import repair
 from haymow._conversion._report import EncodeReport
@@ -62,7 +63,7 @@ def is_native(messages: Iterable[Message], rules: Rules) -> bool:
 
 def _has_native_id(part: ToolCall | ToolResult, rules: Rules) -> bool:
     given = part.id if isinstance(part, ToolCall) else part.call_id
-    if rules.quirks.ordered:
+    if not rules.quirks.has_ids:
         return not given
     # `decode` leaves an entry in `extra` on a call or a result that came without an id.
     return bool(given) or rules.extras.of(part.extra).present
@@ -103,7 +104,20 @@ class _Pairing:
 
     def arrange(self) -> list[Entry]:
         self._name()
-        return self._order()
+        arranged = self._order()
+        if self._quirks.echoed_fields:
+            for call in self._calls:
+                self._echo(call)
+        return arranged
+
+    def _echo(self, call: Call) -> None:
+        """Give a call's results the fields that they must repeat, whoever made the results."""
+        extras = self._rules.extras
+        asked = entry_of(call.part, extras)
+        echoed = {key: asked[key] for key in self._quirks.echoed_fields if asked.get(key)}
+        for entry in (call.answer, *call.updates) if echoed and call.answer else ():
+            result = entry.parts[0]
+            entry.parts[0] = with_entry(result, extras, {**entry_of(result, extras), **echoed})
 
     def _name(self) -> None:
         given = {call.part.id for call in self._calls}
@@ -136,9 +150,12 @@ class _Pairing:
                         call.answer.parts[0] = result.model_copy(update={"name": name})
                 call.entry.parts[call.index] = part.model_copy(update=update)
             call_id = self._id_of(call)
-            used[call_id] = call.round
+            if call_id:
+                used[call_id] = call.round
             # A guessed match is reported only if it shows in the request, in an id or an order.
-            committed = call_id != part.id or self._quirks.ordered
+            # Where the provider itself left out the ids, the order is its rule and no guess.
+            by_rule = self._rules.extras.of(part.extra).has_hint("no_id")
+            committed = call_id != part.id or (self._quirks.ordered and not by_rule)
             for entry in (call.answer, *call.updates) if call.answer else ():
                 committed |= self._address(entry, call_id)
             if committed and call.round.guessed:
@@ -176,7 +193,7 @@ class _Pairing:
             elif result is None or entry in self._asked_by:
                 if entry not in moved:
                     arranged.append(entry)
-            elif only_results and result.call_id:
+            elif only_results and self._names_its_call(result):
                 if not re.fullmatch(self._quirks.id_pattern, result.call_id):
                     self._address(entry, made_up_id(result.call_id))
                 arranged.append(entry)
@@ -185,6 +202,11 @@ class _Pairing:
             if at in ends:
                 self._close(ends[at], arranged, moved)
         return arranged + strays
+
+    def _names_its_call(self, result: ToolResult) -> bool:
+        """Whether the target can tell a result's call: by its id, or by its name and order."""
+        by_name = self._quirks.has_ids and self._quirks.ordered
+        return bool(result.call_id or (by_name and result.name))
 
     def _place_update(self, entry: Entry, arranged: list[Entry]) -> None:
         """Put a further result for a running call at the start of its turn, as is required."""

@@ -114,14 +114,20 @@ def member(data: object, name: str) -> Any:
     return data.get(name) if isinstance(data, Mapping) else getattr(data, name, None)
 
 
-def read_each(items: Iterable[Any], read: Callable[[Json], _T]) -> list[_T]:
+def read_each(
+    items: Iterable[Any],
+    read: Callable[[Json], _T],
+    name: str = "messages",
+    prepare: Callable[[Any], Any] = lambda item: item,
+) -> list[_T]:
+    """Read the messages in the list `name`. `prepare` converts an SDK's own kinds of value."""
     results = []
     for index, item in enumerate(items):
         try:
-            results.append(read(expect(plain(item), dict, "a message")))
+            results.append(read(expect(plain(prepare(item)), dict, "a message")))
         except (MessageError, RecursionError) as error:
             cause = str(error) if isinstance(error, MessageError) else "it is nested too deeply."
-            raise ItemError(f"messages[{index}]: {cause}", index=index, cause=cause) from None
+            raise ItemError(f"{name}[{index}]: {cause}", index=index, cause=cause) from None
     return results
 
 

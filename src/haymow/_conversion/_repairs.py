@@ -3,7 +3,7 @@
 These faults often come from the provider's own replies, and would spoil every later request.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from haymow._conversion._breakpoints import limit_breakpoints
 from haymow._conversion._editing import map_parts, with_content
@@ -22,6 +22,22 @@ def repair(messages: Sequence[Message], rules: Rules, report: EncodeReport) -> l
     for fix in (drop_unpaired_hosted, _correct_media_types, *rules.repairs, limit_breakpoints):
         repaired = fix(repaired, rules.extras, report)
     return repaired
+
+
+def lift_instructions(
+    messages: Sequence[Message], is_instruction: Callable[[Message], bool], report: EncodeReport
+) -> tuple[list[Message], list[Message]]:
+    """Return the instructions and the other messages, for a provider that takes them apart."""
+    system: list[Message] = []
+    conversation: list[Message] = []
+    for message in messages:
+        if not is_instruction(message):
+            conversation.append(message)
+            continue
+        if conversation:
+            report.changed("moved a later system message up into system")
+        system.append(message)
+    return system, conversation
 
 
 def _correct_media_types(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from _haymow_wire import marks
-from haymow._conversion import Format, ItemError, kind_of
+from haymow._conversion import Format, ItemError, kind_of, member
 from haymow._transcripts._dialects import DIALECTS, Items, dialect_of, with_one_call_id
 from haymow._transcripts._formats import FORMATS
 from haymow._transcripts._recognise import MixedFormatsError, recognise
@@ -132,7 +132,9 @@ def _decode_request(
     body: dict[str, Any], items: Items, format: Format
 ) -> tuple[list[Message], list[str]]:
     key = format.system_key
-    system = {key: body[key]} if key and body.get(key) is not None else {}
+    # Gemini's SDK takes the instructions in `config`, and data sets put them in "system".
+    stated = (body.get(key), member(body.get("config"), key), body.get("system")) if key else ()
+    system = next(({key: prompt} for prompt in stated if prompt is not None), {})
     messages = format.decode({**system, format.messages_key: [item for _, item in items]})
     # One turn may be several messages.
     places = [place for place, item in items for _ in format.decode([item])]

@@ -25,6 +25,8 @@ def _listed(signs: Signs) -> Iterator[tuple[str, str]]:
     yield from (("block key", key) for key in signs.block_keys)
     yield from (("block type", kind) for kind in signs.block_types)
     yield from (("only key", key) for key in signs.only_keys)
+    if signs.content_key:
+        yield "content key", signs.content_key
     if signs.null_content:
         yield "content", "null"
     if signs.string_blocks:
@@ -36,6 +38,8 @@ def _shown(message: Json) -> Iterator[tuple[str, str]]:
     yield "message type", str(message.get("type"))
     yield "role", str(message["role"])
     yield from (("message key", key) for key in message)
+    if "content" not in message:
+        yield from (("content key", key) for key in message)
     content = message.get("content", "")
     if content is None:
         yield "content", "null"

@@ -13,7 +13,7 @@ def _spellings(*keys: str) -> dict[str, str]:
 
 _PARTS = {"content", "system", "tool_calls", "function", "function_call", "image_url", "source"}
 # A log or a dump wraps a message in these. Inside a message they are the user's own fields.
-_WRAPPERS = {"message", "payload", "data", "kwargs", "attachment"}
+_WRAPPERS = {"message", "payload", "data", "kwargs", "attachment", "config"}
 _KEYS = _spellings(
     *_PARTS,
     *_WRAPPERS,
@@ -23,6 +23,7 @@ _KEYS = _spellings(
     *("thinking", "signature", "summary", "url", "media_type", "additional_kwargs"),
     *("uuid", "parentUuid", "logicalParentUuid", "sessionId", "isSidechain", "isMeta"),
     *("isCompactSummary", "isApiErrorMessage", "contents", "candidates", "parts"),
+    "systemInstruction",
 )
 _MESSAGE_KEYS = {key: word for key, word in _KEYS.items() if word not in {*_WRAPPERS, "from"}}
 _MESSAGE_KEYS |= _spellings(
@@ -56,12 +57,23 @@ def respell(value: Any, depth: int = 5) -> Any:
                 item = item.strip().lower()
         elif isinstance(item, list) and (key in _PARTS or (key == "choices" and not is_message)):
             item = [_part(element, depth - 1) for element in item]
+        elif key == "parts" and isinstance(item, list):
+            item = list(map(_gemini_part, item))
+        elif key == "systemInstruction":
+            item = respell(item, depth - 1)
         elif key in _PARTS:
             item = _part(item, depth - 1)
         elif key in _WRAPPERS and not is_message:
             item = respell(item, depth - 1)
         spelled[key] = item
     return spelled
+
+
+def _gemini_part(value: Any, depth: int = 2) -> Any:
+    """Gemini's own two spellings stay, so only a capital is undone, as in `FunctionCall.Name`."""
+    if not isinstance(value, dict) or not depth:
+        return value
+    return {key[:1].lower() + key[1:]: _gemini_part(item, depth - 1) for key, item in value.items()}
 
 
 def _part(value: Any, depth: int) -> Any:

@@ -12,21 +12,19 @@ _TAKEN = (
     f"haymow reads the messages of {', '.join(it.title for it in PROVIDERS.values())}, Ollama, "
     "LangChain and ShareGPT, its own, and the logs of Claude Code and Codex."
 )
-_GEMINI, _BEDROCK = "in Gemini's format", "in the format of Bedrock's Converse API"
+_BEDROCK = "in the format of Bedrock's Converse API"
 _VERCEL, _STREAM = "in the format of Vercel's AI SDK", "one chunk of a streamed response"
 _GEMINI_CLI = "a log of Gemini CLI"
 # What a record with no "content" is, by the keys that it has. The first match wins.
 _RECORDS = {
     ("mapping", "current_node"): "an export from ChatGPT",
     ("chat_messages",): "an export from claude.ai",
-    ("contents",): _GEMINI,
-    ("candidates",): _GEMINI,
     ("sessionId", "projectHash"): _GEMINI_CLI,
     ("output", "stopReason"): _BEDROCK,
     ("instruction", "output"): "an Alpaca record",
     ("parts", "kind"): "a dump of pydantic-ai's messages",
-    ("parts", "id"): _VERCEL,
-    ("parts",): _GEMINI,
+    ("parts", "info"): "an export from opencode",
+    ("parts", "messageId"): "a message of the A2A protocol",
 }
 _BEDROCK_BLOCKS = {
     *("toolUse", "toolResult", "reasoningContent", "cachePoint", "image", "document", "video"),
@@ -63,6 +61,9 @@ def refuse_unrecognised(place: str, value: Any) -> NoReturn:
 def _names(record: dict[str, Any]) -> Iterator[str]:
     if "content" not in record:
         yield from (what for keys, what in _RECORDS.items() if record.keys() >= {*keys})
+        # Gemini's messages have parts too, but those have no type.
+        if any("type" in part for part in _objects(record, "parts")):
+            yield _VERCEL if "id" in record else 'a message with typed "parts" and no "content"'
         for key in _INSTEAD_OF_CONTENT:
             if "role" in record and record.get(key) and not record.get("tool_calls"):
                 yield f'a message with "{key}" and no "content"'

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 
 from _haymow_wire.quirks import QUIRKS
 from _haymow_wire.values import thaw
@@ -80,7 +81,10 @@ class ToolSpelling:
             report.changed(f"renamed the tool {tool.name!r} to {body['name']!r}")
         if tool.description:
             body["description"] = tool.description
-        if schema := thaw(tool.input_schema) if as_given else _object_schema(tool, report):
+        sources = (QUIRKS.keys() & tool.extra.keys()) - {self.extras.format}
+        is_openapi = any(Kept(tool.extra[source]).has_hint("parameters") for source in sources)
+        schema = thaw(tool.input_schema) if as_given else _object_schema(tool, is_openapi, report)
+        if schema:
             body[self.schema_key] = schema
         written = overlay({self.holder: body} if self.holder else body, kept.fields())
         return written if as_given else overlay(written, self.usual)
@@ -140,9 +144,11 @@ def _name_of(definition: Json) -> object:
     return definition.get("name") or member(definition.get(str(kind)), "name") or kind
 
 
-def _object_schema(tool: Tool, report: EncodeReport) -> Json:
+def _object_schema(tool: Tool, is_openapi: bool, report: EncodeReport) -> Json:
     """Return the tool's schema as a plain object's, the only kind that every provider takes."""
     schema: Json = thaw(tool.input_schema)
+    if is_openapi:
+        schema = _from_openapi(schema)
     schema["type"] = "object"
     if not isinstance(schema.get("properties"), dict):
         schema["properties"] = {}
@@ -154,6 +160,31 @@ def _object_schema(tool: Tool, report: EncodeReport) -> Json:
         for branch in branches if isinstance(branches, list) else ():
             _merge(schema["properties"], _resolved(branch, schema))
     return schema
+
+
+def _from_openapi(schema: Any) -> Any:
+    """Translate the dialect of Gemini's `parameters`, with its upper-case types, to JSON Schema."""
+    if isinstance(schema, list):
+        return list(map(_from_openapi, schema))
+    if not isinstance(schema, dict):
+        return schema
+    translated: Json = {}
+    for spelled, value in schema.items():
+        key = to_camel(spelled) if "_" in spelled else spelled
+        if value is None or key in ("nullable", "propertyOrdering"):
+            continue
+        if key == "type" and isinstance(value, str):
+            value = [value.lower(), "null"] if schema.get("nullable") else value.lower()
+        elif key in ("properties", "defs") and isinstance(value, dict):
+            value = {name: _from_openapi(item) for name, item in value.items()}
+        elif key in ("items", "anyOf", "additionalProperties"):
+            value = _from_openapi(value)
+        elif key == "ref":
+            value = str(value).replace("#/defs/", "#/$defs/")
+        elif key.startswith(("min", "max")) and isinstance(value, str) and value.isdecimal():
+            value = int(value)  # Protocol Buffers write a 64-bit number as a string.
+        translated[f"${key}" if key in ("ref", "defs") else key] = value
+    return translated
 
 
 def _resolved(branch: object, schema: Json) -> object:

@@ -24,7 +24,7 @@ from haymow._conversion import (
     Kept,
     Rules,
     Signs,
-    arguments_of,
+    arguments_object,
     as_list,
     checksum,
     enclose,
@@ -35,6 +35,7 @@ from haymow._conversion import (
     is_image,
     is_native,
     is_web,
+    lift_instructions,
     member,
     need,
     need_role,
@@ -118,15 +119,7 @@ def encode(messages: Iterable[MessageLike], *, exact: bool = False) -> dict[str,
     """
     checked = as_messages(messages)
     report = EncodeReport(_EXTRAS.format, exact=exact and is_native(checked, _RULES))
-    system: list[Message] = []
-    conversation: list[Message] = []
-    for message in checked:
-        if not _is_instruction(message):
-            conversation.append(message)
-            continue
-        if conversation:
-            report.changed("moved a later system message up into system")
-        system.append(message)
+    system, conversation = lift_instructions(checked, _is_instruction, report)
     repaired = repair([*system, *conversation], _RULES, report)
     system = list(itertools.takewhile(_is_instruction, repaired))
     request = _write_system(system, report)
@@ -480,10 +473,7 @@ def _write_thinking(part: Reasoning, kept: Kept, report: EncodeReport) -> Json |
 
 
 def _write_call(call: ToolCall, kept: Kept, report: EncodeReport) -> Json:
-    arguments = arguments_of(call)
-    if arguments is None:
-        report.changed('put arguments that are not a JSON object under the key "INVALID_JSON"')
-        arguments = {"INVALID_JSON": call.arguments}
+    arguments = arguments_object(call, report)
     block: Json = {"type": "tool_use", "id": call.id} if call.id else {"type": "tool_use"}
     block = overlay(block | {"name": call.name}, kept.fields())
     return block if kept.has_hint("blank") and not call.arguments else block | {"input": arguments}

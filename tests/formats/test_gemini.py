@@ -112,6 +112,14 @@ def test_the_sdks_keyword_arguments_are_a_request():
         assert (system, asked.text) == (Message.system("Hi"), ASK.text)
 
 
+def test_only_an_export_keeps_the_spelling_of_the_request_itself():
+    rules = {"parts": [{"text": "Be brief."}]}
+    given = {"system_instruction": rules, "contents": [turn("USER", "Hi")]}
+    messages = gemini.decode(given)
+    assert gemini.encode(messages, exact=True) == given
+    assert gemini.encode(messages) == {"systemInstruction": rules, "contents": [turn("user", "Hi")]}
+
+
 def test_a_reply_is_read_as_reasoning_and_calls():
     (reply,) = gemini.decode(REPLY)
     assert list(map(type, reply.content)) == [Reasoning, ToolCall, ToolCall]

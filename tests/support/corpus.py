@@ -445,10 +445,10 @@ _GEMINI = {
         ]
     },
     "snake case, and what older clients send": {
-        "system_instruction": {"parts": {"text": "Be brief."}},
+        "systemInstruction": {"parts": {"text": "Be brief."}},
         "contents": [
             {"parts": [{"inline_data": {"mime_type": "audio/mp3", "data": "__t0xA=="}}]},
-            turn("USER", {"fileData": {"file_uri": "gs://barn/a.mp4", "mime_type": "video/mp4"}}),
+            turn("user", {"fileData": {"file_uri": "gs://barn/a.mp4", "mime_type": "video/mp4"}}),
             turn("model", {"text": None, "function_call": {"name": "find"}}, call_part()),
             turn("function", {"function_response": {"name": "find", "response": {"result": "a"}}}),
             turn("user", response_part({}), "And?"),

@@ -306,7 +306,7 @@ RULES, ASKED, SAID = {"parts": [{"text": "Rules"}]}, turn("user", "Hi"), turn("m
 @pytest.mark.parametrize(
     "file",
     [
-        {"systemInstruction": RULES, "contents": [ASKED, SAID]},
+        {"systemInstruction": RULES, "contents": [ASKED, SAID], "toolConfig": {}},
         {"system_instruction": RULES, "contents": [{"parts": [{"text": "Hi"}]}, SAID]},
         {"contents": [ASKED, SAID], "config": {"system_instruction": "Rules"}},
         {"system": "Rules", "history": [ASKED, SAID]},

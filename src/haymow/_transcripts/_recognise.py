@@ -35,11 +35,13 @@ def _listed(signs: Signs) -> Iterator[tuple[str, str]]:
 
 def _shown(message: Json) -> Iterator[tuple[str, str]]:
     """Yield all that could be a sign in a message, in the terms of `_listed`."""
+    in_place_of_content = [("content key", key) for key in message if "content" not in message]
+    if any(sign in _CLUES for sign in in_place_of_content):
+        yield from in_place_of_content  # It settles the format, whatever the role is called.
+        return
     yield "message type", str(message.get("type"))
     yield "role", str(message["role"])
     yield from (("message key", key) for key in message)
-    if "content" not in message:
-        yield from (("content key", key) for key in message)
     content = message.get("content", "")
     if content is None:
         yield "content", "null"

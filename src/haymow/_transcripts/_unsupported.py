@@ -40,6 +40,8 @@ _KEYS_SHOWN = 6
 def refuse_unsupported(body: dict[str, Any], items: Items) -> None:
     # A data set's other columns may have any name, so little can be told from a body's keys.
     clues = {key: body[key] for key in body.keys() & _BODY_KEYS}
+    if "contents" in body:
+        clues.pop("toolConfig", None)  # Gemini has this setting too.
     if "modelId" in body and any(_has_untyped_blocks(item, "content") for _, item in items):
         raise MessageError(f"this is {_BEDROCK}. {_TAKEN}")
     for place, record in [("", clues), *items]:

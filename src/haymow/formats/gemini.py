@@ -623,7 +623,7 @@ _TOOLS = ToolSpelling(
 )
 _RULES = Rules(_EXTRAS, repairs=(_drop_unpaired_hosted,))
 FORMAT = Format(
-    title="Gemini",
+    title="Google's generateContent",
     decode=decode,
     encode=encode,
     messages_key="contents",

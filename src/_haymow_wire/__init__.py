@@ -10,7 +10,7 @@ its fields in order, a variant is `(case, payload)`, an enum is its name, a list
 `list<u8>` is bytes.
 """
 
-from _haymow_wire.message import VERSIONS, has_final, lift, lower
+from _haymow_wire.message import VERSIONS, has_final, lift, lower, marks_on
 from _haymow_wire.notes import Fields, WitValue
 
-__all__ = ["VERSIONS", "Fields", "WitValue", "has_final", "lift", "lower"]
+__all__ = ["VERSIONS", "Fields", "WitValue", "has_final", "lift", "lower", "marks_on"]

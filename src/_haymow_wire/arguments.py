@@ -10,9 +10,9 @@ from collections import defaultdict
 from itertools import islice
 from typing import NoReturn
 
+from _haymow_wire.content.unmapped import Pairs
 from _haymow_wire.jsontext import dumps
 from _haymow_wire.notes import Note, checksum
-from _haymow_wire.unmapped import Pairs
 
 WHOLE_KEY = "$haymow:arguments"
 

@@ -1,4 +1,4 @@
-"""The labels that mark a question and an answer. They never change: docs/internals/envelope.md.
+"""Marks: the labels on what a host and a component tell each other. See docs/internals/marks.md.
 
 A label is the one place in a message that a filter's `rewrite` never touches, and that neither a
 user's text nor a tool's result can reach.
@@ -16,7 +16,11 @@ MAX_ANSWER_BYTES = 64 << 10
 
 QUESTION, ANSWER = "haymow:question:", "haymow:answer:"
 REF = "haymow:ref:"  # on a message that `recall` reads through the filters
-_KINDS = (QUESTION, ANSWER, REF)
+CALL = "haymow:call:"  # on what a policy is told of model calls, and on its reports
+HIDDEN = "haymow:hidden:"  # on a filter's list of the values that it has hidden
+REPLY = "haymow:reply:"  # on a reply as the model wrote it, in which a filter hides nothing
+KEY, SECRET = "haymow:key:", "haymow:secret:"  # on stored rows that no component is pushed
+_KINDS = (QUESTION, ANSWER, REF, CALL, HIDDEN, REPLY, KEY, SECRET)
 
 _ID = "[!-~]{1,128}"
 _QUESTION = re.compile(f"{QUESTION}{VERSION}:([1-9][0-9]{{0,8}}):({_ID})")

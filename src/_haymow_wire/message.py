@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from _haymow_wire import content_60, content_61
+from _haymow_wire.content import v60, v61
 from _haymow_wire.jsontext import dumps
 from _haymow_wire.notes import Entry, Fields, WitValue
 from _haymow_wire.values import is_final_by_default
@@ -26,9 +26,9 @@ def has_final(version: str) -> bool:
 def lower(message: Fields, version: str) -> WitValue:
     role, parts = str(message["role"]), message["content"]
     if version == "0.0.60":
-        (content, envelope), seal = content_60.lower(parts), content_60.seal
+        (content, envelope), seal = v60.lower(parts), v60.seal
     else:
-        (content, envelope), seal = content_61.lower(parts), content_61.seal
+        (content, envelope), seal = v61.lower(parts), v61.seal
     for name in ("labels", "extra"):
         if message.get(name):
             envelope[name] = message[name]
@@ -48,7 +48,7 @@ def lift(raw: WitValue, version: str, *, envelopes: bool = True) -> Fields:
 
     A damaged envelope is ignored, and so is every envelope if `envelopes` is false.
     """
-    unseal = content_60.unseal if version == "0.0.60" else content_61.unseal
+    unseal = v60.unseal if version == "0.0.60" else v61.unseal
     content, sealed = [], []
     for part in raw[1]:
         if (text := unseal(part)) is None:
@@ -59,6 +59,15 @@ def lift(raw: WitValue, version: str, *, envelopes: bool = True) -> Fields:
         with suppress(*_DAMAGE):
             return _assemble(raw, version, content, *_open(sealed))
     return _assemble(raw, version, content, {}, ())
+
+
+def marks_on(raw: WitValue, version: str) -> list[str]:
+    """A message's labels if it may have a mark, found without decoding its content."""
+    unseal = v60.unseal if version == "0.0.60" else v61.unseal
+    sealed = [text for part in raw[1] if (text := unseal(part)) and '"haymow:' in text]
+    with suppress(*_DAMAGE):
+        return [it for it in _open(sealed)[0].get("labels", ()) if isinstance(it, str)]
+    return []
 
 
 def _open(sealed: list[str]) -> tuple[Fields, list[Entry]]:
@@ -81,7 +90,7 @@ def _open(sealed: list[str]) -> tuple[Fields, list[Entry]]:
 def _assemble(
     raw: WitValue, version: str, content: list[WitValue], fields: Fields, entries: Sequence[Entry]
 ) -> Fields:
-    parts = (content_60.lift if version == "0.0.60" else content_61.lift)(content, entries)
+    parts = (v60.lift if version == "0.0.60" else v61.lift)(content, entries)
     final = raw[2] if has_final(version) else fields.get("final", _is_answer(raw[0], parts))
     return {**fields, "role": raw[0], "content": parts, "final": final}
 

@@ -9,7 +9,8 @@ from hypothesis import given, strategies as st
 
 import haymow
 import haymow_guest as guest
-from _haymow_wire import jsontext, lift, mcp_results
+from _haymow_wire import jsontext, lift
+from _haymow_wire.content import mcp_results
 from haymow.host._buffers import footprint, to_messages, to_wit
 from haymow_guest._parts import from_fields
 

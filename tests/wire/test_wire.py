@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 
 from _haymow_wire import arguments
-from _haymow_wire.content_60 import ENVELOPE_TYPE
-from _haymow_wire.content_61 import MAGIC
+from _haymow_wire.content.v60 import ENVELOPE_TYPE
+from _haymow_wire.content.v61 import MAGIC
 from haymow import Blob, Link, Message, Reasoning, Text, Tool, ToolCall, ToolResult, Tools
 from haymow.host._buffers._messages import to_messages, to_wit
 from support.strategies import messages, raw_messages, spelled_arguments

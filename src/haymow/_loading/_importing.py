@@ -65,7 +65,9 @@ def _environment_uses(tree: ast.Module) -> list[tuple[int, str]]:
         match node:
             case ast.ImportFrom(module=str(name)) | ast.alias(name=name):
                 imported.add(name.partition(".")[0])
-            case ast.Attribute(attr=name) | ast.Name(id=name) | ast.Constant(value=str(name)):
+            case ast.Attribute(attr=name) | ast.Name(id=name):
+                pass
+            case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(str(name)), *_]):
                 pass
             case _:
                 continue

@@ -3,6 +3,7 @@
 import os
 import secrets
 import traceback
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from haymow._wasm.description import Description
 from haymow.authoring import PythonSource, describe, find_settings, read_manifest, settings_in
 from haymow.errors import LoadError
 from haymow.host import InProcessProgram
-from haymow_guest import Context, Filter, InProcess, PolicyError, check_policy
+from haymow_guest import Context, Filter, InProcess, PolicyError, Redactor, check_policy, marks_of
 
 # No digest covers all that a class depends on, so each is only ever identical to itself.
 _class_ids: WeakKeyDictionary[type, str] = WeakKeyDictionary()
@@ -74,11 +75,11 @@ def _of_class(policy: type) -> Policy:
         check_policy(policy)
     except PolicyError as error:
         raise _located(str(error), error.file or name, error.line) from None
-    bases = [base for base in policy.__mro__ if base not in Filter.__mro__]
+    bases = [base for base in policy.__mro__ if base not in Redactor.__mro__]
     digest, version = _class_ids.setdefault(policy, secrets.token_hex(32)), VERSIONS[-1]
     inner_version = version if issubclass(policy, Filter) else None
     program = InProcessProgram(digest, version, inner_version, lambda: _SharedClass(policy))
-    description = Description(name=name, settings=settings_in(bases))
+    description = Description(name=name, settings=settings_in(bases), marks=marks_of(policy))
     return Policy(name, program, description, is_class=True)
 
 
@@ -100,7 +101,8 @@ def _of_folder(folder: Path, name: str, interface: str | None) -> Policy:
     inner_version = version if issubclass(policy, Filter) else None
     digest = source.digest(manifest.entry, version)
     program = InProcessProgram(digest, version, inner_version, partial(ProjectCopy, code))
-    return Policy(name, program, describe(manifest, find_settings(source, {})))
+    description = describe(manifest, find_settings(source, {}))
+    return Policy(name, program, replace(description, marks=marks_of(policy)))
 
 
 def _import_failure(error: BaseException, code: ProjectCode, name: str) -> LoadError:

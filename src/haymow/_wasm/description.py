@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from haymow._wasm._binary import MalformedError, Reader, encode_name, encode_section, sections
 
 PROFILES = ("lossless", "subsequence", "rewrite")
+MARKS = ("calls", "hidden")
 TYPES = ("str", "int", "float", "bool")
 LARGEST = 1 << 18
 
@@ -55,6 +56,7 @@ class Description:
     claims: Claims = Claims()
     settings: Mapping[str, Setting] = field(default_factory=dict)
     complete: bool = False
+    marks: tuple[str, ...] = ()  # The kinds of marks that it exchanges with the host.
     waivers: Mapping[str, str] = field(default_factory=dict)  # reasons, by the id of a check
 
 
@@ -117,6 +119,7 @@ def _parse(values: Any) -> Description:
         claims=_parse_claims(_field(values, "claims", dict, {})),
         settings={name: _parse_setting(name, it) for name, it in settings.items()},
         complete=_field(values, "complete", bool, False),
+        marks=tuple(it for it in MARKS if it in _field(values, "marks", list, list[str]())),
         waivers=waivers,
     )
 

@@ -99,7 +99,7 @@ def _strings(*names: str) -> dict[str, Type]:
     return dict.fromkeys(names, STRING)
 
 
-def _content_60() -> Variant:
+def _v60() -> Variant:
     return Variant(
         "content",
         none=None,
@@ -151,7 +151,7 @@ def _mcp_result() -> Record:
     )
 
 
-def _content_61() -> Variant:
+def _v61() -> Variant:
     return Variant(
         "message-content",
         none=None,
@@ -165,7 +165,7 @@ def _content_61() -> Variant:
 
 def content_type(version: str) -> Variant:
     """The type of one part of a message."""
-    return _content_60() if version == "0.0.60" else _content_61()
+    return _v60() if version == "0.0.60" else _v61()
 
 
 @cache

@@ -29,6 +29,7 @@ def describe(manifest: Manifest, found: FoundSettings) -> Description:
         profile=manifest.profile,
         claims=manifest.claims,
         waivers=manifest.waivers,
+        marks=manifest.marks,
         settings=settings,
         # Where the source cannot tell, an author who declares settings is taken to declare all.
         complete=found.is_complete or manifest.settings is not None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from _haymow_wire import VERSIONS
-from haymow._wasm.description import PROFILES, TYPES, Claims, is_default
+from haymow._wasm.description import MARKS, PROFILES, TYPES, Claims, is_default
 from haymow.authoring._wit import NEWEST
 from haymow.errors import LoadError
 
@@ -30,6 +30,7 @@ class Manifest:
     waivers: dict[str, str]
     # This maps each declared setting's name to its fields.
     settings: dict[str, dict[str, Any]] | None
+    marks: tuple[str, ...] = ()
     entry: str = ""
     dependencies: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
@@ -62,7 +63,9 @@ def _javascript(folder: Path) -> Manifest | None:
     if not path.is_file() or "haymow" not in (document := _parse(path)):
         return None
     settings = _Table(path, "haymow", document["haymow"])
-    settings.allow("interface", "profile", "entry", "world", "claims", "waivers", "settings")
+    settings.allow(
+        "interface", "profile", "entry", "world", "claims", "waivers", "settings", "marks"
+    )
     return Manifest(
         path,
         "js",
@@ -82,7 +85,7 @@ def _rust(folder: Path) -> Manifest | None:
     if "haymow" not in package.table("metadata").values:
         return None
     settings = package.table("metadata").table("haymow")
-    settings.allow("interface", "profile", "claims", "waivers", "settings")
+    settings.allow("interface", "profile", "claims", "waivers", "settings", "marks")
     # The version is inherited from a workspace.
     if isinstance(package.values.get("version"), dict):
         del package.values["version"]
@@ -96,7 +99,7 @@ def _go(folder: Path) -> Manifest | None:
         return None
     settings = _Table(path, "haymow", _parse(path))
     settings.allow(
-        "name", "version", "interface", "profile", "world", "claims", "waivers", "settings"
+        "name", "version", "interface", "profile", "world", "claims", "waivers", "settings", "marks"
     )
     world = settings.choice("world", _WORLDS) or "in-memory"
     return Manifest(path, "go", **_shared(settings, settings), world=world)
@@ -189,7 +192,10 @@ def _shared(settings: _Table, project: _Table) -> dict[str, Any]:
     name = name.rpartition("/")[2] if name.startswith("@") else name  # Drop npm's "@scope/".
     if not _NAME.fullmatch(name):
         raise project.wrong("name", "made of letters, digits, dots, dashes and underscores")
+    if not set(marks := settings.texts("marks")) <= set(MARKS):
+        raise settings.wrong("marks", f"a list of some of {', '.join(MARKS)}")
     return {
+        "marks": marks,
         "name": name,
         "interface": settings.choice("interface", VERSIONS) or NEWEST,
         "profile": settings.choice("profile", PROFILES),

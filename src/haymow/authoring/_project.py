@@ -36,13 +36,14 @@ class Project:
             self._build = builder(manifest)
         except OSError as error:
             raise LoadError(f"{error.filename} cannot be read: {error.strerror}.") from None
-        self._sections = encode_description(describe(manifest, self._build.settings()))
+        self._description = describe(manifest, self._build.settings())
         self._builders = {name: (Path(__file__).parent / name).read_bytes() for name in files}
         self._take_fingerprint()
 
     def _take_fingerprint(self) -> None:
         manifest = self.manifest
-        digest = hashlib.sha256(repr((manifest.entry, manifest.world, self._sections)).encode())
+        described = encode_description(self._description)
+        digest = hashlib.sha256(repr((manifest.entry, manifest.world, described)).encode())
         for name, data in (*sorted(self._build.inputs.items()), *self._builders.items()):
             digest.update(f"{name!a} {len(data)}\n".encode() + data)
         self.fingerprint = digest.hexdigest()
@@ -66,7 +67,10 @@ class Project:
     def compile(self) -> bytes:
         binary = self._build.compile()
         self._take_fingerprint()  # A lock file that the compiler wrote is an input too.
-        return binary + self._sections + self._stamp
+        description = self._description
+        if isinstance(self._build, PythonBuild):  # Its class says which marks it takes.
+            description = dataclasses.replace(description, marks=tuple(self._build.world.marks))
+        return binary + encode_description(description) + self._stamp
 
     def build(self, output: Path) -> None:
         """Compile the project into `output`. A failure leaves the last build in place."""

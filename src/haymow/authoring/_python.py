@@ -29,7 +29,8 @@ _GLUE = {
     f"{_RESOURCES}.py": "from haymow_guest._runtime import ExportedContext as Context\n"
     "from haymow_guest._runtime import ExportedError as Error\n",
     "_haymow_app.py": "from haymow_guest._startup import start\n"
-    "start({entry!r}, {version!r}, is_filter={is_filter}, has_checkpoints={has_checkpoints})\n"
+    "start({entry!r}, {version!r}, is_filter={is_filter}, has_checkpoints={has_checkpoints},"
+    " marks={marks!r})\n"
     "class HaymowContext: pass\n"
     "if {has_checkpoints}:\n"
     "    from haymow_guest._checkpoints import ExportedState as HaymowState\n",
@@ -43,6 +44,7 @@ _RUN = "import sys, componentize_py; sys.exit(componentize_py.script())"
 class _World(NamedTuple):
     is_filter: bool
     has_checkpoints: bool
+    marks: list[str]
 
 
 class PythonBuild:
@@ -56,9 +58,11 @@ class PythonBuild:
         self._source = source = PythonSource(manifest)
         self._dependencies = dependency_files(manifest)
         entry = source.files[source.entry_file]
-        self._likely_world = _World(
-            is_filter=bool(re.search(rb"class .*\(.*\bFilter\b", entry)),
+        clues = {"calls": rb"calls=True", "hidden": rb"class .*\(.*\bRedactor\b"}
+        self.world = _World(
+            is_filter=bool(re.search(rb"class .*\(.*\b(Filter|Redactor)\b", entry)),
             has_checkpoints=any(b"checkpoints=True" in text for text in source.files.values()),
+            marks=[name for name, clue in clues.items() if re.search(clue, entry)],
         )
         trees = {
             "wit": wit_files(manifest.interface) | checkpoint_wit_files(),
@@ -85,9 +89,10 @@ class PythonBuild:
             # The WIT world has to be chosen before the policy is imported, so it is guessed from
             # the source. If the guess is wrong, the guest reports the right world and the build
             # runs again.
-            report = self._componentize(stage, self._likely_world)
+            report = self._componentize(stage, self.world)
             if report and report.get("other_world"):
-                report = self._componentize(stage, _World(*report["other_world"]))
+                self.world = _World(*report["other_world"])
+                report = self._componentize(stage, self.world)
             if report:
                 raise LoadError(self._explain(report))
             binary = _patches.patch((stage / "out.wasm").read_bytes())

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from _haymow_wire import arguments, simple_parts, unmapped
+from _haymow_wire import arguments
+from _haymow_wire.content import simple_parts, unmapped
 from _haymow_wire.jsontext import dumps, loads
 from _haymow_wire.notes import Codec, Entry, Fields, Note, WitValue, lift_all, lower_all, stated
 from _haymow_wire.values import binary, to_base64

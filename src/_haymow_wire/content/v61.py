@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from _haymow_wire import arguments, mcp_results, mcp_tools, simple_parts
+from _haymow_wire import arguments
+from _haymow_wire.content import mcp_results, mcp_tools, simple_parts
 from _haymow_wire.notes import Codec, Entry, Fields, Note, WitValue, lift_all, lower_all, stated
 
 # An envelope starts with these bytes. If a user's blob does too, they are doubled in transit.

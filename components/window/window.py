@@ -2,13 +2,13 @@
 
 import math
 
-from haymow_guest import Context, ErrorCode, Message, Steps, reject, setting
+from haymow_guest import Budget, Context, ErrorCode, Message, Steps, reject, setting
 
 
-class Window(Context, checkpoints=True):
+class Window(Context, checkpoints=True, calls=True):
     def __init__(self) -> None:
         self.max_tokens = setting(
-            "MAX_TOKENS", int, default=8000, minimum=1, help="The most tokens in the view."
+            "MAX_TOKENS", int, default=8000, minimum=1, help="The most tokens in a request."
         )
         self.evict_to = setting(
             "EVICT_TO",
@@ -33,22 +33,30 @@ class Window(Context, checkpoints=True):
                 f" {self.max_tokens}.",
                 code=ErrorCode.UNKNOWN,
             )
-        self.steps = Steps(keep_repeats=True)
+        is_set = setting("MAX_TOKENS", default=None) is not None
+        self.budget = Budget(self.max_tokens, whole_request=is_set)
+        self.steps = Steps()
 
     def push(self, message: Message) -> None:
         """Evict much at once, so that the views in between extend each other and stay cached."""
-        steps, tokens, size = self.steps, self.max_tokens, self.max_bytes
-        steps.add(message)
-        if steps.tokens > tokens:
-            tokens = self.evict_to or (tokens + steps.instruction_tokens) // 2
+        steps, budget = self.steps, self.budget
+        if not budget.take(message, steps):
+            steps.add(message)
+        tokens, size, before, count = budget.room, self.max_bytes, steps.tokens, len(steps.view)
+        if steps.tokens > tokens and self.evict_to:
+            tokens = budget.room_within(self.evict_to)
+        elif steps.tokens > tokens:
+            tokens = min(tokens, (tokens + steps.pinned_tokens) // 2)
         if steps.bytes > size:
             size //= 2
         while (
-            steps.tokens > min(tokens, self.max_tokens)
+            steps.tokens > tokens
             or steps.bytes > size
             or len(steps.view) > (self.max_messages or math.inf)
         ) and steps.evict():
             pass
+        if gone := count - len(steps.view):
+            budget.note_edit(before, steps.tokens, f"messages evicted: {gone:,}")
 
     def messages(self) -> list[Message]:
-        return self.steps.messages()
+        return self.steps.messages() + self.budget.report(self.steps.tokens)

@@ -3,6 +3,7 @@
 The same policy builds for every interface version, and runs under pytest with no build.
 """
 
+from haymow_guest._budget import Budget
 from haymow_guest._context import Context, ErrorCode, Filter, Rejected, reject
 from haymow_guest._message import Message, Role
 from haymow_guest._parts import (
@@ -19,6 +20,7 @@ from haymow_guest._parts import (
     Tools,
 )
 from haymow_guest._questions import Answer, ask, can_ask
+from haymow_guest._redactor import Redactor
 from haymow_guest._settings import setting
 from haymow_guest._shorten import shorten
 from haymow_guest._steps import Step, Steps
@@ -26,6 +28,7 @@ from haymow_guest._tokens import estimate_tokens
 
 # isort: split
 # For the host, which runs policies and reads files as they do. Only what `__all__` lists is public.
+from haymow_guest._context import marks_of as marks_of
 from haymow_guest._files import File as File
 from haymow_guest._hosting import (
     InProcess as InProcess,
@@ -41,6 +44,7 @@ from haymow_guest._providers import (
 __all__ = [
     "Answer",
     "Blob",
+    "Budget",
     "Context",
     "ErrorCode",
     "Filter",
@@ -49,6 +53,7 @@ __all__ = [
     "Opaque",
     "Part",
     "Reasoning",
+    "Redactor",
     "Rejected",
     "Resource",
     "Role",

@@ -42,12 +42,20 @@ class Context(ABC):
     `class Policy(Context, checkpoints=True)` lets a thread reopen from a pickle of the object. It
     promises that the object holds all the state, and that only `push` changes it. A subclass has
     to make the promise again.
+
+    With `calls=True` it is also pushed the marks of each model call, for a `Budget` to take.
     """
 
-    def __init_subclass__(cls, *, checkpoints: bool = False, **options: object) -> None:
+    _haymow_marks: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(
+        cls, *, checkpoints: bool = False, calls: bool = False, **options: object
+    ) -> None:
         super().__init_subclass__(**options)
         if checkpoints:
             setattr(cls, _OFFERS_CHECKPOINTS, True)
+        if calls:
+            cls._haymow_marks = tuple(sorted({*cls._haymow_marks, "calls"}))
 
     @abstractmethod
     def push(self, message: Message) -> None:
@@ -60,6 +68,11 @@ class Context(ABC):
 
 def offers_checkpoints(policy: type[Context]) -> bool:
     return _OFFERS_CHECKPOINTS in vars(policy)
+
+
+def marks_of(policy: type[Context]) -> tuple[str, ...]:
+    """The kinds of marks that it exchanges with the host, as its description lists them."""
+    return policy._haymow_marks
 
 
 class _Everything(Context):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from contextlib import suppress
 from functools import lru_cache
 
@@ -58,3 +59,23 @@ class Spelling:
             self._shown[escape] = character if character in self._free else next(iter(self._free))
             del self._free[self._shown[escape]]
         return self._shown.get(escape, escape)
+
+
+class Unescaped:
+    """A text with the same escapes undone as in `Spelling`, and the way back to its positions."""
+
+    def __init__(self, written: str) -> None:
+        # After each escape: the length of the plain text so far, and how much longer it was.
+        self._ends, self._shifts = [0], [0]
+        self.plain = _ESCAPE.sub(self._undo, written)
+
+    def _undo(self, found: re.Match[str]) -> str:
+        character = _character(found[0])
+        if len(character) != 1 or character in '"\\' or "\ud800" <= character <= "\udfff":
+            return found[0]
+        self._shifts.append(self._shifts[-1] + len(found[0]) - 1)
+        self._ends.append(found.end() - self._shifts[-1])
+        return character
+
+    def written_at(self, position: int) -> int:
+        return position + self._shifts[bisect_right(self._ends, position) - 1]

@@ -54,6 +54,7 @@ _NUMBER = re.compile(r"-?[0-9](?:[0-9.eE+ -]*[0-9])?")
 _LARGE_NUMBER = 10**11
 _ID = re.compile(r"[\w+/=.:-]*+")
 _PAYLOADS = ("data", "file_data", "blob")
+ENCRYPTED_ITEMS = ("redacted_thinking", "reasoning.encrypted")
 _MIME_TYPES = ("media_type", "mime_type", "mimeType")
 
 
@@ -143,6 +144,9 @@ class Rewriter:
             self._changes += 1
         return result
 
+    def _number(self, text: str) -> str:
+        return self._apply(text)
+
     def _text(self, text: str) -> str:
         """Tools answer in JSON, where an escape would hide a character from the policy."""
         if "\\" in text and text.lstrip().startswith(("{", "[", '"')):
@@ -176,7 +180,7 @@ class Rewriter:
         return _NUMBER.sub(self._spelled_number, text)
 
     def _spelled_number(self, found: re.Match[str]) -> str:
-        result = self._apply(found[0])
+        result = self._number(found[0])
         return result if result == found[0] else quoted(result)
 
     def _key(self, key: str) -> str:
@@ -201,7 +205,7 @@ class Rewriter:
         if isinstance(value, list):
             return [self._data(item) for item in value]
         if type(value) in (int, float):
-            result = self._apply(text := repr(value))
+            result = self._number(text := repr(value))
             return value if result == text else result
         return value
 
@@ -252,7 +256,7 @@ class Rewriter:
 
     def _structure(self, item: Json, key: str) -> Any:
         value = item[key]
-        if key in _PAYLOADS:
+        if key in _PAYLOADS and item.get("type") not in ENCRYPTED_ITEMS:
             mime_type = next((item[name] for name in _MIME_TYPES if name in item), "")
             return self._encoded(value, str(mime_type))
         return [self._id(it) for it in value] if isinstance(value, list) else self._id(value)

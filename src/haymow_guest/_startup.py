@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
 from haymow_guest._bindings import Bindings
-from haymow_guest._context import Filter, offers_checkpoints
+from haymow_guest._context import Filter, marks_of, offers_checkpoints
 from haymow_guest._hosting import PolicyError, check_policy, find_policy
 from haymow_guest._json_depth import limit_json_depth
 from haymow_guest._message import Message
@@ -44,7 +44,9 @@ _SMALLEST_BLOCK, _LARGEST_GAP = 32, 16 << 10
 _filling: list[object] = []
 
 
-def start(entry: str, version: str, *, is_filter: bool, has_checkpoints: bool) -> None:
+def start(
+    entry: str, version: str, *, is_filter: bool, has_checkpoints: bool, marks: list[str]
+) -> None:
     """Import and check the policy, and connect it to the component's exports.
 
     `entry` is `module` or `module:Class`.
@@ -57,8 +59,8 @@ def start(entry: str, version: str, *, is_filter: bool, has_checkpoints: bool) -
         _report(file=error.file, line=error.line, cause=str(error))
     except BaseException as error:
         _report_exception(error)
-    world = [issubclass(policy, Filter), offers_checkpoints(policy)]
-    if world != [is_filter, has_checkpoints]:
+    world = [issubclass(policy, Filter), offers_checkpoints(policy), list(marks_of(policy))]
+    if world != [is_filter, has_checkpoints, marks]:
         _report(other_world=world)
     for name in _LOADED_LATE:
         importlib.import_module(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from _haymow_wire.refs import ref_at
 from compact import kept, notices
 from compact.entries import Entry
 from compact.names import names_in
@@ -38,6 +39,17 @@ class Draft:
         self.cleared: dict[Piece, Entry] = {}
         self.evicted: list[Piece] = []
         self._tokens: dict[Piece, int] = {}
+
+    def summary(self) -> str:
+        """What has changed, for the host's log."""
+        view = self.steps.view
+        gone = [at for at in self._before if at not in view]
+        cut = [at for at, it in self._before.items() if view.get(at, it) is not it]
+        return "; ".join(
+            f"messages {fate}: {len(places):,}, from {ref_at(places[0])} to {ref_at(places[-1])}"
+            for fate, places in (("evicted", gone), ("shortened", cut))
+            if places
+        )
 
     def tokens_at(self, positions: Iterable[int]) -> int:
         view = self.steps.view

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from haymow_guest import Message, Role, ToolResult, Tools, estimate_tokens
+from haymow_guest import Budget, Message, Role, ToolResult, Tools, estimate_tokens
 
 PINNED = "pinned"
 
@@ -24,16 +24,17 @@ def is_request(message: Message) -> bool:
     )
 
 
-def too_many_tokens(messages: Iterable[Message], max_tokens: int) -> str:
+def too_many_tokens(messages: Iterable[Message], budget: Budget) -> str:
     tokens = Counter[str]()
     for message in messages:
         other = "user messages" if is_request(message) else "the model's latest steps"
         tokens[kind_of_fixed(message) or other] += estimate_tokens(message)
     shares = ", ".join(f"{count:,} for {kind}" for kind, count in tokens.most_common())
+    left = f", which leaves it {budget.room:,}" if budget.room != budget.tokens else ""
     return (
         f"What must stay in the view takes {tokens.total():,} tokens, and MAX_TOKENS is"
-        f" {max_tokens:,}: {shares}. It cannot be shortened further. Raise MAX_TOKENS, or send"
-        " less of these."
+        f" {budget.tokens:,}{left}: {shares}. It cannot be shortened further. Raise MAX_TOKENS,"
+        " or send less of these."
     )
 
 

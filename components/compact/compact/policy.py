@@ -27,7 +27,7 @@ ROOM_SHARE = 0.8
 LEAST_OF_RESULT = 0.2
 
 
-class Compact(Context, checkpoints=True):
+class Compact(Context, checkpoints=True, calls=True):
     def __init__(self) -> None:
         self.settings = Settings()
         self.steps = Steps(keep_thinking=self.settings.keep_thinking)
@@ -45,6 +45,10 @@ class Compact(Context, checkpoints=True):
         return self.steps.tokens + self.note.tokens
 
     def push(self, message: Message) -> None:
+        if self.settings.budget.take(message, self.steps):
+            self.note.has_recall |= shows_recall(message)
+            self.keep_to_budget()
+            return
         if answer := Answer.of(message):
             self.take(answer)
             return
@@ -56,8 +60,8 @@ class Compact(Context, checkpoints=True):
         position = self.steps.add(shown, pinned=is_fixed or is_first)
         if shown is not message and message.role is Role.ASSISTANT:
             self.steps.drop_thinking()  # Thinking is invalid once its message has been changed.
-        if is_fixed and position in self.steps.view:
-            self.fixed_tokens += estimate_tokens(message)
+        if is_fixed:
+            self.count_fixed()
         self.pushed = position + 1
         self.has_request |= is_first
         self.follow(message, position)
@@ -74,17 +78,23 @@ class Compact(Context, checkpoints=True):
 
     def keep_to_budget(self) -> None:
         if self.tokens > self.settings.max_tokens or self.steps.bytes > self.settings.max_bytes:
-            Edit(self.steps, self.note, self.usage, self.settings, self.response).run()
-            self.fixed_tokens = estimate_tokens(filter(kept.kind_of_fixed, self.steps.messages()))
+            before = self.tokens
+            edit = Edit(self.steps, self.note, self.usage, self.settings, self.response)
+            edit.run()
+            self.count_fixed()
+            self.settings.budget.note_edit(before, self.tokens, edit.draft.summary())
+
+    def count_fixed(self) -> None:
+        self.fixed_tokens = estimate_tokens(filter(kept.kind_of_fixed, self.steps.messages()))
 
     def messages(self) -> list[Message]:
         view = self.note.among(self.steps)
         if self.tokens > self.settings.max_tokens:
-            reject(kept.too_many_tokens(view, self.settings.max_tokens), code=ErrorCode.UNKNOWN)
+            reject(kept.too_many_tokens(view, self.settings.budget), code=ErrorCode.UNKNOWN)
         if self.steps.bytes > self.settings.max_bytes:
             reason = kept.too_many_bytes(self.steps.bytes, self.settings.max_bytes)
             reject(reason, code=ErrorCode.UNKNOWN)
-        return view + self.note.summary.question()
+        return view + self.note.summary.question() + self.settings.budget.report(self.tokens)
 
     def follow(self, message: Message, position: int) -> None:
         was_responding, self.is_responding = self.is_responding, message.role is Role.ASSISTANT
@@ -97,13 +107,15 @@ class Compact(Context, checkpoints=True):
         most = self.settings.max_tokens
         if self.steps.tokens + estimate_tokens(message) <= most:
             return
-        fixed = [*filter(kept.kind_of_fixed, self.steps.messages()), message]
+        replaced = self.steps.older_copy(message)
+        staying = [it for at, it in self.steps.view.items() if at != replaced]
+        fixed = [*filter(kept.kind_of_fixed, staying), message]
         # A repeated instruction counts once.
         pins = [it for it in fixed if kept.kind_of_fixed(it) == "pinned messages"]
         rules = {it.text if it.role is Role.SYSTEM else it: it for it in fixed if it not in pins}
         distinct = [*pins, *rules.values()]
         if estimate_tokens(distinct) > most:
-            reject(kept.too_many_tokens(distinct, most))
+            reject(kept.too_many_tokens(distinct, self.settings.budget))
 
     def admit(self, message: Message) -> Message:
         """Shorten what is oversized before it is first shown, so that no cache has seen more."""

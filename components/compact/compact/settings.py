@@ -1,27 +1,27 @@
 """What a user can set."""
 
-from haymow_guest import ErrorCode, reject, setting
+from haymow_guest import Budget, ErrorCode, reject, setting
 
 
 class Settings:
     def __init__(self) -> None:
-        self.max_tokens = setting(
-            "MAX_TOKENS", int, default=32000, minimum=1, help="No view has more tokens."
+        max_tokens = setting(
+            "MAX_TOKENS", int, default=32000, minimum=1, help="No request has more tokens."
         )
-        self.compact_to = setting(
+        self._compact_to = setting(
             "COMPACT_TO",
             int,
             default=None,
             minimum=1,
             help="The tokens that one edit brings the view down to. By default, about half.",
         )
-        self.max_result_tokens = setting(
+        self._max_result_tokens = setting(
             "MAX_RESULT_TOKENS",
             int,
             default=None,
             minimum=1,
             help="The most that one tool result may take. By default, half of MAX_TOKENS.",
-        ) or (self.max_tokens // 2)
+        )
         tools = setting(
             "KEEP_TOOLS", default="", help="Tools whose results are cleared last, with commas."
         )
@@ -48,12 +48,27 @@ class Settings:
             default=False,
             help="The model has the recall tool, so the notes should point to it.",
         )
-        if self.compact_to and self.compact_to >= self.max_tokens:
+        if self._compact_to and self._compact_to >= max_tokens:
             reject(
-                f"The setting COMPACT_TO={self.compact_to} must be below MAX_TOKENS, which is"
-                f" {self.max_tokens}.",
+                f"The setting COMPACT_TO={self._compact_to} must be below MAX_TOKENS, which is"
+                f" {max_tokens}.",
                 code=ErrorCode.UNKNOWN,
             )
+        is_set = setting("MAX_TOKENS", default=None) is not None
+        self.budget = Budget(max_tokens, whole_request=is_set)
+
+    @property
+    def max_tokens(self) -> int:
+        """What the budget leaves for the view, in estimated tokens."""
+        return self.budget.room
+
+    @property
+    def compact_to(self) -> int | None:
+        return self._compact_to and self.budget.room_within(self._compact_to)
+
+    @property
+    def max_result_tokens(self) -> int:
+        return self._max_result_tokens or self.max_tokens // 2
 
     @property
     def summary_tokens(self) -> int:

@@ -1,43 +1,28 @@
-"""A filter that puts placeholders where addresses, card numbers and keys were.
-
-It acts on `push` alone, so the context behind it never holds what it hides.
-"""
+"""A filter that puts placeholders where addresses, card numbers and keys were."""
 
 import json
 import re
-from functools import partial
 
-from haymow_guest import Filter, Message, reject, setting
+from haymow_guest import Message, Redactor, reject, setting
 from redaction.credentials import named_secrets
-from redaction.placeholders import Placeholders
 from redaction.scanner import FINDERS, Scanner
 
 
-class Redact(Filter, checkpoints=True):
+class Redact(Redactor, checkpoints=True):
     def __init__(self) -> None:
         self.scanner = ConfiguredScanner()
-        self.placeholders = Placeholders()
 
-    def push(self, message: Message) -> None:
-        hide = partial(self.hide, secrets=self.secrets_in_json(message))
-        # A refused message is never replayed, so it must not use up a number.
-        with self.placeholders.undone_on_error():
-            self.inner.push(message.rewrite(hide))
+    def find(self, text: str) -> list[tuple[int, int, str]]:
+        return self.scanner.find(text)
 
-    def hide(self, text: str, secrets: set[str]) -> str:
-        if text in secrets:
-            return self.placeholders.of("secret", text)
-        return self.scanner.replace(text, self.placeholders.of)
-
-    def secrets_in_json(self, message: Message) -> set[str]:
-        """Find secrets that only their JSON key reveals. `rewrite` passes each key separately."""
+    def named_values(self, message: Message) -> dict[str, str]:
         if "secret" not in self.scanner.kinds:
-            return set()
+            return {}
         texts = [call.arguments for call in message.calls]
         values: list[object] = [message.extra, *(part.extra for part in message.content)]
         values += [result.structured for result in message.results]
         texts += map(json.dumps, filter(None, values))
-        return {secret for text in texts for secret in named_secrets(text)}
+        return {secret: "secret" for text in texts for secret in named_secrets(text)}
 
 
 class ConfiguredScanner(Scanner):

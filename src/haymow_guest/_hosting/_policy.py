@@ -4,7 +4,8 @@ import inspect
 import sys
 from types import ModuleType
 
-from haymow_guest._context import Context, Filter
+from haymow_guest._context import Context
+from haymow_guest._redactor import Redactor
 
 
 class PolicyError(Exception):
@@ -21,7 +22,7 @@ def find_policy(module: ModuleType, entry: str) -> type[Context]:
     found = {
         key: value
         for key, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Context) and value not in (Context, Filter)
+        if isinstance(value, type) and issubclass(value, Context) and value not in Redactor.__mro__
     }
     if name in found:
         return found[name]

@@ -9,7 +9,7 @@ import haymow_guest._providers as providers
 from haymow_guest._message import Message, Role
 from haymow_guest._parts import Opaque, Reasoning, Text, ToolResult, Tools
 from haymow_guest._steps._calls import Call, Calls
-from haymow_guest._steps._repeats import Repeats
+from haymow_guest._steps._repeats import Repeats, most_alike
 from haymow_guest._steps._size import size_of
 from haymow_guest._tokens import estimate_tokens
 
@@ -55,7 +55,8 @@ class Steps:
 
     `view` has the messages by position, in order. `tokens` and `bytes` are their estimated size.
     Claude's thinking is dropped whenever something before it may have changed, unless
-    `keep_thinking` is true. Instructions that are repeated each turn are shown once, unless
+    `keep_thinking` is true. Instructions that are repeated each turn are shown once, and a leading
+    system message that comes again with small changes replaces its older copy, unless
     `keep_repeats` is true.
     """
 
@@ -65,9 +66,8 @@ class Steps:
         self.compaction: Step | None = None
         self._keep_thinking = keep_thinking
         self._added = 0
-        self._turns: list[
-            Step
-        ] = []  # by start. Instructions are apart: no rule of order sees them.
+        # Both are sorted by start. Instructions are kept apart, since no rule of order sees them.
+        self._turns: list[Step] = []
         self._instructions: list[Step] = []
         self._step_at: dict[int, Step] = {}  # those in the view, and those set aside
         self._set_aside: dict[Step, list[Step]] = {}  # each with the steps that it needs
@@ -77,15 +77,32 @@ class Steps:
         self._newest = self._latest_user = self._opener = self._reasoning = -1
         self._thinking: list[int] = []
         self._response_is_stale = False
+        # For each system message from before the first turn, when its latest copy was added.
+        self._leading: dict[int, int] = {}
+        self._spoken_at = -1  # The position of the latest message that is no instruction.
+        self._pin_tokens = 0
 
     def __iter__(self) -> Iterator[Step]:
         """The steps, oldest first."""
         return iter(sorted(self._instructions + self._turns, key=_by_start))
 
     @property
-    def instruction_tokens(self) -> int:
-        """The part of `tokens` that system messages and tools' definitions take."""
-        return sum([step.tokens for step in self._instructions])
+    def pinned_tokens(self) -> int:
+        """The part of `tokens` that system messages, tools' definitions and pins take."""
+        return sum([step.tokens for step in self._instructions]) + self._pin_tokens
+
+    def older_copy(self, message: Message) -> int | None:
+        """The position of the leading system message that `add` would put this one in place of."""
+        if not self._repeats or message.role is not Role.SYSTEM:
+            return None
+        if providers.is_inline_system(message):
+            return None
+        leading = {
+            at: self.view[at]
+            for at, pushed_at in self._leading.items()
+            if at in self.view and pushed_at < self._spoken_at
+        }
+        return most_alike(message, leading)
 
     def messages(self) -> list[Message]:
         return list(self.view.values())
@@ -99,6 +116,15 @@ class Steps:
         )
         if is_instruction and self._repeats and self._repeats.is_repeat(message, position):
             return position
+        if not is_instruction:
+            self._spoken_at = position
+        elif self._spoken_at < 0:
+            self._leading[position] = position
+        elif self._repeats and (older := self.older_copy(message)) is not None:
+            self._repeats.move(self.view[older], message, older)
+            self._leading[older] = position
+            self.replace(older, message)
+            return position
         is_text = kinds == {Text} and role is not Role.TOOL
         made, answered = ([], []) if is_text else self._calls.match(message, position)
         step = self._join(message, answered) or self._open(message, position, kinds)
@@ -107,6 +133,8 @@ class Steps:
         self._step_at[position] = step
         self._put(step, position, message)
         self._previous, self._newest = message, position
+        if pinned and not is_instruction:
+            self._pin_tokens += step._weights[position][0]
 
         if role is not Role.ASSISTANT:
             self._response_is_stale = False

@@ -21,7 +21,7 @@ from haymow_guest._parts import (
     Tools,
     structured_json,
 )
-from haymow_guest._rewrite import is_binary
+from haymow_guest._rewrite import ENCRYPTED_ITEMS, is_binary
 from haymow_guest._tokens._images import image_tokens
 from haymow_guest._tokens._pdf import count_pages
 from haymow_guest._tokens._text import LONG, sample, text_tokens
@@ -35,7 +35,6 @@ _MEDIA_ITEMS = ("image", "document", "file", "input_image", "input_file")
 _SHORTEST_PAYLOAD = 4000
 # Keys of text that only the provider can decrypt.
 _ENCRYPTED = re.compile(r"encrypted_.*|redacted_?content|.*signatures?(__)?", re.IGNORECASE)
-_ENCRYPTED_ITEMS = ("redacted_thinking", "reasoning.encrypted")
 # The providers' own fields of a tool's definition that a model reads.
 _SHOWN_TOOL_FIELDS = ("description", "input_examples", "format", "custom", "tools")
 
@@ -189,9 +188,7 @@ def _hidden(value: Any) -> int:
 def _is_encrypted(item: dict[str, Any], key: str) -> bool:
     if not isinstance(item[key], str):
         return False
-    return (
-        item.get("type") in _ENCRYPTED_ITEMS if key == "data" else bool(_ENCRYPTED.fullmatch(key))
-    )
+    return item.get("type") in ENCRYPTED_ITEMS if key == "data" else bool(_ENCRYPTED.fullmatch(key))
 
 
 def _decrypted(text: str) -> int:

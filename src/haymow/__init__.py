@@ -22,8 +22,9 @@ if TYPE_CHECKING:
         ThreadNotFoundError,
         TrapError,
         UnexpectedMessageTypeError,
+        WithheldError,
     )
-    from haymow.host import Component, Context, Limits, Mount
+    from haymow.host import AsyncCall, Call, CallRecord, Component, Context, Limits, Mount
     from haymow.messages import (
         Blob,
         Link,
@@ -71,10 +72,13 @@ else:
 
 
 __all__ = [
+    "AsyncCall",
     "AsyncThread",
     "AsyncThreads",
     "Blob",
     "BusyError",
+    "Call",
+    "CallRecord",
     "CallbackStore",
     "ClosedError",
     "Comparison",
@@ -113,6 +117,7 @@ __all__ = [
     "TrapError",
     "UnexpectedMessageTypeError",
     "Usage",
+    "WithheldError",
     "compare",
     "load",
     "recall_tool",

@@ -19,6 +19,7 @@ __all__ = [
     "ThreadNotFoundError",
     "TrapError",
     "UnexpectedMessageTypeError",
+    "WithheldError",
 ]
 
 # Pickle rebuilds an exception from its positional arguments, so each class takes only its text
@@ -80,6 +81,15 @@ class MessageNotFoundError(ContextError):
     """The component could not find a message."""
 
     code = ErrorCode.MESSAGE_NOT_FOUND
+
+
+class WithheldError(HaymowError):
+    """A reply's call of `tool` holds a placeholder that it may not have, or that is dead."""
+
+    def __init__(self, message: str, *, tool: str = "", kind: str = "") -> None:
+        super().__init__(message)
+        self.tool = tool
+        self.kind = kind
 
 
 class TrapError(HaymowError):

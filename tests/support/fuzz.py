@@ -32,14 +32,14 @@ with (
     from haymow._wasm._survey import survey
     from haymow._wasm.wit import message_type
     from haymow.formats import FormatWarning
+    from haymow.host import escaped, questions_in, shown
     from haymow.host._bridge._caller import NEW
     from haymow.host._bridge._wrapping import wrapping
     from haymow.host._buffers._flat import BadBufferError, OverBudgetError, Source, writer
     from haymow.host._buffers._messages import to_messages, to_wit
     from haymow.host._calls._bridged import View
-    from haymow.host._questions import escaped, questions_in, shown
-    from haymow.threads._answers import StoredAnswer, as_rows, history_of, is_answer, is_answer_row
     from haymow.threads._format import encode_message
+    from haymow.threads._rows import StoredAnswer, as_rows, history_of, is_answer, is_hidden_row
     from support import fuzz_seeds, guests
     from support.described import described
     from support.mutations import JsonDamage
@@ -102,7 +102,7 @@ def read_questions(data):
     history = history_of(messages)
     for index, row in enumerate(as_rows(messages)):
         answer = StoredAnswer.of(row)
-        assert is_answer_row(encode_message(row)) == bool(answer) == (index not in history)
+        assert is_hidden_row(encode_message(row)) == bool(answer) == (index not in history)
         if answer:
             assert StoredAnswer.of(answer.row()) == answer
             assert shown([answer.pushed()]) == []

@@ -13,7 +13,7 @@ from haymow._frameworks import autogen, langchain, pydantic_ai
 from haymow._wasm.description import Claims, Description, Setting, as_json
 from haymow.formats import FormatWarning
 from haymow.messages import compact
-from haymow.threads._answers import StoredAnswer
+from haymow.threads._rows import StoredAnswer
 from support import logs
 from support.corpus import CASES, FORMATS, PNG, PNG_URL, assistant, user
 

@@ -4,6 +4,7 @@ import time
 
 import haymow
 from haymow import Limits, Message
+from haymow.host import stage_of
 
 
 def said(*texts):
@@ -13,8 +14,9 @@ def said(*texts):
 def load(binary, **limits):
     """The component, with a list `made` of the contexts that it has made."""
     component = haymow.load(binary, limits=Limits(**{"memory": 32 << 20, **limits}))
-    component.made, make = [], component.context
-    component.context = lambda: component.made.append(make()) or component.made[-1]
+    component.made, stage = [], stage_of(component)
+    make = stage.open
+    vars(stage)["open"] = lambda *secret: component.made.append(make(*secret)) or component.made[-1]
     return component
 
 

@@ -1,6 +1,7 @@
 """The built-in policies as plain Python, and messages between the host's classes and the SDK's."""
 
 import os
+import re
 import sys
 from unittest import mock
 
@@ -30,3 +31,14 @@ def to_guest(messages):
 
 def to_host(messages):
     return [haymow.Message.model_validate_json(message.to_json()) for message in messages]
+
+
+def numbered(text):
+    """The text with its placeholders numbered as they come, since their hashes are random."""
+    names = {}
+
+    def number(found):
+        own = names.setdefault(found[1], {})
+        return f"[{found[1]}-{own.setdefault(found[2], len(own) + 1)}]"
+
+    return re.sub(r"\[([a-z]+)-([0-9a-f]{12})\]", number, text)

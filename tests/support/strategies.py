@@ -5,8 +5,8 @@ import json
 from hypothesis import strategies as st
 
 from _haymow_wire.arguments import WHOLE_KEY
-from _haymow_wire.content_60 import ENVELOPE_TYPE
-from _haymow_wire.content_61 import MAGIC
+from _haymow_wire.content.v60 import ENVELOPE_TYPE
+from _haymow_wire.content.v61 import MAGIC
 from haymow import (
     Blob,
     Link,

@@ -6,19 +6,38 @@ from typing import TYPE_CHECKING
 from haymow.host._budget import MemoryBudget
 from haymow.host._buffers import strings_in, to_messages, to_wit
 from haymow.host._component import Component, asking, stage_of
-from haymow.host._context import Context, live_context_of
+from haymow.host._context import Context, check_key, live_context_of
 from haymow.host._grants import Env, Grants, Limits, Mount, Mounts, grant
+from haymow.host._marks import bare_mark, call_mark, escaped, is_hidden, shown
+from haymow.host._model_calls import (
+    AsyncCall,
+    Call,
+    CallRecord,
+    Instructions,
+    Request,
+    Reveal,
+    Revealer,
+    RevealRules,
+    begin_call,
+    read_for,
+    record_of,
+)
 from haymow.host._questions import (
     Answerer,
     Model,
     Question,
     answer_message,
     check_model,
-    escaped,
     questions_in,
-    shown,
 )
-from haymow.host._runtime import InProcessProgram, Instance, LiveContext, NoCheckpointError, Stage
+from haymow.host._runtime import (
+    InProcessProgram,
+    Instance,
+    LiveContext,
+    NoCheckpointError,
+    Reading,
+    Stage,
+)
 
 if TYPE_CHECKING:
     from haymow.host._cache import cache_entries, cache_folder, why_untrusted
@@ -48,6 +67,9 @@ else:
 
 __all__ = [
     "Answerer",
+    "AsyncCall",
+    "Call",
+    "CallRecord",
     "Component",
     "Context",
     "Env",
@@ -56,6 +78,7 @@ __all__ = [
     "InProcessProgram",
     "Inspection",
     "Instance",
+    "Instructions",
     "Limits",
     "LiveContext",
     "MemoryBudget",
@@ -67,21 +90,33 @@ __all__ = [
     "NoCheckpointError",
     "Program",
     "Question",
+    "Reading",
+    "Request",
+    "Reveal",
+    "RevealRules",
+    "Revealer",
     "Stage",
     "TypeMismatchError",
     "answer_message",
     "asking",
+    "bare_mark",
+    "begin_call",
     "cache_entries",
     "cache_folder",
+    "call_mark",
+    "check_key",
     "check_model",
     "escaped",
     "examine",
     "grant",
     "guest_date_ns",
     "guest_monotonic_ns",
+    "is_hidden",
     "live_context_of",
     "program_for",
     "questions_in",
+    "read_for",
+    "record_of",
     "shown",
     "stage_of",
     "strings_in",

@@ -3,6 +3,7 @@
 from haymow._wasm.description import Description
 from haymow.host._context import Context
 from haymow.host._grants import Limits
+from haymow.host._model_calls import Reveal, RevealRules
 from haymow.host._questions import Answerer, Model, check_model, told_to_ask
 from haymow.host._runtime import Stage
 
@@ -38,16 +39,22 @@ class Component:
         """What its binary says of itself, if anything. For a stack, what the outermost says."""
         return self._stage.description
 
-    def context(self, *, model: Model | None = None) -> Context:
+    @property
+    def identity(self) -> str:
+        """A short digest of each stage's code and settings, as a call's record has it."""
+        return self._stage.view_identity
+
+    def context(self, *, model: Model | None = None, reveal: Reveal | None = None) -> Context:
         """Start a new, empty context in an instance of its own.
 
         `model` answers the component's questions, as for a summary. It takes a list of messages,
-        and returns a `str` or a `Message`.
+        and returns a `str` or a `Message`. `reveal` has, by a tool's name, the kinds of hidden
+        values that its arguments may get.
         """
         check_model(model)
         if model is None:
-            return Context(self._stage.open())
-        return Context(asking(self)._stage.open(), Answerer(model), self._stage.stack[-1].name)
+            return Context(self._stage, None, RevealRules(reveal))
+        return Context(asking(self)._stage, Answerer(model), RevealRules(reveal))
 
     def __repr__(self) -> str:
         return f"<haymow.Component {self._stage.name!r} {self.version}>"

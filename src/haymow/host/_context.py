@@ -1,57 +1,129 @@
 """A component's context, as a Python object."""
 
 import logging
+import os
 import threading
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
 
+from _haymow_wire import calls
 from haymow.errors import TrapError
-from haymow.host._questions import Answerer, Question, answer_message, escaped, shown
-from haymow.host._runtime import LiveContext
-from haymow.messages import Message, MessageLike, as_message, as_messages
+from haymow.host._marks import call_mark, escaped, shown
+from haymow.host._model_calls import (
+    Call,
+    CallRecord,
+    Instructions,
+    Request,
+    RevealRules,
+    begin_call,
+    read_for,
+    record_of,
+)
+from haymow.host._questions import Answerer, Question, answer_message
+from haymow.host._runtime import LiveContext, Reading, Stage
+from haymow.messages import Message, MessageLike, Tool, as_message, as_messages
 
 _logger = logging.getLogger("haymow")
 
 
-class _Answers:
-    """How many answers a context has been given, by which racing readers give only one."""
+@dataclass(eq=False)
+class _Shared:
+    """What all users of one context share. `lock` guards the rest."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.count = 0
-        self.lock = threading.RLock()
+    live: LiveContext
+    secret: str
+    answerer: Answerer | None
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    answers: int = 0  # By this count, racing readers give only one answer.
+    accepted: int = 0
+    keys: set[str] = field(default_factory=set)
+    records: list[CallRecord] = field(default_factory=list)
+    last_end: calls.End = field(default_factory=calls.End)
+
+    def write(self, messages: list[Message], key: str | None, *after: Message) -> bool:
+        """Push the conversation's messages, then marks. False if `key` has been used."""
+        if key is not None:
+            check_key(key)
+        with self.lock:
+            if key in self.keys:
+                return False
+            try:
+                self.live.extend([*messages, *after] if after else messages)
+            finally:
+                self.accepted += min(self.live.accepted, len(messages))
+            if key is not None and (messages or after):
+                self.keys.add(key)
+            return True
 
 
-class _ContextAsker:
-    """An `Asker`."""
+def check_key(key: object) -> None:
+    if not isinstance(key, str) or not key:
+        raise ValueError(f"key must be a string that is not empty, not {key!r}.")
 
-    def __init__(self, live: LiveContext, answers: _Answers) -> None:
-        self._live, self._answers = live, answers
-        self._read_at = 0
+
+class _Asker:
+    """An `Asker`, for one read."""
+
+    def __init__(self, shared: _Shared, name: str, request: Request | None) -> None:
+        self._shared, self._name, self._request = shared, name, request
 
     def __str__(self) -> str:
-        return self._answers.name
+        return self._name
 
     @property
     def key(self) -> Hashable:
-        return self._answers
+        return self._shared
 
     def read(self) -> list[Message]:
-        with self._answers.lock:
-            self._read_at = self._answers.count
-            return self._live.messages()
+        shared = self._shared
+        with shared.lock:
+            self._answers, self.accepted = shared.answers, shared.accepted
+            self.reading = read_for(self._request, shared.live.read, shared.live.extend)
+        return self.reading.view
 
     def check_writable(self) -> None:
         pass
 
     def give(self, question: Question, text: str) -> bool:
-        with self._answers.lock:
-            if self._answers.count != self._read_at:
+        with self._shared.lock:
+            if self._shared.answers != self._answers:
                 return False
-            self._live.extend([answer_message(question.id, text, question.labels)])
-            self._answers.count += 1
+            self._shared.live.extend([answer_message(question.id, text, question.labels)])
+            self._shared.answers += 1
             return True
+
+
+class _Conversation:
+    """A `Conversation`."""
+
+    def __init__(self, shared: _Shared, stage: Stage, rules: RevealRules) -> None:
+        self._shared, self.stage, self.rules = shared, stage, rules
+        self.id: str | None = None
+        self._at = 0
+
+    def secret(self) -> str:
+        return self._shared.secret
+
+    def read(self, request: Request | None) -> Reading:
+        asker = _Asker(self._shared, self.stage.stack[-1].name, request)
+        if self._shared.answerer:
+            self._shared.answerer.view(asker)
+        else:
+            asker.read()
+        self._at = asker.accepted
+        return asker.reading
+
+    def refuse(self, mark: calls.Refused) -> None:
+        self._shared.write([], None, call_mark(mark))
+
+    def finish(self, replies: list[Message], end: calls.End, key: str | None) -> None:
+        shared = self._shared
+        with shared.lock:
+            if shared.write(replies, key, call_mark(end)):
+                shared.records.append(record_of(end, shared.last_end, self._at))
+                shared.last_end = end
 
 
 class Context:
@@ -61,36 +133,52 @@ class Context:
     the component's destructor.
     """
 
-    def __init__(self, live: LiveContext, answerer: Answerer | None = None, name: str = "") -> None:
-        self._live = live
-        self._answerer = answerer
-        self._answers = _Answers(name)
+    def __init__(self, stage: Stage, answerer: Answerer | None, rules: RevealRules) -> None:
+        secret = os.urandom(16).hex()
+        self._live = stage.open(secret)
+        self._shared = _Shared(self._live, secret, answerer)
+        self._stage, self._rules = stage, rules
 
     @property
     def closed(self) -> bool:
         """True after `close()`, and after the component has crashed."""
         return self._live.closed
 
-    def push(self, message: MessageLike) -> None:
+    def push(self, message: MessageLike, *, key: str | None = None) -> None:
         """Give the component a message. If it refuses, this raises a `ContextError`."""
         message = as_message(message)
-        self._live.extend(escaped([message]) if message.labels else [message])
+        self._shared.write(escaped([message]) if message.labels else [message], key)
 
-    def extend(self, messages: Iterable[MessageLike]) -> None:
+    def extend(self, messages: Iterable[MessageLike], *, key: str | None = None) -> None:
         """Push in order, up to the first refusal, whose `accepted` says how many went in.
 
-        If any of the messages is invalid, none is pushed.
+        If any of the messages is invalid, none is pushed. Nor is any if `key` has been used.
         """
-        self._live.extend(escaped(as_messages(messages)))
+        self._shared.write(escaped(as_messages(messages)), key)
 
     def messages(self) -> list[Message]:
         """The component's view: what the model should see now.
 
         With a `model`, the component's questions are answered first.
         """
-        if self._answerer is None:
+        if self._shared.answerer is None:
             return shown(self._live.messages())
-        return self._answerer.view(_ContextAsker(self._live, self._answers))
+        return self._shared.answerer.view(_Asker(self._shared, self._stage.stack[-1].name, None))
+
+    def call(
+        self,
+        *,
+        instructions: Instructions = None,
+        tools: Iterable[Tool] = (),
+        messages: Iterable[MessageLike] | None = None,
+    ) -> Call:
+        """Begin a call of a model, as `Thread.call` does."""
+        conversation = _Conversation(self._shared, self._stage, self._rules)
+        return begin_call(conversation, Request(instructions, tools), messages)
+
+    def calls(self) -> list[CallRecord]:
+        """The calls that were finished, oldest first."""
+        return list(self._shared.records)
 
     def close(self) -> None:
         """Run the component's destructor, and free the context even if that raises `TrapError`."""

@@ -5,7 +5,8 @@ from itertools import compress, repeat
 from sys import getsizeof
 from typing import Any
 
-from _haymow_wire import WitValue, content_60, content_61
+from _haymow_wire import WitValue
+from _haymow_wire.content import v60, v61
 from _haymow_wire.jsontext import split_strings
 
 _OBJECT = 500  # A message or a part, with its dict.
@@ -37,15 +38,15 @@ def _growth(part: WitValue) -> int:
     case, payload = part
     match case:
         case "blob":
-            return _parsed(content_61.unseal(part) or "")
+            return _parsed(v61.unseal(part) or "")
         case "text":
-            return 0 if isinstance(payload, str) else _parsed(content_60.unseal(part) or "")
+            return 0 if isinstance(payload, str) else _parsed(v60.unseal(part) or "")
         case "tool-input":
             return _escaped("".join(strings_in(payload)))
         case "tool-output" if isinstance(payload[0], tuple):
             return sum(_structured(text) for _, text in payload[1])
         case "tool-output":
-            return _parsed(payload[3]) if payload[3].startswith(content_60.PACKED_START) else 0
+            return _parsed(payload[3]) if payload[3].startswith(v60.PACKED_START) else 0
     return sum(map(_parsed, strings_in(payload)))
 
 

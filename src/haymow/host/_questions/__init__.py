@@ -1,7 +1,7 @@
 """A component's questions: telling them from its view, and having the user's model answer them."""
 
 from haymow.host._questions._answering import Answerer, Asker, Model, check_model, told_to_ask
-from haymow.host._questions._marks import Question, answer_message, escaped, questions_in, shown
+from haymow.host._questions._question import Question, answer_message, questions_in
 
 __all__ = [
     "Answerer",
@@ -10,8 +10,6 @@ __all__ = [
     "Question",
     "answer_message",
     "check_model",
-    "escaped",
     "questions_in",
-    "shown",
     "told_to_ask",
 ]

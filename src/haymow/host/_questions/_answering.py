@@ -12,7 +12,8 @@ from typing import Protocol
 from _haymow_wire import marks
 from haymow._terminal import printable
 from haymow.errors import ContextError, MessageError, TrapError
-from haymow.host._questions._marks import Question, questions_in, shown
+from haymow.host._marks import shown
+from haymow.host._questions._question import Question, questions_in
 from haymow.host._runtime import Stage
 from haymow.messages import Message
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from haymow.host._runtime._live_context import LiveContext
 from haymow.host._runtime._policy import InProcessProgram
 from haymow.host._runtime._protocol import Instance, NoCheckpointError
+from haymow.host._runtime._reading import LastCall, Reading
 from haymow.host._runtime._stage import Stage
 
 if TYPE_CHECKING:
@@ -30,10 +31,12 @@ __all__ = [
     "InProcessProgram",
     "Inspection",
     "Instance",
+    "LastCall",
     "LiveContext",
     "MissingImportError",
     "NoCheckpointError",
     "Program",
+    "Reading",
     "Stage",
     "TypeMismatchError",
     "examine",

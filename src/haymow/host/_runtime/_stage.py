@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from _haymow_wire import marks
 from _haymow_wire.build import FORWARDING_VARIABLE
 from haymow._wasm.description import Description
 from haymow.errors import LoadError
@@ -17,8 +18,9 @@ from haymow.host._buffers import to_messages
 from haymow.host._grants import Grants
 from haymow.host._runtime._live_context import LiveContext
 from haymow.host._runtime._policy import InProcessProgram
-from haymow.host._runtime._protocol import Convert, Instance
+from haymow.host._runtime._protocol import Convert, Instance, Start
 from haymow.host._runtime._stacking import InnerContexts
+from haymow.host._runtime._wiring import Wiring
 
 if TYPE_CHECKING:
     from haymow.host._runtime._program import Program
@@ -97,33 +99,86 @@ class Stage:
             for stage in self.stack
         )
 
-    def open(self) -> LiveContext:
-        """Start a new, empty context."""
-        return LiveContext(self.instantiate(partial(to_messages, version=self.program.version)))
+    @cached_property
+    def view_identity(self) -> str:
+        """Like `identity`, but shorter, and only of what decides a view: code and settings."""
+        facts = [(stage.sha256, stage.settings) for stage in self.stack]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
+
+    @cached_property
+    def redactors_identity(self) -> str:
+        """A short digest of the redactors' names and settings, or "" if the stack has none."""
+        facts = [(stage.project_name, stage.settings) for stage in self.stack if stage.is_redactor]
+        text = json.dumps(facts, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:8] if facts else ""
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {name: it for name, it in self.grants.env.items() if name != marks.VARIABLE}
+
+    @property
+    def project_name(self) -> str:
+        """The name that it gives itself, which outlasts a rebuild and a move."""
+        return (self.description and self.description.name) or self.name
+
+    @property
+    def is_redactor(self) -> bool:
+        return bool(self.inner and self.description and "hidden" in self.description.marks)
+
+    @property
+    def takes_calls(self) -> bool:
+        """Whether the last stage of the stack does."""
+        description = self.stack[-1].description
+        return bool(description and "calls" in description.marks)
+
+    def open(self, secret: str | None = None) -> LiveContext:
+        """Start a new, empty context. Its placeholders follow from `secret`, or a new one."""
+        wiring = self._wiring(secret or os.urandom(16).hex(), for_calls=True)
+        instance = self._start(wiring, 0, partial(to_messages, version=self.program.version))
+        return LiveContext(instance, wiring, self.redactors_identity, takes_calls=self.takes_calls)
 
     def instantiate(self, convert: Convert = list) -> Instance:
-        """Start an instance with no context yet. By default its reads give WIT values."""
+        """Start an instance for tests: it has no context yet, and the same placeholders each time.
+
+        By default its reads give WIT values.
+        """
+        return self._start(self._wiring("", for_calls=False), 0, convert)
+
+    def _wiring(self, secret: str, *, for_calls: bool) -> Wiring:
+        redactors = {at: it.project_name for at, it in enumerate(self.stack) if it.is_redactor}
+        return Wiring(redactors, secret, for_calls=for_calls)
+
+    def _start(self, wiring: Wiring, depth: int, convert: Convert) -> Instance:
+        if self.inner is None:
+            return wiring.start_policy(self._start_own, convert, takes_calls=self.takes_calls)
+        inner = partial(self.inner._start, wiring, depth + 1)  # noqa: SLF001
+        memory = self.grants.limits.memory
+        return wiring.start_filter(depth, self._start_own, inner, convert, memory)
+
+    def _start_own(self, env: dict[str, str], inner: Start | None, convert: Convert) -> Instance:
+        grants = replace(self.grants, env=self.grants.env | env)
         # Each kind is imported here, so that neither waits for the other's modules.
         if isinstance(self.program, InProcessProgram):
             from haymow.host._runtime._in_process import InProcessInstance
 
-            inner = self.inner.instantiate if self.inner else None
-            return InProcessInstance(self.program, self.name, self.grants.env, inner, convert)
-        return self._instantiate_in_sandbox(self.program, convert)
+            return InProcessInstance(self.program, self.name, grants.env, inner, convert)
+        return self._start_in_sandbox(self.program, grants, inner, convert)
 
-    def _instantiate_in_sandbox(self, program: "Program", convert: Convert) -> Instance:
+    def _start_in_sandbox(
+        self, program: "Program", grants: Grants, start_inner: Start | None, convert: Convert
+    ) -> Instance:
         from haymow.host._runtime._instance import ComponentInstance
         from haymow.host._runtime._program import MiscountError
 
-        began, grants, secret = time.monotonic(), self.grants, None
+        began, secret = time.monotonic(), None
         if self.can_forward and program.inner_version == program.version:
             secret = os.urandom(16).hex()
             grants = replace(grants, env=grants.env | {FORWARDING_VARIABLE: secret})
         while True:
             inner = None
-            if self.inner is not None and program.inner_version:
+            if start_inner is not None and program.inner_version:
                 budget = host_budget(grants.limits)
-                inner = InnerContexts(self.inner.instantiate, program.inner_version, budget, secret)
+                inner = InnerContexts(start_inner, program.inner_version, budget, secret)
             with suppress(MiscountError):
                 spent = time.monotonic() - began
                 return ComponentInstance(program, self.name, grants, inner, convert, spent)

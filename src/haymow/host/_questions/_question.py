@@ -1,13 +1,11 @@
-"""Keeping marked messages and a caller's messages apart, on the way in and on the way out."""
+"""Finding a component's questions in its view, and the message that answers one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from operator import attrgetter
 
 from _haymow_wire import marks
+from haymow.host._marks import looks_marked
 from haymow.messages import Message, Role
-
-_labels_of = attrgetter("labels")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,40 +22,11 @@ class Question:
         return sum(len(text.encode()) for text in texts) + 16 * len(self.messages)
 
 
-def escaped(messages: list[Message]) -> list[Message]:
-    """A caller's messages as a component and a store get them: none is a question or an answer."""
-    if not _looks_marked(messages):
-        return messages
-    return [_relabelled(message, marks.escape) for message in messages]
-
-
-def shown(messages: list[Message]) -> list[Message]:
-    """The reverse of `escaped`, which also leaves out whatever is marked."""
-    if not _looks_marked(messages):
-        return messages
-    return [
-        _relabelled(message, marks.unescape)
-        for message in messages
-        if not any(map(marks.is_mark, message.labels))
-    ]
-
-
-def _looks_marked(messages: list[Message]) -> bool:
-    """Every read pays for this, so each distinct set of labels is looked at once."""
-    distinct = set(filter(None, map(_labels_of, messages)))
-    return any(marks.escape(label) != label for labels in distinct for label in labels)
-
-
-def _relabelled(message: Message, change: Callable[[str], str]) -> Message:
-    labels = tuple(map(change, message.labels))
-    return message if labels == message.labels else message.model_copy(update={"labels": labels})
-
-
 def questions_in(view: list[Message]) -> list[Question]:
     """In the order in which they begin. Each is all the messages that have its mark."""
     found: dict[marks.QuestionMark, list[Message]] = {}
-    for message in view if _looks_marked(view) else ():
-        if mark := marks.question_in(message.labels):
+    for message in view if looks_marked(view) else ():
+        if message.labels and (mark := marks.question_in(message.labels)):
             found.setdefault(mark, []).append(message)
     return [_question(mark, messages) for mark, messages in found.items()]
 

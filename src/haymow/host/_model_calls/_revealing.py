@@ -1,0 +1,201 @@
+"""Putting hidden values back in a reply: in its text, and in the arguments that may have them."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from _haymow_wire import placeholders
+from _haymow_wire.placeholders import DIGITS, KIND, PLACEHOLDER, REVEALED_BY_DEFAULT, Hidden
+from haymow._terminal import printable
+from haymow.errors import WithheldError
+from haymow.messages import Message, Opaque, Part, Role, Text, Tool, ToolCall
+
+Reveal = Mapping[str, Iterable[str]]
+
+_ANY_TOOL, _TEXT = "*", "<text>"
+_USUAL_KINDS = {*REVEALED_BY_DEFAULT, "card", "secret", "iban", "hidden"}
+# A placeholder in a tool's arguments: whole and perhaps in quotes; with a wrong number of digits,
+# unless it is an index as in `stack[ip-1]`; or without its brackets.
+_IN_ARGUMENTS = re.compile(
+    rf"""(?P<quote>"?)(?P<whole>\[{KIND}-[0-9a-f]{{{DIGITS}}}\])(?P=quote)
+    | (?<![\w\])])(?P<damaged>\[{KIND}-[0-9a-f]{{1,20}}\]) | (?P<long>\[{KIND}-[0-9a-f]{{6,20}}\])
+    | \b(?P<bare>{KIND}-[0-9a-f]{{{DIGITS}}})\b""",
+    re.VERBOSE,
+)
+_JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?', re.DOTALL)
+_OPEN_END = re.compile(rf"\[([a-z_]*)(-[0-9a-f]{{0,{DIGITS}}})?\Z")
+_LONGEST = 24 + DIGITS + 3
+
+
+class RevealRules:
+    """Which kinds of values each tool, and the text of a reply, may have."""
+
+    def __init__(self, reveal: Reveal | None) -> None:
+        if not isinstance(reveal, Mapping | None):
+            raise TypeError(
+                f'reveal must be a dict such as {{"charge": ["card"]}}, not {reveal!r}.'
+            )
+        self._kinds = {_ANY_TOOL: frozenset(REVEALED_BY_DEFAULT)}
+        for name, kinds in (reveal or {}).items():
+            self._kinds[name] = frozenset([kinds] if isinstance(kinds, str) else kinds)
+            for kind in self._kinds[name]:
+                placeholders.check_kind(kind)
+        self.for_text = self._kinds.get(_TEXT, frozenset()).union(REVEALED_BY_DEFAULT)
+
+    def for_tool(self, name: str) -> frozenset[str]:
+        own = self._kinds.get(name) if name != _TEXT else None
+        return self._kinds[_ANY_TOOL].union(own or ())
+
+
+class Revealer:
+    """Puts values back in one stream of text. Give it each chunk, and `flush` it at the end."""
+
+    def __init__(self, put_back: Callable[[str], str], kinds: Iterable[str]) -> None:
+        self._put_back, self._kinds, self._held = put_back, tuple(kinds), ""
+
+    def feed(self, chunk: str) -> str:
+        """The text that is ready. What may be the start of a placeholder is held back."""
+        text, self._held = self._held + chunk, ""
+        if found := _OPEN_END.search(text, max(len(text) - _LONGEST, 0)):
+            kind, is_whole = found[1], found[2] is not None
+            if kind in self._kinds if is_whole else any(it.startswith(kind) for it in self._kinds):
+                text, self._held = text[: found.start()], found[0]
+        return self._put_back(text)
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return held
+
+
+class HiddenValues:
+    """What the placeholders of one request stand for. There is a layer for each redactor."""
+
+    def __init__(
+        self,
+        layers: Sequence[Mapping[str, Hidden]],
+        rules: RevealRules,
+        sent: Sequence[Message],
+        tools: Sequence[Tool],
+    ) -> None:
+        self._layers, self._rules, self._sent, self._tools = layers, rules, sent, tools
+
+    def revealer(self) -> Revealer:
+        return Revealer(self._text, self._rules.for_text if self._layers else ())
+
+    def message(self, message: Message) -> Message:
+        """Thinking is left as it is, since it may be signed. Raises `WithheldError`."""
+        parts = list(map(self._part, message.content)) if self._layers else []
+        if all(new is old for new, old in zip(parts, message.content, strict=False)):
+            return message
+        return message.model_copy(update={"content": parts})
+
+    def _part(self, part: Part) -> Part:
+        new: dict[str, Any] = {}
+        if isinstance(part, Text):
+            new = {"text": self._text(part.text)}
+        elif isinstance(part, ToolCall):
+            new = {"arguments": self._arguments(part.arguments, part.name)}
+        elif isinstance(part, Opaque):
+            new = {"extra": {key: self._item(item) for key, item in part.extra.items()}}
+        is_same = all(getattr(part, name) == value for name, value in new.items())
+        return part if is_same else part.model_copy(update=new)
+
+    def _item(self, item: Any) -> Any:
+        """A provider's own kind of call that the client runs, as of a shell, has a `call_id`."""
+        if not (isinstance(item, Mapping) and item.get("call_id")):
+            return item
+        name = item.get("name") or str(item.get("type", "")).removesuffix("_call")
+        return json.loads(self._arguments(json.dumps(item), str(name)))
+
+    def _find(self, name: str, depth: int) -> tuple[Hidden | None, int]:
+        """Look among the outermost `depth` layers. A value can hold only outer placeholders."""
+        for at in reversed(range(depth)):
+            if hidden := self._layers[at].get(name):
+                return hidden, at
+        return None, 0
+
+    def _text(self, text: str, depth: int | None = None) -> str:
+        def value(found: re.Match[str]) -> str:
+            hidden, at = self._find(found[0], len(self._layers) if depth is None else depth)
+            is_shown = hidden and hidden.kind in self._rules.for_text
+            return self._text(hidden.value, at) if hidden and is_shown else found[0]
+
+        return PLACEHOLDER.sub(value, text) if "[" in text else text
+
+    def _arguments(self, text: str, tool: str) -> str:
+        """Work string by string, so that JSON stays valid and keeps its layout."""
+        if not text.lstrip().startswith("{"):  # A tool that takes free text.
+            return self._argument(text, tool)
+        pieces, end, key = [], 0, ""
+        for found in _JSON_STRING.finditer(text):
+            pieces.append(self._argument(text[end : found.start()], tool))
+            pieces += (self._json_string(found[1], tool, None if found[2] else key), found[2] or "")
+            end, key = found.end(), found[1][1:-1] if found[2] else key
+        return "".join([*pieces, self._argument(text[end:], tool)])
+
+    def _json_string(self, token: str, tool: str, key: str | None) -> str:
+        """`key` is the one that it stands under, or None if it is a key itself."""
+        text = token[1:-1]
+        with suppress(ValueError):
+            text = json.loads(token, strict=False)
+        if (revealed := self._argument(text, tool)) == text:
+            return token
+        hidden, _ = self._find(text, len(self._layers))
+        if hidden and hidden.is_number and key is not None and not self._wants_text(tool, key):
+            return revealed
+        return json.dumps(revealed, ensure_ascii=False)
+
+    def _wants_text(self, tool: str, key: str) -> bool:
+        match next((it.input_schema for it in self._tools if it.name == tool), None):
+            case {"properties": {**properties}} if isinstance(own := properties.get(key), Mapping):
+                return own.get("type") == "string"
+        return False
+
+    def _argument(self, text: str, tool: str, depth: int | None = None) -> str:
+        def value(found: re.Match[str]) -> str:
+            name = found["whole"] or found["damaged"] or found["long"] or f"[{found['bare']}]"
+            hidden, at = self._find(name, len(self._layers) if depth is None else depth)
+            if hidden is None:
+                if depth is None and not found["bare"]:
+                    self._check_is_text(name, tool)
+                return found[0]
+            if hidden.kind not in self._rules.for_tool(tool):
+                raise _withheld(tool, hidden.kind)
+            # A number's placeholder was given quotes so that the JSON around it stayed valid.
+            quote = "" if hidden.is_number else found["quote"] or ""
+            return quote + self._argument(hidden.value, tool, at) + quote
+
+        return _IN_ARGUMENTS.sub(value, text) if "-" in text else text
+
+    def _check_is_text(self, name: str, tool: str) -> None:
+        """What stands for nothing may pass only if a person or a tool wrote it so."""
+        kind = name[1:].partition("-")[0]
+        is_ours = kind in _USUAL_KINDS or any(
+            hidden.kind == kind for layer in self._layers for hidden in list(layer.values())
+        )
+        if is_ours and name not in self._written_by_others:
+            raise WithheldError(
+                f"The model's call of {printable(tool)} holds {name}, which stands for no value in"
+                " this conversation: it was made up or miscopied, or its value was erased. No"
+                " reveal setting can fill it in. No tool has run. Call the model again.",
+                tool=tool,
+                kind=kind,
+            )
+
+    @cached_property
+    def _written_by_others(self) -> str:
+        others = [it for it in self._sent if it.role is not Role.ASSISTANT]
+        return "".join(it.model_dump_json() for it in (*others, *self._tools))
+
+
+def _withheld(tool: str, kind: str) -> WithheldError:
+    setting = json.dumps({tool: [kind]})
+    return WithheldError(
+        f"The model's call of {printable(tool)} holds a hidden {kind}, which that tool may not"
+        f" have. No tool has run. If it needs the value, pass reveal={setting}.",
+        tool=tool,
+        kind=kind,
+    )

@@ -1,0 +1,122 @@
+"""The budget covers the whole request, in the provider's own tokens."""
+
+import logging
+from itertools import count, pairwise
+
+import pytest
+
+from haymow import ContextError, Message, Reasoning, Usage
+from support.calls import RULES, TOOLS, estimated, work
+
+pytestmark = pytest.mark.parametrize("policy", ["compact", "window"])
+
+
+@pytest.mark.parametrize(("ratio", "unseen"), [(1, 0), (1.4, 0), (0.8, 0), (1.15, 1500)])
+def test_requests_stay_within_the_budget_and_come_near_it(start, policy, ratio, unseen):
+    conversation = start(policy, MAX_TOKENS=6000)
+    counts = work(conversation, 120, lambda call: int(estimated(call) * ratio) + unseen)
+    assert 5500 < max(counts) <= 6000
+    assert 1 < sum(later < earlier for earlier, later in pairwise(counts)) < 20
+    call = conversation.call(instructions=RULES, tools=TOOLS)
+    assert call.tokens == pytest.approx(estimated(call) * ratio + unseen, rel=0.02)
+
+
+def test_with_no_budget_set_the_conversation_has_the_default_beside_the_instructions(start, policy):
+    default = {"window": 8000, "compact": 32000}[policy]
+    conversation, said = start(policy), Message.user("hay " * (default // 2))
+    conversation.push(said)
+    assert conversation.call(instructions="rules " * default).messages[1:] == [said]
+
+
+def test_instructions_that_do_not_fit_are_named_and_cost_the_conversation_nothing(start, policy):
+    conversation = start(policy, MAX_TOKENS=1000)
+    said = [Message.user("hay " * 200), Message.assistant("Dry."), Message.user("Bale it.")]
+    conversation.extend(said)
+    figures = (
+        r"takes 1,\d{3} tokens .* MAX_TOKENS is 1,000: \d+ for the instructions, \d+ for the t"
+    )
+    with pytest.raises(ContextError, match=figures):
+        conversation.call(instructions=RULES, tools=TOOLS)
+    assert conversation.call(instructions="Be brief.").messages[1:] == said
+
+
+@pytest.mark.parametrize("absurd", [0, 1, 40, -5, 10**6, 10**9, 10**30, float("nan")])
+@pytest.mark.parametrize("every", [1, 5])
+def test_an_absurd_count_does_no_harm(start, policy, absurd, every):
+    conversation, sizes, numbers = start(policy, MAX_TOKENS=4000), [], count()
+
+    def counted(call):
+        sizes.append(estimated(call))
+        return absurd if next(numbers) % every == 0 else sizes[-1]
+
+    work(conversation, 50, counted)
+    assert 3500 < max(sizes[10:]) <= 4000
+
+
+def test_the_budget_holds_for_each_of_two_models(start, policy):
+    conversation, counts = start(policy, MAX_TOKENS=5000), []
+    for seed in range(30):
+        ratio, model = (1.4, "dense") if seed % 2 else (0.9, "plain")
+        counts += work(
+            conversation, 3, lambda it, r=ratio: int(estimated(it) * r), seed=seed, model=model
+        )
+    assert 4500 < max(counts) <= 5000
+
+
+def test_after_too_long_the_request_is_smaller_and_stays_so(start, policy):
+    conversation, refusals = start(policy, MAX_TOKENS=32000), 0
+    for number in range(150):
+        conversation.push(Message.user(f"Field {number}: " + "the hay is dry. " * 20))
+        call = conversation.call(instructions=RULES)
+        while estimated(call) > 4000:
+            call, refusals = call.too_long(), refusals + 1
+        assert call.messages[-1].text.startswith(f"Field {number}: ")
+        call.finish(Message.assistant("Noted."), usage=Usage(estimated(call)))
+    assert refusals == 1
+
+
+def test_a_retry_loop_ends_and_the_conversation_goes_on(start, policy):
+    conversation = start(policy, MAX_TOKENS=8000)
+    work(conversation, 20)
+
+    def retry():
+        call = conversation.call(instructions=RULES, tools=TOOLS)
+        while True:
+            call = call.too_long()
+
+    with pytest.raises(ContextError, match="can make no smaller request"):
+        retry()
+    assert max(work(conversation, 50, seed=1)) > 7000
+
+
+def test_a_changed_prompt_drops_the_thinking_that_was_bound_to_the_old(start, policy):
+    conversation = start(policy)
+    thinking = Reasoning(text="Hm.", extra={"anthropic": {"signature": "c2ln"}})
+    conversation.push(Message.user("Dry?"))
+    conversation.call(instructions="It is 9:00.").finish(Message.assistant(thinking, "Yes."))
+    conversation.push(Message.user("Sure?"))
+    assert thinking in conversation.call(instructions="It is 9:00.").messages[2].content
+    assert conversation.call(instructions="It is 9:01.").messages[2] == Message.assistant("Yes.")
+
+
+def test_a_leading_system_message_is_replaced_by_a_new_version_and_by_no_other(start, policy):
+    conversation, other = start(policy, MAX_TOKENS=2000), Message.system("The user is on a phone.")
+    for day in (1, 2, 3, 3, 4, 1):
+        dated = Message.system(f"Today is 2026-03-0{day}. {RULES}")
+        conversation.extend([dated, Message.user("Go on."), Message.assistant("Done.")])
+        view = conversation.messages()
+        assert [view[0]] == [it for it in view if it.role == "system"] == [dated]
+    conversation.push(other)
+    assert [it for it in conversation.messages() if it.role == "system"] == [dated, other]
+
+
+def test_each_edit_is_logged_once_and_counted_in_its_calls_record(start, policy, caplog):
+    caplog.set_level(logging.INFO, "haymow")
+    conversation = start(policy, MAX_TOKENS=3000)
+    counts = work(conversation, 60)
+    edits = [record.edit for record in caplog.records if hasattr(record, "edit")]
+    shrunk = [later < earlier for earlier, later in pairwise([0, *counts])]
+    assert [bool(record.edits) for record in conversation.calls()] == shrunk
+    assert len(edits) == sum(record.edits for record in conversation.calls()) > 3
+    assert all(it["before"] > it["after"] and "messages " in it["what"] for it in edits)
+    assert "hay" not in str(edits).replace("haymow", "")

@@ -195,7 +195,7 @@ def test_an_early_fact_stays_a_large_result_is_recalled_and_no_address_leaves(fr
     *earlier, recalled = model.requests[-1]
     assert f"Remember: {FACT}" in "".join(earlier)
     assert MIDDLE in recalled
-    assert "barn by [email-1]" in earlier[-2]
+    assert "barn by [email-" in earlier[-2]
     asked = [[message.text for message in request] for request in summariser.requests]
     assert not any(ADDRESS in text for texts in model.requests + asked for text in texts)
     assert max(estimate_tokens("".join(it)) for it in model.requests[::7] + asked) <= 8000

@@ -192,7 +192,7 @@ def test_other_mistakes_are_found_before_the_component_runs(project, old, new, l
     edit(project / "policy.py", old, new)
     script = (
         "import sys; from haymow_guest import _startup as s; s.OWN = sys.path[0] = sys.argv[1];"
-        "s.start('policy', '0.0.65', is_filter=False, has_checkpoints=False)"
+        "s.start('policy', '0.0.65', is_filter=False, has_checkpoints=False, marks=[])"
     )
     done = subprocess.run([sys.executable, "-c", script, project], capture_output=True, text=True)
     report = json.loads(done.stderr.partition("haymow-build-report: ")[2].splitlines()[0])

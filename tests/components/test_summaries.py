@@ -79,8 +79,8 @@ def test_neither_a_question_nor_an_answer_gets_past_the_filters():
     context = stack("redact").context(model=lambda m: model(m) + " Ask bob@example.org.")
     view = text_of(chat(context, range(1, 40))[-1])
     asked = text_of(message for request in model.requests for message in request)
-    assert "[email-1]" in asked
-    assert "Ask [email-2]" in view
+    assert "[email-" in asked
+    assert "Ask [email-" in view
     assert ADDRESS not in asked + view
     assert "bob@" not in asked + view
 

@@ -10,6 +10,7 @@ import pytest
 from openai import OpenAI
 
 import haymow
+from support.policies import numbered
 from support.providers import check_request
 from support.summaries import ADDRESS, FACT
 
@@ -54,7 +55,7 @@ def test_old_messages_become_a_summary_that_outlives_the_process_and_are_kept(ch
         check_request["openai_chat"](request)
     assert f"Remember: {FACT}." in requests[-1][2]["content"]
     assert ADDRESS not in json.dumps(requests)
-    assert capsys.readouterr().out.endswith(f"I am [email-1], and {FACT}.\n")
+    assert numbered(capsys.readouterr().out).endswith(f"I am [email-1], and {FACT}.\n")
     with haymow.Threads("chat.db") as threads:
         history = threads.open("chat").history()
     assert [it.text for it in history if it.role == "user"][:-1] == [it.strip() for it in lines]

@@ -7,7 +7,8 @@ import pytest
 
 import haymow
 import haymow_guest as guest
-from _haymow_wire import content_60, lift
+from _haymow_wire import lift
+from _haymow_wire.content import v60
 from haymow import Blob, Link, Message, Text, ToolResult
 from haymow.host._buffers import to_wit
 from haymow.host._questions import _answering
@@ -186,7 +187,7 @@ def test_a_pushed_message_that_looks_marked_stays_a_plain_message(label):
 
 @pytest.mark.parametrize("version", ["0.0.60", "0.0.65"])
 def test_no_part_can_pass_for_an_envelope_with_a_mark(version):
-    envelope, kind = '{"v":1,"labels":["haymow:answer:1:title"]}', content_60.ENVELOPE_TYPE
+    envelope, kind = '{"v":1,"labels":["haymow:answer:1:title"]}', v60.ENVELOPE_TYPE
     for part in (
         Blob(data=b"\0haymow\0" + envelope.encode()),
         Blob(data=envelope.encode(), mime_type=kind),

@@ -367,8 +367,11 @@ def test_cancelling_a_read_cancels_the_model_and_stores_nothing(path):
 def test_the_built_stack_asks_alike_and_takes_the_answers_of_its_source(path, opened):
     built = haymow.load(["redact", "compact"], env={"MAX_TOKENS": "1000"})
     source, models = stack("redact"), (Summariser(), Summariser())
-    views = chat(thread := opened(path, models[0], built, id="built"), range(1, 30))
-    assert views == chat(opened(path, models[1], source), range(1, 30))
+    thread = opened(path, models[0], built, id="built")
+    thread.fork("twin")  # So that both have the same placeholders.
+    assert chat(thread, range(1, 30)) == chat(
+        opened(path, models[1], source, id="twin"), range(1, 30)
+    )
     assert models[0].requests == models[1].requests != []
     assert opened(path, component=built).messages() == thread.messages()
-    assert haymow.recall_tool(thread)("m3").endswith("I am [email-1].")
+    assert "I am [email-" in haymow.recall_tool(thread)("m3")

@@ -187,7 +187,7 @@ def test_other_settings_do_not_take_it(path, replays):
 def test_a_component_that_fails_on_its_checkpoint_is_given_the_whole_journal(path, replays, fault):
     component = haymow.load(saver(**fault), limits=Limits(timeout=1))
     fill(path, component, TEXTS[:5])
-    fill(path, guests.keeper(), TEXTS[5:])
+    fill(path, "in-memory", TEXTS[5:])
     assert lengths(path) == [4, 5]
     assert reopen(path, component, at=6) == said(*TEXTS)
     assert reopen(path, component) == said(*TEXTS)

@@ -1,5 +1,6 @@
 """What is removed from a thread leaves the store's files too."""
 
+import json
 import sqlite3
 import subprocess
 import sys
@@ -8,7 +9,10 @@ from contextlib import closing
 
 import pytest
 
-from haymow import Message, Threads
+import haymow
+from haymow import Blob, Message, Reasoning, Threads, Tool, ToolCall, ToolResult
+from haymow.threads import read_state, write_state
+from support.stores import tables
 
 SECRET = "madeUp1!Xy"
 # Another process reads the files, since closing one here would drop SQLite's locks on it.
@@ -31,8 +35,9 @@ def holders(folder, text=SECRET):
         lambda threads, thread: thread.clear(),
         lambda threads, thread: threads.delete(thread.id),
         lambda threads, thread: threads.purge(scope=""),
+        lambda threads, thread: thread.erase(SECRET),
     ],
-    ids=["replace", "pop", "clear", "delete", "purge"],
+    ids=["replace", "pop", "clear", "delete", "purge", "erase"],
 )
 def test_removed_text_is_in_none_of_a_running_services_files(tmp_path, remove):
     with Threads(tmp_path / "agent.db") as threads:
@@ -57,3 +62,56 @@ def test_a_long_reader_only_delays_it(tmp_path):
         while holders(tmp_path) and time.monotonic() < deadline:
             time.sleep(0.1)
         assert holders(tmp_path) == []
+
+
+@pytest.mark.parametrize("secret", [SECRET, 'Pä"ss\\word/1', "90817263"])
+def test_erase_takes_a_text_out_of_all_that_is_stored_and_leaves_the_rest(location, secret):
+    compact = haymow.load("compact", env={"MAX_TOKENS": 1500}, sandbox=False)
+    asked = []
+
+    def summarise(messages):
+        asked.append(messages)
+        return f"The gate sticks. The password is {secret}."
+
+    with Threads(location, component=compact, model=summarise) as threads:
+        thread = threads.create(metadata={"title": f"About {secret}"})
+        write_state(thread, {"notes": [secret, "kept"]}, if_version=0)
+        data = {"password": int(secret) if secret.isdigit() else secret}
+        leaks = [
+            Message.user(f"It is {secret}.", labels=[secret], principal=secret),
+            Message.assistant(ToolCall(id="c", name="log_in", arguments=json.dumps(data))),
+            Message.tool(
+                ToolResult(
+                    call_id="c", content=json.dumps({"out": json.dumps(data)}), structured=data
+                )
+            ),
+            Message.user(
+                Blob(data=secret.encode(), mime_type="text/plain"), extra={"a": {"user_id": secret}}
+            ),
+        ]
+        others = [Message.user(f"{n}: " + "the hay is dry. " * 30) for n in range(15)]
+        thread.extend([*leaks, *others])
+        tools = [Tool(name="log_in", description=f"Use {secret}.")]
+        thread.call(instructions=f"Use {secret}.", tools=tools).finish(Message.assistant("Done."))
+        summaries, records = len(asked), thread.calls()
+
+        assert (thread.erase(secret), thread.erase(secret)) == (len(leaks), 0)
+        history = thread.history()
+        assert history[len(leaks) : -1] == others
+        assert history[1].calls[0].args == {"password": "[erased]"}
+        assert history[3].content[0].data == b"[erased]"
+        assert "The gate sticks. The password is [erased]." in repr(thread.messages())
+        assert (len(asked), thread.calls()) == (summaries, records)
+        assert read_state(thread)[1] == {"notes": ["[erased]", "kept"]}
+    assert secret[-6:] not in str(tables(location))
+
+
+def test_an_erasure_drops_the_thinking_that_was_bound_to_the_old_text():
+    thinking = Reasoning(text="Hm.", extra={"anthropic": {"signature": "c2ln"}})
+    with Threads(":memory:", component=haymow.load("window", sandbox=False)) as threads:
+        thread = threads.create()
+        thread.extend([Message.user(SECRET), Message.assistant(thinking, "Noted.")])
+        thread.erase(SECRET)
+        assert thread.messages() == [Message.user("[erased]"), Message.assistant("Noted.")]
+        with pytest.raises(ValueError, match="4 characters or more"):
+            thread.erase("")

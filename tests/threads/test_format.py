@@ -87,7 +87,7 @@ def test_what_is_written_today_is_still_version_1(location, tmp_path):
         run_sql(where, "SELECT header FROM haymow_threads", fetch=True)
         for where in (location, dumped)
     )
-    assert json.loads(ours).keys() == json.loads(theirs).keys()
+    assert json.loads(ours).keys() - {"secret"} == json.loads(theirs).keys()
 
 
 def test_every_spelling_of_a_plain_text_reads_back_as_the_model_reads_it(path, threads):

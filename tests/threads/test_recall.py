@@ -7,6 +7,7 @@ import pytest
 import haymow
 import haymow_guest as guest
 from haymow import Blob, Message, Resource, Threads, ToolCall, ToolResult, recall_tool
+from support.policies import numbered
 from support.summaries import ADDRESS, FACT, Summariser, chat, stack
 
 LOG = "".join(f"bale {n} weighs {n * 7 % 31} kg, ask {ADDRESS}\n" for n in range(400))
@@ -42,17 +43,17 @@ def test_the_ref_in_the_view_pages_through_the_whole_result_as_it_left_the_filte
         chat(thread := threads.create(), range(1, 30))
         [ref] = re.findall(r"ref: (m\d+)", use_tool(thread, content=LOG))
         revision = thread.revision
-        assert whole(recall_tool(thread), ref) == LOG.replace(ADDRESS, "[email-1]")
+        assert numbered(whole(recall_tool(thread), ref)) == LOG.replace(ADDRESS, "[email-1]")
         assert thread.revision == revision
 
 
-def test_placeholders_are_numbered_as_in_the_view_though_an_answer_used_one(path):
+def test_placeholders_are_those_of_the_view(path):
     stacked = stack("redact")
     with Threads(path, component=stacked, model=lambda _: "Ask bob@example.org.") as threads:
         chat(thread := threads.create(), range(1, 30))
         thread.push(Message.user("Or cy@example.net"))
-        assert thread.messages()[-1].text == "Or [email-3]"
-        assert recall_tool(thread)("m59").endswith("Or [email-3]")
+        assert (seen := thread.messages()[-1].text).startswith("Or [email-")
+        assert recall_tool(thread)("m59").endswith(seen)
 
 
 class HidesOnRead(guest.Filter):
@@ -123,7 +124,7 @@ def test_hits_come_in_pages_and_leave_out_earlier_recalls(start):
 )
 def test_structured_content_and_text_files_are_read_once(start, result):
     use_tool(thread := start("redact"), **result)
-    assert recall_tool(thread)("m3").count("s [email-1]") == 1
+    assert numbered(recall_tool(thread)("m3")).count("s [email-1]") == 1
 
 
 def test_a_mistake_is_answered_in_words(start):
@@ -180,5 +181,5 @@ def test_arguments_that_nothing_has_checked_never_raise(start):
 def test_every_kind_of_part_is_read_as_it_left_the_filters(start, part):
     recall = recall_tool(thread := start("redact"))
     thread.push(Message.user(part))
-    assert "[email-1]" in recall("m1")
+    assert "[email-" in recall("m1")
     assert recall(query="example") == "Nothing matches. Try other words."

@@ -323,7 +323,7 @@ def test_the_view_at_each_place_is_the_one_that_was_shown_then(threads):
 
 
 def test_an_earlier_view_needs_no_later_message_and_leaves_no_instance(threads, thread, moody):
-    threads.open("a", component=load(guests.keeper())).extend(said("#"))
+    threads.open("a", component="in-memory").extend(said("#"))
     assert thread.messages(at=2) == said("one", "two")
     assert alive(moody) == 1
 

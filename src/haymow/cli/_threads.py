@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -19,15 +20,17 @@ from haymow.cli._transcripts import (
     from_option,
     read_transcript,
     to_option,
+    warn,
     write_transcript,
 )
 from haymow.errors import ContextError, ThreadNotFoundError
-from haymow.host import Component, Limits
+from haymow.host import CallRecord, Component, Limits
 from haymow.messages import Message
 from haymow.threads import (
     Thread,
     ThreadInfo,
     Threads,
+    audit_of,
     describe_thread,
     escape_name,
     export_rows,
@@ -142,6 +145,30 @@ def _history_at(thread: Thread, at: int | None) -> list[Message]:
     return history[:at]
 
 
+def _view_at(thread: Thread, at: int, *, is_past: bool) -> list[Message]:
+    """Even the present has an `at`, since another writer may add to the history meanwhile."""
+    audit = audit_of(thread, at)
+    if is_past and audit.doubt:
+        warn(f"This may not be what the model saw: {audit.doubt}.")
+    return audit.view
+
+
+def _print_calls(records: list[CallRecord]) -> None:
+    if not records:
+        click.echo("No model call is recorded in this thread.", err=True)
+        return
+    row = "{:>6}  {:19}  {:>9}  {:>6}  {:>7}  {:>5}  {:12}  {}"
+    click.echo(row.format("AT", "TIME", "INPUT", "CACHED", "OUTPUT", "EDITS", "STACK", "MODEL"))
+    for it in records:
+        counts, model = ["-"] * 3, ""
+        if usage := it.usage:
+            share = usage.cached_tokens / max(usage.input_tokens, 1)
+            counts = [f"{usage.input_tokens:,}", f"{share:.0%}", f"{usage.output_tokens:,}"]
+            model = usage.model or ""
+        time = f"{it.time.astimezone():%Y-%m-%d %H:%M:%S}"
+        click.echo(_one_line(row.format(it.at, time, *counts, it.edits, it.stack, model).rstrip()))
+
+
 _at_option = click.option(
     "--at", type=click.IntRange(0), metavar="N", help="As it was after its first N messages."
 )
@@ -149,7 +176,7 @@ _at_option = click.option(
 
 @click.group()
 def threads() -> None:
-    """List, read, import, export and delete stored threads."""
+    """List, read, import, export, erase in and delete stored threads."""
 
 
 @threads.command("list")
@@ -202,15 +229,24 @@ def scopes(store: str, as_json: bool) -> None:
     "--component", metavar="COMPONENT", help="Mark what its view keeps, changes and drops."
 )
 @_at_option
+@click.option("--calls", is_flag=True, help="List its model calls instead, with their tokens.")
 @component_options
 def show(
-    id: str, store: str, scope: str, component: str | None, at: int | None, settings: Settings
+    id: str,
+    store: str,
+    scope: str,
+    component: str | None,
+    at: int | None,
+    calls: bool,
+    settings: Settings,
 ) -> None:
     """Print a thread's history for people to read."""
     with _reading(store, id, scope, component, settings) as thread:
+        if calls:
+            _print_calls([it for it in thread.calls() if at is None or it.at < at])
+            return
         history = _history_at(thread, at)
-        # Always with `at`: another writer may have added to the history since it was read.
-        view = None if component is None else thread.messages(at=len(history))
+        view = None if component is None else _view_at(thread, len(history), is_past=at is not None)
     if view is not None:
         print_conversation(view, pushed=history)
     elif history:
@@ -243,7 +279,7 @@ def export(
     with _reading(store, id, scope, component, settings) as thread:
         messages = _history_at(thread, at)
         if component is not None:
-            messages = thread.messages(at=len(messages))
+            messages = _view_at(thread, len(messages), is_past=at is not None)
         elif to_format in (None, "haymow", "jsonl"):
             messages = export_rows(thread, len(messages))
     write_transcript(messages, to_format or "haymow", exact=component is None)
@@ -307,6 +343,29 @@ def _naming_refusals(transcript: Transcript) -> Iterator[None]:
         yield
     except ContextError as error:
         fail(f"{transcript.where(error.accepted)}: {error}", FAILED)
+
+
+@threads.command()
+@_id_argument
+@_store_options
+def erase(id: str, store: str, scope: str) -> None:
+    """Take a text, such as a password, out of all that a thread stores.
+
+    The text is asked for, or read from stdin, so that it stays out of the shell's history.
+    """
+    with _opened(store) as opened:
+        thread = _find(opened, id, scope)
+        if sys.stdin.isatty():
+            text = click.prompt("The text to erase", hide_input=True, err=True)
+        else:
+            data = sys.stdin.buffer.read()
+            text = data.decode(json.detect_encoding(data), "replace").rstrip("\r\n")
+        try:
+            count = thread.erase(text)
+        except ValueError as error:
+            fail(str(error), MISUSED)
+    name = describe_thread(scope, id)
+    click.echo(f"Erased it from {count:,} message{'s' * (count != 1)} of {name}.", err=True)
 
 
 @threads.command()

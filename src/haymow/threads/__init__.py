@@ -8,15 +8,16 @@ from haymow.threads._threads import ThreadInfo, Threads
 
 # isort: split
 # For haymow's other packages. Only what `__all__` lists is public.
-from haymow.threads._answers import history_of as history_of
 from haymow.threads._async import sync_of as sync_of
 from haymow.threads._format import describe_thread as describe_thread, escape_name as escape_name
 from haymow.threads._journal import Cursor as Cursor
 from haymow.threads._locks import Hold as Hold
+from haymow.threads._rows import history_of as history_of
 from haymow.threads._stores import open_store as open_store
 from haymow.threads._thread import (
     aacquire_lock as aacquire_lock,
     acquire_lock as acquire_lock,
+    audit_of as audit_of,
     bound_to as bound_to,
     created_at as created_at,
     export_rows as export_rows,

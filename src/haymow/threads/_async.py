@@ -17,8 +17,8 @@ from typing import Any, Self, TypeVar, overload
 
 from haymow._loading import Stack
 from haymow._offload import offload
-from haymow.host import Model, questions_in, shown
-from haymow.messages import Message, MessageLike
+from haymow.host import AsyncCall, CallRecord, Instructions, Model, Reveal, questions_in, shown
+from haymow.messages import Message, MessageLike, Tool, as_message
 from haymow.threads._locks import DEFAULT_WAIT
 from haymow.threads._queues import Queues
 from haymow.threads._stores import CallbackStore, Store, queueing
@@ -81,13 +81,40 @@ class AsyncThread:
     async def labels(self) -> list[str]:
         return await offload(self._thread.labels)
 
-    async def push(self, message: MessageLike, *, if_revision: int | None = None) -> int:
-        return await self._in_turn(partial(self._thread.push, message, if_revision=if_revision))
+    async def call(
+        self,
+        *,
+        instructions: Instructions = None,
+        tools: Iterable[Tool] = (),
+        messages: Iterable[MessageLike] | None = None,
+    ) -> AsyncCall:
+        # A call that may wait for a model stays out of the queue, so that others do not wait too.
+        run = offload if has_model(self._thread) else self._in_turn
+        begin = partial(
+            self._thread.call, instructions=instructions, tools=tools, messages=messages
+        )
+        return AsyncCall(await run(begin), run)
+
+    async def calls(self) -> list[CallRecord]:
+        return await offload(self._thread.calls)
+
+    async def push(
+        self, message: MessageLike, *, key: str | None = None, if_revision: int | None = None
+    ) -> int:
+        return await self.extend([as_message(message)], key=key, if_revision=if_revision)
 
     async def extend(
-        self, messages: Iterable[MessageLike], *, if_revision: int | None = None
+        self,
+        messages: Iterable[MessageLike],
+        *,
+        key: str | None = None,
+        if_revision: int | None = None,
     ) -> int:
-        return await self._in_turn(partial(self._thread.extend, messages, if_revision=if_revision))
+        extend = partial(self._thread.extend, messages, key=key, if_revision=if_revision)
+        return await self._in_turn(extend)
+
+    async def erase(self, text: str) -> int:
+        return await self._in_turn(partial(self._thread.erase, text))
 
     async def replace(
         self, messages: Iterable[MessageLike], *, if_revision: int | None = None
@@ -143,6 +170,7 @@ class AsyncThreads:
         *,
         component: Stack | None = None,
         model: Model | None = None,
+        reveal: Reveal | None = None,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,
         max_idle: float = MAX_IDLE,
@@ -151,6 +179,7 @@ class AsyncThreads:
             store,
             component=component,
             model=model,
+            reveal=reveal,
             max_open=max_open,
             max_memory=max_memory,
             max_idle=max_idle,

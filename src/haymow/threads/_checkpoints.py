@@ -17,7 +17,7 @@ _log = logging.getLogger("haymow.threads")
 # No turn should wait long for the sake of a cache.
 _WAIT_SECONDS = 1.0
 
-_HEAD, _LAYOUT = struct.Struct("<BQ"), 1
+_HEAD, _LAYOUT = struct.Struct("<BQ"), 2
 
 
 class Restored(NamedTuple):

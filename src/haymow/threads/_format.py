@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Self
+from hashlib import sha256
+from typing import Any, NamedTuple, Self
 from urllib.parse import quote, unquote
 
 from pydantic_core import from_json
 
+from _haymow_wire import marks
 from _haymow_wire.values import freeze
 from haymow.errors import StoreError
 from haymow.messages import Message, Role, Text, compact, text_message
@@ -19,6 +21,14 @@ VERSION = 1
 
 # A scope and an id must fit in one entry of a PostgreSQL index, which holds 2,704 bytes.
 MAX_NAME_BYTES = 1024
+
+# A hidden row that is nothing but a mark is stored as that label alone, as a JSON string.
+BARE_MARK = '"haymow:'
+KEY_ROW = f'"{marks.KEY}'
+_SECRET = re.compile(f"{marks.SECRET}{marks.VERSION}:([0-9a-f]{{32}})")
+_MOST_STACKS = 8
+# What a header names as the component of a thread that was exported under one.
+EXPORTER = "the component of the thread that it was exported from"
 
 _NEEDS_ESCAPE = re.compile("[%\x00\ud800-\udfff]")
 
@@ -72,6 +82,8 @@ def describe_thread(scope: str, id: str) -> str:
 
 def encode_message(message: Message) -> str:
     content = message.content
+    if not content and _is_bare_mark(message):
+        return dump_json(message.labels[0])
     text = content[0] if len(content) == 1 and type(content[0]) is Text else None
     fields: dict[str, Any]
     if text is None or text.extra:
@@ -86,9 +98,25 @@ def encode_message(message: Message) -> str:
     return dump_json(fields)
 
 
+def _is_bare_mark(message: Message) -> bool:
+    is_bare = message.role is Role.UNKNOWN and not (message.extra or message.principal)
+    return is_bare and len(message.labels) == 1 and _may_stand_alone(message.labels[0])
+
+
+def _may_stand_alone(label: str) -> bool:
+    return label.startswith((marks.CALL, marks.KEY, marks.SECRET))
+
+
+def secret_in(rows: Iterable[Message]) -> str | None:
+    found = (_SECRET.fullmatch(label) for row in rows for label in row.labels)
+    return next((it[1] for it in found if it), None)
+
+
 def decode_message(row: str) -> Message:
     """Raises ValueError if the row is no message."""
     fields = load_json(row)
+    if type(fields) is str and _may_stand_alone(fields):
+        return Message(role=Role.UNKNOWN, content=(), labels=[fields])
     # A replay decodes every row, and most are one plain text, which needs little checking.
     if type(fields) is dict and type(text := fields.get("content")) is str:
         role, final = fields.get("role"), fields.get("final")
@@ -117,6 +145,13 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+class Writer(NamedTuple):
+    """A stack, as a header records it."""
+
+    name: str
+    identity: str
+
+
 class NewerHeaderError(ValueError):
     def __init__(self, version: int) -> None:
         self.version = version
@@ -135,45 +170,56 @@ class Header:
     updated: str
     labels: list[str]
     metadata: Mapping[str, Any]
+    secret: str
+    """Random. The thread's placeholders follow from it, so it never changes."""
     parent: str | None = None
     pops: tuple[str, int] | None = None
-    """An earlier epoch, and how many `pop`s have led from it to this one."""
-    answers: int = 0
-    """How many of the rows are answers."""
+    """An earlier epoch, and how many rows were popped on the way from it to this one."""
+    hidden: int = 0
+    """How many of the rows are not in the history."""
     settled: tuple[int, int] | None = None
     """A length, and the revision of the last change to the history while that is the length."""
     component: str | None = None
     """The name of the latest stack that wrote it, other than one that keeps everything."""
+    stacks: tuple[tuple[int, str], ...] = ()
+    """The identities of the latest such stacks, each with the first row that it wrote."""
 
     @classmethod
-    def new(
-        cls,
-        metadata: Mapping[str, Any],
-        labels: Iterable[str] = (),
-        parent: str | None = None,
-        answers: int = 0,
-    ) -> Self:
-        now = _now()
-        return cls(new_epoch(), now, now, sorted(labels), metadata, parent, None, answers)
+    def new(cls, metadata: Mapping[str, Any], labels: Iterable[str] = (), **others: Any) -> Self:
+        now, secret = _now(), others.pop("secret", None) or os.urandom(16).hex()
+        return cls(new_epoch(), now, now, sorted(labels), metadata, secret, **others)
 
-    def written_by(self, component: str | None) -> "Header":
-        return self if component in (None, self.component) else replace(self, component=component)
+    def written_by(self, writer: "Writer | None", start: int = 0) -> "Header":
+        """Note the stack that writes the rows from `start` on."""
+        if writer is None:
+            return self
+        stacks = [it for it in self.stacks if it[0] < start]
+        if not stacks or stacks[-1][1] != writer.identity:
+            stacks.append((start, writer.identity))
+        # Errors advise the stack that is named here, so one with a filter yields to none without.
+        has_lost_filter = "," in (self.component or "") and "," not in writer.name
+        noted = self.component if has_lost_filter else writer.name, tuple(stacks[-_MOST_STACKS:])
+        if noted == (self.component, self.stacks):
+            return self
+        return replace(self, component=noted[0], stacks=noted[1])
 
-    def appended(self, labels: Iterable[str]) -> "Header":
-        return replace(self, updated=_now(), labels=sorted({*self.labels, *labels}))
+    def appended(self, labels: Iterable[str], hidden: int = 0) -> "Header":
+        labels = sorted({*self.labels, *labels})
+        return replace(self, updated=_now(), labels=labels, hidden=self.hidden + hidden)
 
-    def answered(self, length: int, history_revision: int) -> "Header":
-        return replace(self, answers=self.answers + 1, settled=(length, history_revision))
+    def with_hidden(self, count: int, length: int, history_revision: int) -> "Header":
+        """With `count` more rows, all hidden, which bring it to `length`."""
+        return replace(self, hidden=self.hidden + count, settled=(length, history_revision))
 
-    def popped(self, answers: int = 0) -> "Header":
-        """Without the last message, and the `answers` that followed it."""
+    def popped(self, hidden: int = 0) -> "Header":
+        """Without the last message, and the `hidden` rows that followed it."""
         origin, count = self.pops or (self.epoch, 0)
-        header = self.rewritten(self.labels, max(self.answers - answers, 0))
-        return replace(header, pops=(origin, count + 1 + answers))
+        header = self.rewritten(self.labels, max(self.hidden - hidden, 0))
+        return replace(header, pops=(origin, count + 1 + hidden), stacks=self.stacks)
 
-    def rewritten(self, labels: Iterable[str], answers: int = 0) -> "Header":
-        header = Header.new(self.metadata, set(labels), self.parent, answers)
-        return replace(header, created=self.created, component=self.component)
+    def rewritten(self, labels: Iterable[str], hidden: int = 0) -> "Header":
+        changed: dict[str, Any] = {"labels": sorted(set(labels)), "hidden": hidden, "stacks": ()}
+        return replace(self, epoch=new_epoch(), updated=_now(), pops=None, settled=None, **changed)
 
     def pops_since(self, earlier: "Header") -> int | None:
         """How many messages have been popped since then, or None if more may have been removed."""
@@ -186,14 +232,17 @@ class Header:
 
     def encode(self) -> str:
         fields = {"format": VERSION, **{name: getattr(self, name) for name in _FIELDS}}
+        fields["secret"] = self.secret
         if self.parent is not None:
             fields["parent"] = escape_name(self.parent, "id")
         if self.pops is not None:
             fields["pops"] = self.pops
         if self.component is not None:
             fields["component"] = self.component
-        if self.answers:
-            fields |= {"answers": self.answers, "settled": self.settled}
+        if self.stacks:
+            fields["stacks"] = self.stacks
+        if self.hidden:
+            fields |= {"answers": self.hidden, "settled": self.settled}
         return dump_json(fields)
 
     @classmethod
@@ -230,8 +279,29 @@ class Header:
                 raise ValueError("'answers' is not a count, or 'settled' not a pair of them")
         if not isinstance(component := fields.get("component"), str | None):
             raise ValueError("'component' is not a string")
-        optional = {"parent": parent, "pops": pops, "answers": answers, "settled": settled}
-        return cls(**{name: fields[name] for name in _FIELDS} | optional, component=component)
+        # A header from before there were secrets has a random epoch, and its next write keeps this.
+        secret = fields.get("secret") or sha256(fields["epoch"].encode()).hexdigest()[:32]
+        stacks = fields.get("stacks", [])
+        if (
+            not isinstance(secret, str)
+            or not isinstance(stacks, list)
+            or not all(map(_is_span, stacks))
+        ):
+            raise ValueError("'secret' is not a string, or 'stacks' not rows and identities")
+        return cls(
+            **{name: fields[name] for name in _FIELDS},
+            secret=secret,
+            parent=parent,
+            pops=pops,
+            hidden=answers,
+            settled=settled,
+            component=component,
+            stacks=tuple(map(tuple, stacks)),
+        )
+
+
+def _is_span(value: object) -> bool:
+    return isinstance(value, list) and list(map(type, value)) == [int, str]
 
 
 _FIELDS = {"epoch": str, "created": str, "updated": str, "labels": list, "metadata": dict}

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from _haymow_wire import marks
 from haymow.errors import BusyError, ConflictError, StoreError, ThreadNotFoundError
-from haymow.host import shown
+from haymow.host import is_hidden, shown
 from haymow.messages import Message
-from haymow.threads._answers import is_answer, is_answer_row
 from haymow.threads._format import (
     Header,
     NewerHeaderError,
@@ -19,9 +19,11 @@ from haymow.threads._format import (
     load_json,
     too_new,
 )
+from haymow.threads._rows import is_hidden_row
 from haymow.threads._stores import (
     CallerStore,
     Change,
+    KeyStore,
     LockStore,
     NoLocksError,
     NotHolderError,
@@ -67,7 +69,7 @@ class Page:
 
     @property
     def history_revision(self) -> int:
-        """The revision that callers see. Storing an answer does not change it."""
+        """The revision that callers see. Storing a hidden row does not change it."""
         length, revision = self.header.settled or (None, 0)
         return revision if length == self.length else self.revision
 
@@ -76,7 +78,7 @@ class Page:
         start = len(self.rows)
         while count and start:
             start -= 1
-            count -= not is_answer_row(self.rows[start])
+            count -= not is_hidden_row(self.rows[start])
         if count and self.start:
             return None
         return self.with_rows(self.start + start, self.rows[start:])
@@ -114,8 +116,9 @@ class EncodedMessages:
         self.messages = messages
         self.rows = [encode_message(message) for message in messages]
         labelled = [message for message in messages if message.labels]
-        self.labels = {label for it in labelled if not is_answer(it) for label in it.labels}
-        self.answers = sum(map(is_answer, labelled))
+        seen = [message for message in labelled if not is_hidden(message)]
+        self.labels = {label for it in seen for label in it.labels if not marks.is_mark(label)}
+        self.hidden = len(labelled) - len(seen)
 
 
 class Journal:
@@ -162,7 +165,7 @@ class Journal:
     def delete(self) -> None:
         if not self._write(self.store.delete):
             raise self._missing()
-        self._overwrite_removed()
+        self.overwrite_removed()
 
     def exists(self) -> bool:
         try:
@@ -198,7 +201,7 @@ class Journal:
         return page.with_rows(first.start, rows)
 
     def read_last(self, count: int) -> Page:
-        """The rows of the last `count` messages of the history, with the answers among them."""
+        """The rows of the last `count` messages of the history, with the hidden rows among them."""
         if not count:
             return self.read()
         rows = count
@@ -214,6 +217,11 @@ class Journal:
             page = self.read_page(page.end)
             yield from page.rows
 
+    def has_key(self, row: str) -> bool:
+        if isinstance(self.store, KeyStore):
+            return bool(self.store.find_keys(*self.key, [row]))
+        return row in self.rows()
+
     def update(self, start: int | None, decide: Callable[[Page], Change]) -> int:
         removes = False
 
@@ -227,10 +235,10 @@ class Journal:
         if revision is None:
             raise self._missing()
         if removes:
-            self._overwrite_removed()
+            self.overwrite_removed()
         return revision
 
-    def _overwrite_removed(self) -> None:
+    def overwrite_removed(self) -> None:
         if isinstance(self.store, RetentionStore):
             self.store.overwrite_removed()
 
@@ -289,7 +297,7 @@ class Journal:
         return messages
 
     def history(self, page: Page) -> list[Message]:
-        """The page's messages as they were pushed, without its answers."""
+        """The page's messages as they were pushed, without its hidden rows."""
         return shown(self.decode(page))
 
     def expect(self, page: Page, revision: int | None) -> None:

@@ -12,14 +12,47 @@ from _haymow_wire.values import freeze
 from haymow._loading import load
 from haymow._terminal import printable
 from haymow.errors import ConflictError, LoadError
-from haymow.host import Answerer, Component, escaped, shown, stage_of
-from haymow.messages import Message, MessageLike, as_message, as_messages
-from haymow.threads._answers import as_rows, is_answer_row, policy_of, rows_upto
-from haymow.threads._asking import ThreadAsker
+from haymow.host import (
+    Answerer,
+    Call,
+    CallRecord,
+    Component,
+    Instructions,
+    Request,
+    RevealRules,
+    begin_call,
+    check_key,
+    escaped,
+    shown,
+    stage_of,
+)
+from haymow.messages import Message, MessageLike, Tool, as_message, as_messages
+from haymow.threads._erasing import erase
 from haymow.threads._format import Header, dump_json, frozen_metadata
 from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
 from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
-from haymow.threads._replay import Key, Replica, Replicas, earlier_view
+from haymow.threads._model_calls import (
+    Audit,
+    MovedError,
+    ThreadAsker,
+    ThreadConversation,
+    audit,
+    expect_at,
+    stored_calls,
+    view_then,
+)
+from haymow.threads._replay import Key, Replica, Replicas
+from haymow.threads._rows import (
+    apart_from_secret,
+    as_rows,
+    counting_secret,
+    is_hidden_row,
+    key_row,
+    policy_of,
+    rows_upto,
+    secret_row,
+    with_secret,
+)
 from haymow.threads._stores import CallerStore, Change, unsupported
 
 
@@ -36,7 +69,7 @@ class _NothingToPopError(Exception):
     pass
 
 
-class _OnlyAnswersError(Exception):
+class _OnlyHiddenRowsError(Exception):
     pass
 
 
@@ -69,9 +102,10 @@ class Thread:
         locks: Locks,
         journal: Journal,
         component: Component | None,
-        answerer: Answerer | None = None,
+        answerer: Answerer | None,
+        rules: RevealRules,
     ) -> None:
-        self._answerer = answerer
+        self._answerer, self._rules = answerer, rules
         self._replicas = replicas
         self._locks = locks
         self._stored = journal
@@ -107,25 +141,37 @@ class Thread:
     def messages(self, *, at: int | None = None) -> list[Message]:
         """The component's view: what the model sees, or saw after the first `at` of `history()`.
 
-        With a `model` and no `at`, the component's questions are answered first.
+        With a `model` and no `at`, the component's questions are answered first. With `at`, it
+        raises `LoadError` if another stack served then, and this one's view cannot be shown to be
+        the same.
         """
         _check_count("at", at)
         journal, component = self._journal(), self._viewer()
         if at is not None:
-            return self._view_at(journal, at)
-        if self._answerer is not None:
-            asker = ThreadAsker(journal, self._replica, policy_of(component))
-            return self._answerer.view(asker)
-        with self._replica() as replica:
-            return shown(replica.messages(journal))
+            return view_then(journal, component, at)
+        asker = ThreadAsker(journal, self._replica, policy_of(component), None)
+        return self._answerer.view(asker) if self._answerer else shown(asker.read())
 
-    def _view_at(self, journal: Journal, at: int) -> list[Message]:
-        rows, length = rows_upto(journal.rows(), at)
-        if length < at:
-            raise ValueError(f"There is no view at {at:,}: {journal} has {length:,} messages.")
-        if (view := earlier_view(self._viewer(), journal, rows)) is None:
-            raise ValueError(f"There is no view at {at:,}: {journal} has just been shortened.")
-        return shown(view)
+    def call(
+        self,
+        *,
+        instructions: Instructions = None,
+        tools: Iterable[Tool] = (),
+        messages: Iterable[MessageLike] | None = None,
+    ) -> Call:
+        """Begin a call of a model, whose whole request passes the filters and fits the budget.
+
+        `instructions` and `tools` replace those of the call before. `messages` is for a request
+        that something else has shaped: those pass through the stack in place of the history.
+        """
+        conversation = ThreadConversation(
+            self._journal(), self._replica, self._viewer(), self._answerer, self._rules
+        )
+        return begin_call(conversation, Request(instructions, tools), messages)
+
+    def calls(self) -> list[CallRecord]:
+        """The calls that were finished, oldest first."""
+        return [it.record for it in stored_calls(self._journal())]
 
     def history(self, *, limit: int | None = None) -> list[Message]:
         """All that was accepted, as it was pushed, oldest first; or only the last `limit`."""
@@ -139,23 +185,66 @@ class Thread:
         labels = self._journal().read().header.labels
         return sorted(marks.unescape(label) for label in labels if not marks.is_mark(label))
 
-    def push(self, message: MessageLike, *, if_revision: int | None = None) -> int:
+    def push(
+        self, message: MessageLike, *, key: str | None = None, if_revision: int | None = None
+    ) -> int:
         """Store a message if the component accepts it. Return the new revision."""
-        return self.extend([as_message(message)], if_revision=if_revision)
+        return self.extend([as_message(message)], key=key, if_revision=if_revision)
 
-    def extend(self, messages: Iterable[MessageLike], *, if_revision: int | None = None) -> int:
-        """Store the messages if the component accepts them all. Return the new revision."""
-        journal = self._journal(if_revision)
-        batch = EncodedMessages(escaped(as_messages(messages)))
-        if not batch.messages:
+    def extend(
+        self,
+        messages: Iterable[MessageLike],
+        *,
+        key: str | None = None,
+        if_revision: int | None = None,
+    ) -> int:
+        """Store the messages if the component accepts them all. Return the new revision.
+
+        If a write with this `key` is in the thread, nothing is stored.
+        """
+        journal, rows = self._journal(if_revision), escaped(as_messages(messages))
+        if key is not None:
+            check_key(key)
+        if not rows:
             page = journal.read()
             journal.expect(page, if_revision)
             return page.history_revision
+        rows = with_secret(journal.store, self._chosen, rows)
+        if key is None:
+            return self._append(journal, EncodedMessages(rows), if_revision, None)
+        batch = EncodedMessages([*rows, key_row(self.scope, key)])
+        while True:
+            page = journal.read()
+            if journal.has_key(batch.rows[-1]):
+                return journal.read().history_revision
+            with suppress(MovedError):
+                return self._append(journal, batch, if_revision, page.cursor)
+
+    def _append(
+        self, journal: Journal, batch: EncodedMessages, revision: int | None, at: Cursor | None
+    ) -> int:
+        def expect(page: Page) -> None:
+            if at is not None:
+                expect_at(at, page)
+            journal.expect(page, revision)
+
         with self._replica() as replica:
-            return replica.append(journal, batch, if_revision)
+            return replica.append(journal, batch, expect)
+
+    def erase(self, text: str) -> int:
+        """Put "[erased]" for a text in all that the thread stores, and leave the rest as it is.
+
+        Return how many messages of the history changed.
+        """
+        if self._append_only:
+            raise unsupported("erase a text")
+        try:
+            return erase(self._journal(), text)
+        finally:
+            self._replicas.forget(self.scope, self.id)
 
     def replace(self, messages: Iterable[MessageLike], *, if_revision: int | None = None) -> int:
-        """Swap the whole history, and keep the labels. Answers go. Return the new revision."""
+        """Swap the whole history, and keep the labels. Hidden rows go. Return the new revision."""
         journal = self._journal(if_revision)
         batch = EncodedMessages(escaped(as_messages(messages)))
         with self._replica() as replica:
@@ -176,7 +265,7 @@ class Thread:
     def pop(self, *, if_revision: int | None = None) -> Message | None:
         """Remove the last message of the history and return it, or None. Labels stay.
 
-        The answers that were stored after it go with it.
+        The hidden rows that were stored after it, such as summaries, go with it.
         """
         journal = self._journal(if_revision)
         last: list[Message] = []
@@ -184,7 +273,7 @@ class Thread:
         def decide(page: Page) -> Change:
             journal.expect(page, if_revision)
             if (tail := page.last(1)) is None:
-                raise _OnlyAnswersError
+                raise _OnlyHiddenRowsError
             last[:] = journal.history(tail)
             if not last:
                 raise _NothingToPopError
@@ -192,7 +281,7 @@ class Thread:
 
         rows = 1
         while True:
-            with suppress(_OnlyAnswersError):
+            with suppress(_OnlyHiddenRowsError):
                 with suppress(_NothingToPopError):
                     journal.update(-rows, decide)
                 return last[0] if last else None
@@ -223,14 +312,21 @@ class Thread:
         if metadata is None:
             metadata = page.header.metadata
         rows = page.rows if upto is None else page.rows[: rows_upto(page.rows, upto)[0]]
-        header = Header.new(metadata, page.header.labels, self.id, sum(map(is_answer_row, rows)))
-        header = header.written_by(page.header.component)
+        header = Header.new(
+            metadata,
+            page.header.labels,
+            secret=page.header.secret,
+            parent=self.id,
+            hidden=sum(map(is_hidden_row, rows)),
+            component=page.header.component,
+            stacks=page.header.stacks,
+        )
         stored_state = dump_json(state) if version else None
         if not fork.create_copy(header, rows, stored_state, of=journal, created=created):
             raise ConflictError(
                 f"There already is a {fork}, so nothing was copied. Choose another id."
             )
-        return Thread(self._replicas, self._locks, fork, self._chosen, self._answerer)
+        return Thread(self._replicas, self._locks, fork, self._chosen, self._answerer, self._rules)
 
     @contextmanager
     def lock(self, wait: float = DEFAULT_WAIT) -> Iterator[None]:
@@ -308,21 +404,28 @@ def marked_view(thread: Thread, component: Component | None = None) -> list[Mess
     """The view with its marks, through any component. It calls no model."""
     journal = thread._journal()
     with thread._replica(component or thread._viewer()) as replica:
-        return replica.messages(journal)
+        return replica.read(journal).view
+
+
+def audit_of(thread: Thread, at: int) -> Audit:
+    """The view of today's component at an earlier place, with any doubt that the model saw it."""
+    return audit(thread._journal(), thread._viewer(), at)
 
 
 def export_rows(thread: Thread, upto: int | None = None) -> list[Message]:
-    """`history()[:upto]` as it is stored, with its answers. `import_rows` takes them back."""
+    """`history()[:upto]` as it is stored, with its hidden rows. `import_rows` takes them back."""
     journal = thread._journal()
     page = journal.read_to_end(0)
-    return journal.decode(page if upto is None else page.until(rows_upto(page.rows, upto)[0]))
+    rows = journal.decode(page if upto is None else page.until(rows_upto(page.rows, upto)[0]))
+    # Summaries and replies may hold placeholders, which mean the same only with the same secret.
+    return [secret_row(page.header.secret), *rows] if page.header.component else rows
 
 
-def import_rows(thread: Thread, rows: list[Message]) -> None:
+def import_rows(thread: Thread, exported: list[Message]) -> None:
     """Swap the history for what `export_rows` gave."""
-    journal = thread._journal()
-    with thread._replica() as replica:
-        replica.replace(journal, EncodedMessages(as_rows(rows)), None)
+    journal, (rows, secret) = thread._journal(), apart_from_secret(as_rows(exported))
+    with thread._replica() as replica, counting_secret(secret):
+        replica.replace(journal, EncodedMessages(rows), None, secret)
 
 
 def read_state(thread: Thread) -> tuple[int, Any]:
@@ -355,9 +458,8 @@ def preview(thread: Thread, messages: Iterable[Message]) -> list[Message]:
     This is for a request that something else has shaped, such as a handoff's filter. Sending the
     thread's view instead would undo that work, and sending it as it is would skip the policy.
     """
-    with thread._viewer().context() as context:
-        context.extend(messages)
-        return context.messages()
+    call = thread.call(messages=messages)
+    return call.messages[bool(stage_of(thread._viewer()).redactors_identity) :]
 
 
 def acquire_lock(thread: Thread, wait: float = DEFAULT_WAIT, *, shared_only: bool = False) -> Hold:

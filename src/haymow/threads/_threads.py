@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import starmap
 from typing import Any, Self
@@ -11,14 +11,23 @@ from uuid import uuid4
 from _haymow_wire.values import freeze
 from haymow._loading import Stack, load
 from haymow.errors import LoadError
-from haymow.host import Answerer, Component, Model, asking, check_model, stage_of
+from haymow.host import (
+    Answerer,
+    Component,
+    Model,
+    Reveal,
+    RevealRules,
+    asking,
+    check_model,
+    stage_of,
+)
 from haymow.messages import Message, as_messages
-from haymow.threads._answers import as_rows, writer_name
-from haymow.threads._format import Header, frozen_metadata
+from haymow.threads._format import EXPORTER, Header, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal
 from haymow.threads._locks import Locks
 from haymow.threads._replay import Replicas, open_with
 from haymow.threads._retention import list_scopes, list_threads, purge
+from haymow.threads._rows import apart_from_secret, as_rows, counting_secret, writer_of
 from haymow.threads._stores import (
     CallbackStore,
     CallerStore,
@@ -65,6 +74,9 @@ class Threads:
 
     `model` answers the component's questions, as for a summary. It takes a list of messages, and
     returns a `str` or a `Message`. Its answers are stored, so each is paid for once.
+
+    `reveal` has, by a tool's name, the kinds of hidden values that its arguments may get, as in
+    `{"charge": ["card"]}`. They add to those of `"*"`, by default `["email", "phone", "ip"]`.
     """
 
     def __init__(
@@ -73,11 +85,13 @@ class Threads:
         *,
         component: Stack | None = None,
         model: Model | None = None,
+        reveal: Reveal | None = None,
         max_open: int = MAX_OPEN,
         max_memory: int = MAX_MEMORY,
         max_idle: float = MAX_IDLE,
     ) -> None:
         check_model(model)
+        self._rules = RevealRules(reveal)
         self._answerer = None if model is None else Answerer(model)
         self._replicas = Replicas(max_open, max_memory, max_idle)
         self._locks = Locks()
@@ -113,13 +127,13 @@ class Threads:
         """Start a thread under a new id. To choose the id, use `open(id, create=True)`."""
         store = self._store_for(callback_args)
         chosen = self._choose(component)
-        header = self._first_header(metadata).written_by(writer_name(chosen))
+        header = self._first_header(metadata).written_by(writer_of(chosen))
         journal = Journal(store, scope, uuid4().hex)
         if isinstance(store, CallerStore):
             journal = Journal(store, scope, store.create_thread(scope))
         else:
             journal.create(header)
-        return Thread(self._replicas, self._locks, journal, chosen, self._answerer)
+        return Thread(self._replicas, self._locks, journal, chosen, self._answerer, self._rules)
 
     def open(
         self,
@@ -137,12 +151,12 @@ class Threads:
         """
         journal = Journal(self._store_for(callback_args), scope, id)
         chosen = self._choose(component)
-        header = self._first_header(metadata).written_by(writer_name(chosen))
+        header = self._first_header(metadata).written_by(writer_of(chosen))
         if not create:
             journal.read()
         elif not journal.exists():
             journal.create(header)  # If another process got there first, its thread serves as well.
-        return Thread(self._replicas, self._locks, journal, chosen, self._answerer)
+        return Thread(self._replicas, self._locks, journal, chosen, self._answerer, self._rules)
 
     def list(self, *, scope: str = "") -> Iterator[ThreadInfo]:
         """The threads of one scope, the last created first. They are fetched as you go."""
@@ -217,11 +231,13 @@ def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Mess
     journal = Journal(threads._store_for(None), scope, id)
     if journal.exists():
         return False
-    batch = EncodedMessages(as_rows(as_messages(messages)))
-    chosen = threads._choose(None)
-    open_with(chosen or default_component(), batch).context.discard()
-    header = Header.new({}, batch.labels, answers=batch.answers).written_by(writer_name(chosen))
-    return journal.create(header, batch.rows)
+    rows, secret = apart_from_secret(as_rows(as_messages(messages)))
+    batch, chosen = EncodedMessages(rows), threads._choose(None)
+    header = Header.new({}, batch.labels, secret=secret, hidden=batch.hidden)
+    header = replace(header, component=EXPORTER if secret else None)
+    with counting_secret(secret):
+        open_with(chosen or default_component(), batch, header.secret).context.discard()
+    return journal.create(header.written_by(writer_of(chosen)), batch.rows)
 
 
 def purge_each(
@@ -249,7 +265,7 @@ def _info(journal: Journal, snapshot: Snapshot) -> ThreadInfo:
         id=journal.id,
         scope=journal.scope,
         revision=page.history_revision,
-        length=page.length - page.header.answers,
+        length=page.length - page.header.hidden,
         metadata=freeze(page.header.metadata),
         created_at=datetime.fromisoformat(page.header.created),
         updated_at=datetime.fromisoformat(page.header.updated),

@@ -29,9 +29,8 @@ class KeepEverything(guest.Context):
         self.kept: list[guest.Message] = []
 
     def push(self, message: guest.Message) -> None:
-        if guest.Answer.of(message) is None:
-            ref = marks.REF + ref_at(len(self.kept))
-            self.kept.append(message.replace(labels=[*message.labels, ref]))
+        ref = marks.REF + ref_at(len(self.kept))
+        self.kept.append(message.replace(labels=[*message.labels, ref]))
 
     def messages(self) -> list[guest.Message]:
         return self.kept
@@ -43,9 +42,8 @@ def _keep_everything() -> Stage:
 
 
 def filters_of(component: Component) -> Component:
-    *filters, policy = stage_of(component).stack
-    # Under the policy's name, the filters get its answers too, and so number what they hide alike.
-    stage = replace(_keep_everything(), name=policy.name, description=policy.description)
+    filters = stage_of(component).stack[:-1]
+    stage = _keep_everything()
     for outer in reversed(filters):
         stage = replace(outer, inner=stage)
     return Component(stage)

@@ -11,11 +11,11 @@ from typing import TypeVar
 
 from haymow._terminal import size_text
 from haymow.errors import ContextError, HaymowError, LimitError, MessageError, TrapError
-from haymow.host import Component, NoCheckpointError, live_context_of, stage_of
+from haymow.host import Component, NoCheckpointError, Reading, stage_of
 from haymow.messages import Message
-from haymow.threads._answers import history_index, policy_of, push_rows
 from haymow.threads._checkpoints import Contents, read_checkpoint
 from haymow.threads._journal import EncodedMessages, Journal, Page
+from haymow.threads._rows import history_index, policy_of, push_rows
 
 _log = logging.getLogger("haymow.threads")
 
@@ -40,10 +40,10 @@ def is_timeout(error: TrapError) -> bool:
 class Follower:
     """An instance that has been given the first `given` messages of the journal as of `seen`."""
 
-    def __init__(self, component: Component) -> None:
+    def __init__(self, component: Component, secret: str) -> None:
         self.name = stage_of(component).stack_name
         self.policy = policy_of(component)
-        self.context = live_context_of(component.context())
+        self.context, self._secret = stage_of(component).open(secret), secret
         self.given = 0
         self.seen: Page | None = None
         self.given_bytes = 0
@@ -55,7 +55,8 @@ class Follower:
     def can_take(self, page: Page) -> bool:
         """Whether the page's rows come right after those that it has."""
         unchanged = page.unchanged_since(self.seen) if self.seen else 0
-        return not self.context.closed and page.start == self.given <= unchanged
+        is_same = not self._secret or self._secret == page.header.secret
+        return is_same and not self.context.closed and page.start == self.given <= unchanged
 
     def take(self, journal: Journal, page: Page, *, is_replay: bool = False) -> None:
         """Push the page's rows. After a failure, the instance is of no more use."""
@@ -64,6 +65,7 @@ class Follower:
             is_history = is_replay and page.end == page.length
             with self.pushing():
                 push_rows(self.context, journal.decode(page), self.policy, is_history=is_history)
+            self.context.skip_edits()
         self.advance(page, page.rows)
 
     @contextmanager
@@ -81,9 +83,10 @@ class Follower:
         self.largest_row = max(self.largest_row, max(sizes, default=0))
         self.seen = page.without_rows()
 
-    def read(self, journal: Journal) -> list[Message]:
+    def read(self, journal: Journal) -> Reading:
+        self.context.logged_as = str(journal), {"scope": journal.scope, "id": journal.id}
         try:
-            return self.context.messages()
+            return self.context.read()
         except TrapError as error:
             raise self._unreadable(error, journal) from None
 
@@ -100,9 +103,9 @@ class Follower:
         )
 
 
-def open_with(component: Component, batch: EncodedMessages) -> Follower:
+def open_with(component: Component, batch: EncodedMessages, secret: str) -> Follower:
     """A new instance that has accepted messages which are not stored yet."""
-    follower = Follower(component)
+    follower = Follower(component, secret)
     try:
         with follower.pushing():
             push_rows(follower.context, batch.messages, follower.policy, is_history=True)
@@ -149,7 +152,7 @@ def _restore(component: Component, journal: Journal, upto: int | None) -> Follow
     found = stage.has_checkpoints and read_checkpoint(journal, checkpoint_key(component), upto)
     if not found:
         return None
-    follower = Follower(component)
+    follower = Follower(component, found.page.header.secret)
     began = time.perf_counter()
     try:
         contents = Contents.decode(found.data, sum(it.grants.limits.memory for it in stage.stack))
@@ -169,6 +172,11 @@ def _restore(component: Component, journal: Journal, upto: int | None) -> Follow
     return follower
 
 
+def _secret(component: Component, journal: Journal) -> str:
+    """Only a redactor needs it, so other stacks are spared the read."""
+    return journal.read().header.secret if stage_of(component).redactors_identity else ""
+
+
 def replay(
     component: Component,
     journal: Journal,
@@ -185,7 +193,7 @@ def replay(
     suspect: int | None = None
     while True:
         follower = _restore(component, journal, upto) if use_checkpoint else None
-        follower, is_done = follower or Follower(component), False
+        follower, is_done = follower or Follower(component, _secret(component, journal)), False
         try:
             while not is_done:
                 whole = rewrites >= _PAGED_TRIES
@@ -219,7 +227,7 @@ def earlier_view(
     """The view after the first `upto` rows, or None if there are fewer."""
     follower = replay(component, journal, "earlier view", upto=upto, use_checkpoint=use_checkpoint)
     try:
-        return follower.read(journal) if follower.given == upto else None
+        return follower.read(journal).view if follower.given == upto else None
     except TrapError as error:
         if not follower.restored or is_timeout(error):
             raise

@@ -1,14 +1,15 @@
 """A component's instance, kept in step with a journal."""
 
+import dataclasses
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from haymow.errors import ConflictError, ContextError, LimitError, MessageError, TrapError
-from haymow.host import Component, stage_of
-from haymow.messages import Message
-from haymow.threads._answers import writer_name
-from haymow.threads._format import Header
+from haymow.host import Component, Reading, stage_of
+from haymow.threads._checksums import ViewChecksums
+from haymow.threads._format import EXPORTER, Header
 from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
 from haymow.threads._replay._checkpointing import Checkpointer
 from haymow.threads._replay._rebuilding import (
@@ -21,9 +22,12 @@ from haymow.threads._replay._rebuilding import (
     reworded,
 )
 from haymow.threads._replay._sizes import Growth
+from haymow.threads._rows import push_rows, writer_of
 from haymow.threads._stores import Change
 
 _log = logging.getLogger("haymow.threads")
+
+Expect = Callable[[Page], None]
 
 # After a lost race, lock first until this many writes in a row have met no rival.
 _LOCK_FIRST_WRITES = 32
@@ -49,8 +53,8 @@ class Replica:
     """Runs one thread's component. `Replicas` lets one caller use it at a time."""
 
     def __init__(self, component: Component) -> None:
-        self._component = component
-        self._name = writer_name(component)
+        self.component = component
+        self._writer = writer_of(component)
         self.stages = len(stage_of(component).stack)
         # None while there is no instance, and while it holds what the journal may not: a push that
         # is not stored yet, or half a page. So an interrupt can never leave a wrong one here.
@@ -61,6 +65,7 @@ class Replica:
         self._lock_first_for = 0
         self._checkpointer = Checkpointer(component)
         self._trusts_checkpoints = True
+        self.checksums = ViewChecksums()
         self.read_at = Cursor("", 0)  # The rows that the latest view was made from.
 
     @property
@@ -74,30 +79,31 @@ class Replica:
         if follower is not None:
             self._lost_because = reason
             follower.context.discard()
+        self.checksums = ViewChecksums()
 
     def save_for_next(self) -> None:
         """The instance is about to go, so take a checkpoint if that would speed the next one."""
         if self._follower is not None:
             self._checkpointer.save_if_due(self._follower, self._growth.view_size, is_last=True)
 
-    def messages(self, journal: Journal) -> list[Message]:
+    def read(self, journal: Journal) -> Reading:
         began = time.perf_counter()
         follower = self._catch_up(journal)
         try:
-            view = self._read(follower, journal)
+            reading = self._read(follower, journal)
         except TrapError as error:
             if follower.restored and not self._was_read and not is_timeout(error):
                 self._trusts_checkpoints = False
             elif not self._may_have_leaked(error):
                 raise
             self._retire(journal, error)
-            view = self._read(self._catch_up(journal), journal)
+            reading = self._read(self._catch_up(journal), journal)
         self._was_read = True
         self._end_call(journal, began)
         if self._growth.is_swollen:
             self.save_for_next()
             self.discard("swollen")
-        return view
+        return reading
 
     def _end_call(self, journal: Journal, began: float) -> None:
         """The store is not locked here, and the instance holds just what is stored."""
@@ -105,23 +111,21 @@ class Replica:
         if self._follower is not None:
             self._checkpointer.save_if_due(self._follower, self._growth.view_size)
 
-    def _read(self, follower: Follower, journal: Journal) -> list[Message]:
-        view = follower.read(journal)
+    def _read(self, follower: Follower, journal: Journal) -> Reading:
+        reading = follower.read(journal)
         assert follower.seen is not None
         self.read_at = Cursor(follower.seen.header.epoch, follower.given)
-        self._growth.note_view(view)
-        return view
+        self._growth.note_view(reading.view)
+        return reading
 
-    def append(self, journal: Journal, batch: EncodedMessages, if_revision: int | None) -> int:
-        """Push, and store what was accepted."""
+    def append(self, journal: Journal, batch: EncodedMessages, expect: Expect) -> int:
+        """Push, and store what was accepted. `expect` raises if the journal is not as needed."""
         began = time.perf_counter()
-        revision = self._race_to_append(journal, batch, if_revision)
+        revision = self._race_to_append(journal, batch, expect)
         self._end_call(journal, began)
         return revision
 
-    def _race_to_append(
-        self, journal: Journal, batch: EncodedMessages, if_revision: int | None
-    ) -> int:
+    def _race_to_append(self, journal: Journal, batch: EncodedMessages, expect: Expect) -> int:
         """Normally the component runs first and the store is locked after, so that it holds up no
         other writer. But a push cannot be undone: if another writer got in between, the journal
         must be replayed, which is slow enough to lose the next race too. So once a rival has been
@@ -131,11 +135,11 @@ class Replica:
             self._lock_first_for -= 1
         else:
             with suppress(_OvertakenError):
-                return self._append(journal, batch, if_revision, push_first=True)
+                return self._append(journal, batch, expect, push_first=True)
             self._lock_first_for = _LOCK_FIRST_WRITES
         for hold_back in _HELD_BACK:
             with suppress(_OvertakenError):
-                return self._append(journal, batch, if_revision, hold_back=hold_back)
+                return self._append(journal, batch, expect, hold_back=hold_back)
         raise ConflictError(
             f"Others changed {journal} faster than it could be replayed, {len(_HELD_BACK)} times "
             "over. Nothing was stored. Try again, or have all its writers take thread.lock()."
@@ -145,7 +149,7 @@ class Replica:
         self,
         journal: Journal,
         batch: EncodedMessages,
-        if_revision: int | None,
+        expect: Expect,
         *,
         push_first: bool = False,
         hold_back: int = 0,
@@ -156,11 +160,11 @@ class Replica:
 
         def push(page: Page) -> None:
             nonlocal pushed_at
-            journal.expect(page, if_revision)
+            expect(page)
             pushed_at, self._follower = page, None
             try:
                 with follower.pushing():
-                    follower.context.extend(batch.messages)
+                    push_rows(follower.context, batch.messages, follower.policy)
             except MessageError:
                 self._follower = follower  # None of it reached the component.
                 raise
@@ -174,7 +178,7 @@ class Replica:
 
         def decide(page: Page) -> Change:
             nonlocal header
-            journal.expect(page, if_revision)
+            expect(page)
             if pushed_at is None:
                 if page.rows:
                     self._lock_first_for = _LOCK_FIRST_WRITES
@@ -183,7 +187,7 @@ class Replica:
                 push(page)
             elif page.cursor != pushed_at.cursor:
                 raise _OvertakenError
-            header = page.header.appended(batch.labels).written_by(self._name)
+            header = self._header_after(page, batch)
             return Change(header=header.encode(), keep=page.length, rows=batch.rows)
 
         try:
@@ -201,20 +205,37 @@ class Replica:
                 follower.context.discard()
         return revision
 
-    def replace(self, journal: Journal, batch: EncodedMessages, if_revision: int | None) -> int:
+    def _header_after(self, page: Page, batch: EncodedMessages) -> Header:
+        if batch.hidden == len(batch.rows):  # The history, and so its revision, stays as it is.
+            length = page.length + batch.hidden
+            header = page.header.with_hidden(batch.hidden, length, page.history_revision)
+        else:
+            header = page.header.appended(batch.labels, batch.hidden)
+        return header.written_by(self._writer, page.length)
+
+    def replace(
+        self,
+        journal: Journal,
+        batch: EncodedMessages,
+        if_revision: int | None,
+        secret: str | None = None,
+    ) -> int:
+        """`secret` comes with imported rows, whose placeholders follow from it."""
         began = time.perf_counter()
-        journal.expect(journal.read(), if_revision)
+        journal.expect(before := journal.read(), if_revision)
         header: Header | None = None
 
         def decide(page: Page) -> Change:
             nonlocal header
             journal.expect(page, if_revision)
-            header = page.header.rewritten([*page.header.labels, *batch.labels], batch.answers)
-            header = header.written_by(self._name)
+            header = page.header.rewritten([*page.header.labels, *batch.labels], batch.hidden)
+            if secret:
+                header = dataclasses.replace(header, secret=secret, component=EXPORTER)
+            header = header.written_by(self._writer)
             return Change(header=header.encode(), keep=0, rows=batch.rows)
 
         try:
-            follower = open_with(self._component, batch)
+            follower = open_with(self.component, batch, secret or before.header.secret)
         except (ContextError, TrapError) as error:
             raise _as_not_stored(error) from None
         try:
@@ -244,7 +265,7 @@ class Replica:
             if self._follow(journal, page) and is_last:
                 return follower
         follower = replay(
-            self._component,
+            self.component,
             journal,
             self._lost_because,
             hold_back=hold_back,
@@ -252,7 +273,7 @@ class Replica:
         )
         self._checkpointer.note_instance(follower)
         # Only a read can tell what it kept. But a stack that offers checkpoints keeps little.
-        kept = 0 if stage_of(self._component).has_checkpoints else follower.given_bytes
+        kept = 0 if stage_of(self.component).has_checkpoints else follower.given_bytes
         self._follower, self._growth = follower, Growth(follower.largest_row, kept)
         self._was_read = False
         return follower

@@ -5,6 +5,7 @@ from haymow.threads._stores._locations import open_store
 from haymow.threads._stores._optional import (
     Checkpoint,
     CheckpointStore,
+    KeyStore,
     LockStore,
     NoLocksError,
     NotHolderError,
@@ -21,6 +22,7 @@ __all__ = [
     "Change",
     "Checkpoint",
     "CheckpointStore",
+    "KeyStore",
     "LockStore",
     "NoLocksError",
     "NotHolderError",

@@ -15,6 +15,7 @@ from haymow.threads._format import (
     describe_thread,
     encode_message,
     new_epoch,
+    secret_in,
     unescape_name,
 )
 from haymow.threads._stores._protocol import Change, Snapshot, first_row
@@ -69,6 +70,7 @@ class CallerStore:
         self._lock = threading.RLock()
         self._header = Header.new({})
         self._known: list[Message] = []
+        self.unstored_secret: str | None = self._header.secret  # None once a row holds one.
 
     def _call(self, name: str, scope: str, /, **arguments: object) -> Any:
         result = self._callbacks[name](**{**arguments, **self._args}, scope=scope)
@@ -110,7 +112,10 @@ class CallerStore:
             # Nothing tells us of an edit made in the user's database, so we compare.
             if messages[: len(self._known)] != self._known:
                 self._header = replace(self._header, epoch=new_epoch())
-            self._known = messages
+            self._known, secret = messages, secret_in(messages)
+            self.unstored_secret = None if secret else self._header.secret
+            if secret and secret != self._header.secret:
+                self._header = replace(self._header, epoch=new_epoch(), secret=secret)
             labels = sorted({label for message in messages for label in message.labels})
             return Snapshot(
                 revision=len(messages),
@@ -128,7 +133,7 @@ class CallerStore:
                 return None
             change = decide(snapshot)
             if Header.decode(change.header).epoch != self._header.epoch:
-                raise unsupported("pop, clear or replace messages")
+                raise unsupported("pop, clear, replace or erase messages")
             added = [decode_message(row) for row in change.rows]
             self._call(
                 "append_results",
@@ -137,6 +142,7 @@ class CallerStore:
                 new_results=list(added),
             )
             self._known = self._known + added
+            self.unstored_secret = None if secret_in(added) else self.unstored_secret
             return len(self._known)
 
     def create(

@@ -17,6 +17,17 @@ class PagedStore(ABC):
         """Like `read`, but with only as many of the rows as fit in a few megabytes: one or more."""
 
 
+class KeyStore(ABC):
+    @abstractmethod
+    def find_keys(
+        self, scope: str, id: str | None, rows: Sequence[str], /
+    ) -> Sequence[tuple[str, int, str]]:
+        """Look rows of keys up by an index, in one thread or with None in all of the scope's.
+
+        Return the thread's id, the position and the row of each that is stored.
+        """
+
+
 class RetentionStore(ABC):
     @abstractmethod
     def list_scopes(self) -> Iterator[str]:

@@ -16,7 +16,12 @@ from psycopg.pq import TransactionStatus
 
 from haymow.errors import ClosedError, StoreError
 from haymow.threads._stores._pool import Pool
-from haymow.threads._stores._schema import POSTGRES_KEY, POSTGRES_MIGRATION, POSTGRES_TABLES
+from haymow.threads._stores._schema import (
+    KEY_INDEX,
+    POSTGRES_KEY,
+    POSTGRES_MIGRATION,
+    POSTGRES_TABLES,
+)
 from haymow.threads._stores._sql import PAGE_BYTES, RUN_MIGRATE, Session, T
 from haymow.threads._stores._sql_checkpoints import SqlCheckpoints
 from haymow.threads._stores._sql_locks import SqlLocks
@@ -148,7 +153,9 @@ def _parse(url: str) -> dict[str, Any]:
 
 def _pending_migration(db: Session) -> Sequence[Sequence[str]]:
     tables = [] if db.query(_HAS_ADDED_TABLES)[0][0] else [POSTGRES_MIGRATION]
-    return tables if db.query(_HAS_KEY) else [*tables, POSTGRES_KEY]
+    # Keys are found without their index too, only more slowly.
+    index = [] if db.query("SELECT to_regclass('haymow_keys')")[0][0] else [[KEY_INDEX]]
+    return [*tables, *index] if db.query(_HAS_KEY) else [*tables, *index, POSTGRES_KEY]
 
 
 class PostgresStore(SqlLocks, SqlCheckpoints):
@@ -217,7 +224,7 @@ class PostgresStore(SqlLocks, SqlCheckpoints):
 
     def _create_tables(self, db: Session) -> None:
         with suppress(psycopg.errors.InsufficientPrivilege):
-            for statement in (*POSTGRES_TABLES, *POSTGRES_KEY, *POSTGRES_MIGRATION):
+            for statement in (*POSTGRES_TABLES, *POSTGRES_KEY, *POSTGRES_MIGRATION, KEY_INDEX):
                 db.execute(statement)
             return
         raise StoreError(

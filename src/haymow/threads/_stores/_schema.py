@@ -1,5 +1,7 @@
 """The tables of a new store, and the migration that adds the later ones to an old store."""
 
+from haymow.threads._format import KEY_ROW
+
 # `first_revision` is above every number that a deleted thread had. A new thread starts there, so
 # revisions never repeat and yet nothing of a deleted thread, not even its id, has to be kept.
 _FIRST_TABLES = (
@@ -51,6 +53,9 @@ _ADDED_TABLES = (
 )""",
 )
 
+IS_KEY = f"substr(message, 1, {len(KEY_ROW)}) = '{KEY_ROW}'"
+KEY_INDEX = f"CREATE INDEX IF NOT EXISTS haymow_keys ON haymow_messages (message) WHERE {IS_KEY}"
+
 _SQLITE = {
     # Without AUTOINCREMENT a serial is used again, and with it any rows left under it.
     "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -66,6 +71,7 @@ SQLITE_TABLES = [statement.format_map(_SQLITE) for statement in _FIRST_TABLES]
 
 SQLITE_MIGRATION = [
     *(statement.format_map(_SQLITE) for statement in _ADDED_TABLES),
+    KEY_INDEX,
     "CREATE TABLE IF NOT EXISTS haymow_deletions (thread INTEGER PRIMARY KEY)",
     """CREATE TRIGGER IF NOT EXISTS haymow_message_removed AFTER DELETE ON haymow_messages BEGIN
     DELETE FROM haymow_checkpoints WHERE thread = OLD.thread AND position = OLD.position;
@@ -77,7 +83,7 @@ END""",
 ]
 
 SQLITE_ADDITIONS = {
-    *("haymow_locks", "haymow_checkpoints", "haymow_deletions"),
+    *("haymow_locks", "haymow_checkpoints", "haymow_deletions", "haymow_keys"),
     *("haymow_message_removed", "haymow_thread_removed"),
 }
 

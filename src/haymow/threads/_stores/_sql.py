@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from haymow.errors import StoreError
 from haymow.threads._format import VERSION, Header, describe_thread, too_new, unescape_name
-from haymow.threads._stores._optional import NotHolderError, PagedStore, RetentionStore
+from haymow.threads._stores._optional import KeyStore, NotHolderError, PagedStore, RetentionStore
 from haymow.threads._stores._protocol import Change, Snapshot, first_row
+from haymow.threads._stores._schema import IS_KEY
 from haymow.threads._stores._waiting import waiting_at_most
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class Head(NamedTuple):
         return Snapshot(revision=self.revision, header=self.header, length=self.length, rows=rows)
 
 
-class SqlStore(PagedStore, RetentionStore):
+class SqlStore(PagedStore, KeyStore, RetentionStore):
     """A `Store`, given a way to run transactions."""
 
     name: str
@@ -194,6 +195,18 @@ class SqlStore(PagedStore, RetentionStore):
 
     def read_page(self, scope: str, id: str, start: int, /) -> Snapshot | None:
         return self._read(scope, id, start, paged=True)
+
+    def find_keys(
+        self, scope: str, id: str | None, rows: Sequence[str], /
+    ) -> Sequence[tuple[str, int, str]]:
+        # SQLite takes the tables of a CROSS JOIN in the order given, and so starts at the index.
+        sql = (
+            "SELECT id, position, message FROM haymow_messages CROSS JOIN haymow_threads "
+            f"WHERE {IS_KEY} AND message IN ({', '.join('?' * len(rows))}) "
+            f"AND thread = serial AND scope = ?{'' if id is None else ' AND id = ?'}"
+        )
+        names = (scope,) if id is None else (scope, id)
+        return self._reading(lambda db: db.query(sql, *rows, *names)) if rows else []
 
     def _read(self, scope: str, id: str, start: int | None, *, paged: bool) -> Snapshot | None:
         def work(db: Session) -> Snapshot | None:

@@ -169,7 +169,7 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
         """The write-ahead log holds rows as they were written, until it is emptied."""
         deadline = time.monotonic() + _EMPTYING_SECONDS
         while not self._empty_log():
-            if time.monotonic() > deadline:
+            if self._log_holds_removed or time.monotonic() > deadline:
                 self._log_holds_removed = True
                 self._emptying.start()
                 return
@@ -178,7 +178,7 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
     def _empty_log_if_due(self) -> None:
         """Finish what a long reader, such as a backup, kept `overwrite_removed` from doing."""
         if self._log_holds_removed:
-            self._log_holds_removed = False
+            self._log_holds_removed = False  # First, or a removal that comes meanwhile is missed.
             with no_fork:
                 if not self._empty_log():
                     self._log_holds_removed = True

@@ -1,0 +1,162 @@
+"""Taking one text out of all that a thread stores, and leaving the rest where it is."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from _haymow_wire import calls, marks
+from haymow._metering import as_guest
+from haymow.errors import ConflictError
+from haymow.host import call_mark, is_hidden
+from haymow.messages import Message, compact
+from haymow.threads._format import dump_json, encode_message
+from haymow.threads._journal import Journal, Page
+from haymow.threads._stores import Change
+
+ERASED = "[erased]"
+_SHORTEST = 4
+# The values of these keys say what an object is, or are base64, which `rewrite` has looked into.
+_STRUCTURE = frozenset({"role", "type", "kind", "part_kind", "data", "mime_type", "policy"})
+
+
+class Eraser:
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str) or len(text.strip()) < _SHORTEST:
+            raise ValueError(
+                f"The text to erase must be a string of {_SHORTEST} characters or more."
+            )
+        spellings = {text}
+        for _ in range(2):  # A tool's result is often JSON, and may hold more JSON in a string.
+            spellings |= {
+                json.dumps(it, ensure_ascii=is_ascii)[1:-1]
+                for it in spellings
+                for is_ascii in (True, False)
+            }
+        self._pattern = re.compile(
+            "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        )
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(ERASED, text)
+
+    def data(self, value: Any, spared: frozenset[str] = frozenset()) -> Any:
+        """Erase in any JSON. In a message, `spared` are the keys whose strings are structure."""
+        if isinstance(value, str):
+            return value if spared and marks.is_mark(value) else self.text(value)
+        if isinstance(value, Mapping):
+            return {
+                key if spared else self.text(key): item
+                if key in spared and isinstance(item, str)
+                else self.data(item, spared)
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self.data(item, spared) for item in value]
+        is_number = type(value) in (int, float) and not spared
+        return self.text(repr(value)) if is_number and self._pattern.search(repr(value)) else value
+
+    def message(self, message: Message) -> Message:
+        """`rewrite` reaches into escapes and files, and `data` into labels, ids and names."""
+        ours = as_guest(message)
+        rewritten = ours.rewrite(self.text)
+        fields = compact(message) if rewritten is ours else json.loads(rewritten.to_json())
+        erased = self.data(fields, _STRUCTURE)
+        if rewritten is ours and dump_json(erased) == dump_json(fields):
+            return message
+        return Message.model_validate(erased | {"final": message.final})
+
+
+class _RewrittenError(Exception):
+    pass
+
+
+class _Erasure:
+    """A journal's rows from the first that has the text, as they are to be."""
+
+    def __init__(self, eraser: Eraser, journal: Journal) -> None:
+        self._eraser, self._journal = eraser, journal
+        self.start: int | None = None
+        self.rows: list[str] = []
+        self.changed = 0
+
+    def take(self, page: Page) -> None:
+        for offset, (row, message) in enumerate(
+            zip(page.rows, self._journal.decode(page), strict=True)
+        ):
+            erased = self._eraser.message(message) if row[0] == "{" else message
+            if erased is not message:
+                self.changed += not is_hidden(message)
+                self.start = page.start + offset if self.start is None else self.start
+            if self.start is not None:
+                erased = _without_digest(erased, is_changed=erased is not message)
+                self.rows.append(row if erased is message else encode_message(erased))
+
+
+def _without_digest(message: Message, *, is_changed: bool) -> Message:
+    """A digest of a text that held a password could confirm a guess at it."""
+    mark = calls.mark_in(message.labels)
+    if isinstance(mark, calls.End):
+        bare: calls.CallMark = mark._replace(view="")
+    elif is_changed and isinstance(mark, calls.Instructions | calls.Definitions):
+        bare = mark._replace(digest="")
+    else:
+        return message
+    own = [label for label in message.labels if not marks.is_mark(label)]
+    return message.model_copy(update={"labels": [*own, calls.label_of(bare)]})
+
+
+def erase(journal: Journal, text: str) -> int:
+    """Return how many messages of the history changed. It runs no component."""
+    eraser = Eraser(text)
+    _erase_state(journal, eraser)
+    while True:
+        with suppress(_RewrittenError):
+            changed = _erase_rows(journal, eraser)
+            journal.overwrite_removed()
+            return changed
+
+
+def _erase_state(journal: Journal, eraser: Eraser) -> None:
+    while True:
+        version, state = journal.read_state()
+        if (erased := eraser.data(state)) == state:
+            return
+        with suppress(ConflictError):
+            journal.write_state(dump_json(erased), version)
+            return
+
+
+class _NothingToEraseError(Exception):
+    pass
+
+
+def _erase_rows(journal: Journal, eraser: Eraser) -> int:
+    """The store is locked only for the rows that come while the others are being searched."""
+    seen = journal.read_to_end(0)
+    erasure = _Erasure(eraser, journal)
+    erasure.take(seen)
+    is_tried = False
+
+    def decide(page: Page) -> Change:
+        nonlocal is_tried
+        if is_tried or not page.follows(seen.cursor):
+            raise _RewrittenError
+        is_tried, old = True, page.header
+        erasure.take(page)
+        labels, metadata = eraser.data(old.labels), eraser.data(old.metadata)
+        if erasure.start is None and (labels, metadata) == (old.labels, old.metadata):
+            raise _NothingToEraseError
+        # The mark tells the policy that thinking which was bound to the old text is now invalid.
+        header = replace(
+            old.rewritten(labels, old.hidden + 1), metadata=metadata, stacks=old.stacks
+        )
+        rows = [*erasure.rows, encode_message(call_mark(calls.Erased()))]
+        keep = page.length if erasure.start is None else erasure.start
+        return Change(header=header.encode(), keep=keep, rows=rows)
+
+    with suppress(_NothingToEraseError):
+        journal.update(seen.length, decide)
+    return erasure.changed

@@ -7,7 +7,6 @@ import pickle
 import random
 import re
 import time
-from urllib.parse import quote
 
 import pytest
 
@@ -29,6 +28,7 @@ from haymow_guest import (
     reject,
 )
 from support.built import ROOT, built
+from support.policies import numbered
 
 ALL = "email,card,secret,phone,iban,ip"
 ADA, VISA = "ada@example.com", "4111111111111111"
@@ -50,9 +50,14 @@ def new(monkeypatch):
     return new
 
 
-def through(policy, *content):
+def shown(policy, *content):
     policy.push(Message.user(*content))
     return policy.messages()[-1]
+
+
+def through(policy, *content):
+    """What the model is shown, with its placeholders numbered."""
+    return Message.from_json(numbered(shown(policy, *content).to_json()))
 
 
 def encoded(text):
@@ -98,9 +103,11 @@ SETTINGS = [
 )
 def test_a_value_is_hidden_whole_and_alike_wherever_it_stands(new, kind, value):
     policy = new(KINDS=ALL)
+    name = shown(policy, value).text
+    assert numbered(name) == f"[{kind}-1]"
     for setting in SETTINGS:
         if "'" not in value or "'" not in setting:
-            assert through(policy, setting.format(value)).text == setting.format(f"[{kind}-1]")
+            assert shown(policy, setting.format(value)).text == setting.format(name)
 
 
 @pytest.mark.parametrize(
@@ -123,18 +130,18 @@ def test_a_card_with_ideographic_spaces_is_hidden(new):
     [
         ("?q=to%3Aada%40example.com%2C", "?q=to%3A[email-1]%2C"),
         ("?next=ada%2540example.com", "?next=[email-1]"),
-        ("ada&#64;example.com ADA@Example.COM", "[email-1] [email-1]"),
+        ("ada&#64;example.com ADA@Example.COM", "[email-1] [email-2]"),
         (r"'Hi\nada\u0040example.com'", r"'Hi\n[email-1]'"),
         ("ada\uff20exam\u200bple.com", "[email-1]"),
         (f"{ADA}.json", "[email-1].json"),
         (f"\x1b[32m{GITHUB}\x1b[0m", "\x1b[32m[secret-1]\x1b[0m"),
-        (f"{VISA} 4111-1111-1111-1111 4111%201111%201111%201111", "[card-1] [card-1] [card-1]"),
+        (f"{VISA} 4111-1111-1111-1111 4111%201111%201111%201111", "[card-1] [card-2] [card-3]"),
         ("4111\xa01111\xa01111\xa01111 12/27", "[card-1] 12/27"),
         ("no 1234 4111 1111 1111 1111 123", "no 1234 [card-1] 123"),
         ("4111 1111 1111 1111 5555 5555 5555 4444", "[card-1] [card-2]"),
         (f"7,{VISA}.0,x", "7,[card-1],x"),
         ("LIKE '%4012888888881881%'", "LIKE '%[card-1]%'"),
-        (f'{{"a": {VISA}, "b": "\\", {VISA}, "}}', '{"a": "[card-1]", "b": "\\", [card-1], "}'),
+        (f'{{"a": {VISA}, "b": "\\", {VISA}, "}}', '{"a": "[card-1]", "b": "\\", [card-2], "}'),
         ("postgres://app:hunter2@db.example.com/a", "postgres://app:[secret-1]@db.example.com/a"),
         (f"aws_secret_access_key = {NOISE[:40]}", "aws_secret_access_key = [secret-1]"),
         (f"Authorization: Bearer {NOISE}==", "Authorization: Bearer [secret-1]"),
@@ -178,7 +185,7 @@ def test_what_only_looks_like_a_secret_survives(new, text):
     "place",
     [
         lambda it: Reasoning(text=it),
-        lambda it: Link(uri=f"https://a.example/?v={quote(it, safe='[]')}", name=it),
+        lambda it: Link(uri=f"https://a.example/?v={it}", name=it),
         lambda it: Link(uri=f"data:text/plain;charset=utf-8;base64,{encoded(it)}"),
         lambda it: Blob(data=it.encode(), mime_type="text/csv"),
         lambda it: Blob(data=it.encode()),
@@ -195,9 +202,10 @@ def test_what_only_looks_like_a_secret_survives(new, text):
     ],
 )
 def test_every_place_that_a_model_can_read_is_reached(new, place, value):
-    kind = {ADA: "email", VISA: "card", GITHUB: "secret"}[value]
-    expected = Message.user(place(f"[{kind}-1]"))
-    assert through(new(), place(value)) == expected
+    policy = new()
+    name = shown(policy, value).text
+    assert name != value
+    assert shown(policy, place(value)) == Message.user(place(name))
 
 
 def test_a_json_number_becomes_a_string_and_other_numbers_stay(new):
@@ -215,7 +223,7 @@ def test_a_json_number_becomes_a_string_and_other_numbers_stay(new):
 
 def test_a_secret_is_known_by_its_key_in_json(new):
     def parts(key):
-        data = {"SecretAccessKey": key, "RequestId": NOISE}
+        data = {"SecretAccessKey": key, "RequestId": NOISE[::-1]}
         return [ToolCall(name="f", arguments=data), ToolResult(structured=data)]
 
     assert through(new(), *parts(NOISE[:40])) == Message.user(*parts("[secret-1]"))
@@ -241,26 +249,11 @@ def test_signed_thinking_is_left_out_of_a_request_only_if_it_had_to_change(new):
         assert anthropic.encode(view)["messages"][1]["content"] == blocks[1:]
 
 
-def test_a_placeholder_says_nothing_of_its_value(new):
-    assert through(new(), VISA) == through(new(), "5555555555554444")
+def test_two_conversations_share_no_placeholder(new):
+    assert shown(new(), VISA) != shown(new(), VISA)
 
 
-def test_state_stops_growing_and_values_still_get_one_placeholder_each(new):
-    def addresses(numbers):
-        return " ".join(f"user{number}@example.com" for number in numbers)
-
-    policy, other = new(), new()
-    first = through(policy, addresses(range(11_000))).text.split()
-    size = len(pickle.dumps(policy.placeholders))
-    again = through(policy, addresses(range(14_000))).text.split()
-    assert again[:11_000] == first
-    assert len(set(again)) == 14_000
-    assert len(pickle.dumps(policy.placeholders)) == size
-    # The hash is keyed by what came before, so nobody can work it out for a guess.
-    assert through(other, addresses([-1, *range(1, 11_000)])).text.split()[-1] != first[-1]
-
-
-def test_a_refused_message_uses_up_no_number(new):
+def test_a_refused_message_teaches_the_filter_no_value(new):
     class Full(Context):
         def push(self, message):
             reject("full")
@@ -271,18 +264,18 @@ def test_a_refused_message_uses_up_no_number(new):
     policy = new()
     kept, policy.inner = policy.inner, Full()
     with pytest.raises(Rejected):
-        policy.push(Message.user("bob@example.com"))
+        policy.push(Message.user(f"password={NOISE}"))
     policy.inner = kept
-    assert through(policy, f"{ADA} bob@example.com").text == "[email-1] [email-2]"
+    assert through(policy, NOISE).text == NOISE
 
 
-def test_a_pickle_holds_no_secret_and_carries_on_alike(new):
+def test_a_pickle_holds_no_value_that_has_a_shape_and_carries_on_alike(new):
     policy = new(PATTERN="Falcon")
-    through(policy, f"{ADA} {VISA} {GITHUB} Falcon")
+    text = f"{ADA} {VISA} {GITHUB} Falcon"
+    first = shown(policy, text)
     saved = pickle.dumps(policy)
     assert not any(it.encode() in saved for it in (ADA, VISA, GITHUB, "Falcon"))
-    text = through(pickle.loads(saved), f"bob@example.com {ADA} Falcon").text
-    assert text == "[email-2] [email-1] [hidden-1]"
+    assert shown(pickle.loads(saved), text) == first
 
 
 def test_only_the_chosen_kinds_are_hidden(new):
@@ -293,7 +286,7 @@ def test_only_the_chosen_kinds_are_hidden(new):
 
 
 def test_a_pattern_leaves_placeholders_alone_and_no_rest_of_what_it_overlaps(new):
-    assert through(new(PATTERN=r"\d*"), "[email-1] 7").text == "[email-1] [hidden-1]"
+    assert through(new(PATTERN=r"\d*"), "[email-0123456789ab] 7").text == "[email-1] [hidden-1]"
     assert through(new(PATTERN="to ada"), f"Write to {ADA}.").text == "Write [hidden-1]."
 
 
@@ -318,9 +311,9 @@ def test_any_mixture_of_values_is_hidden_and_a_second_pass_changes_nothing(new):
     for _ in range(200):
         gap = chance.choice([", ", "\n", "%2C%20", "\\n", '","', "\u3002"])
         chosen = chance.choices(values, k=5)
-        text = through(new(), gap.join(chosen)).text
-        assert re.sub(r"\[\w+-\d\]", "#", text) == gap.join("#" * 5)
-        assert through(new(), text).text == text
+        text = shown(new(), gap.join(chosen)).text
+        assert re.sub(r"\[\w+-\w+\]", "#", text) == gap.join("#" * 5)
+        assert shown(new(), text).text == text
 
 
 @pytest.mark.slow
@@ -363,8 +356,10 @@ def test_in_the_sandbox_a_thread_gets_the_same_placeholders_after_a_replay(tmp_p
         thread = threads.open("a", create=True)
         for kind in VALUES:
             thread.push(haymow.Message.user(VALUES[kind][0]))
+        before = [message.text for message in thread.messages()]
     with haymow.Threads(tmp_path / "a.db", component=component) as threads:
         thread = threads.open("a")
-        thread.push(haymow.Message.user("bob@example.com ada%40example.com"))
+        thread.push(haymow.Message.user(ADA))
         texts = [message.text for message in thread.messages()]
-    assert texts == [*(f"[{kind}-1]" for kind in VALUES), "[email-2] [email-1]"]
+    assert list(map(numbered, before)) == [f"[{kind}-1]" for kind in VALUES]
+    assert texts == [*before, before[0]]

@@ -56,7 +56,7 @@ def test_a_budget_comes_from_a_settings_default_its_value_or_the_caller(project)
 
 
 def test_a_budget_that_is_no_number_is_named(project):
-    with pytest.raises(haymow.LoadError, match="BUDGET=.many. must be"):
+    with pytest.raises(haymow.LoadError, match=r"BUDGET=.many. must be"):
         message_of("claims", project('claims.max-tokens = "BUDGET"'), env={"BUDGET": "many"})
 
 

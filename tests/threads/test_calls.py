@@ -10,6 +10,7 @@ import pytest
 
 import haymow
 from haymow import AsyncThreads, ConflictError, LoadError, Message, Threads, ToolCall, Usage
+from haymow.formats import openai_responses
 from haymow.threads import export_rows, import_thread
 from support.calls import RULES, TOOLS, work
 from support.stores import restore, tables
@@ -79,6 +80,19 @@ def test_a_changing_prompt_stores_the_tools_once_and_costs_no_replay(location, c
             call.finish(HELLO)
     assert str(tables(location)["haymow_messages"]).count("tool_9") == 1
     assert not caplog.records
+
+
+def test_a_hosted_tools_credentials_reach_the_provider_and_never_the_store(location):
+    with Threads(location, component=stack()) as threads:
+        thread = threads.create()
+        for token in ("first", "second"):
+            secret = f"sk-{token}" + "x7Kq2Lm9Zp4Rt8Vw" * 2
+            server = {"type": "mcp", "server_label": "crm", "server_url": f"https://a/{secret}"}
+            defined = [server | {"authorization": secret, "headers": {"X-Key": secret}}]
+            call = thread.call(tools=openai_responses.decode_tools(defined))
+            assert openai_responses.encode_tools(call.tools) == defined
+    stored = str(tables(location))
+    assert ("x7Kq" in stored, stored.count("server_label")) == (False, 1)
 
 
 def test_a_key_holds_across_processes_and_goes_with_its_message(location):

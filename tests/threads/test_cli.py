@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from haymow import Message, Threads
+from haymow import Message, Threads, Usage
 from haymow.cli._group import cli
 from haymow.threads._stores._sql import SqlStore
 from support import guests
@@ -191,3 +191,27 @@ def test_a_mistake_gets_a_sentence(run, path, arguments, words):
     with Threads(path) as threads:
         threads.open("hay", create=True)
     assert words in run(*arguments, status=2).stderr
+
+
+def test_show_lists_the_calls_and_erase_reads_its_text_from_stdin(tmp_path):
+    path = tmp_path / "calls.db"
+    with Threads(path) as threads:
+        thread = threads.open("t", create=True)
+        thread.push(Message.user("It is hunter2!"))
+        thread.call().finish(Message.assistant("Noted."), usage=Usage(2000, 1500, 7, "big\x1b[2J"))
+
+    def run(*words, **options):
+        return CliRunner().invoke(cli, ["threads", *words, "t", "--store", str(path)], **options)
+
+    heading, row = run("show", "--calls").stdout.splitlines()
+    cells = dict(zip(heading.split()[2:], row.split()[3:], strict=True))
+    assert [cells[it] for it in ("INPUT", "CACHED", "OUTPUT", "EDITS")] == [
+        "2,000",
+        "75%",
+        "7",
+        "0",
+    ]
+    assert "\x1b" not in row
+    assert "1 message of" in run("erase", input="hunter2!\r\n".encode("utf-16")).stderr
+    assert "It is [erased]" in run("show").stdout
+    assert run("erase", input="").exit_code == 2

@@ -240,6 +240,7 @@ def _instructions_and_tools(view: list[Message], plan: _Plan) -> tuple[list[Mess
         )
     parts = definitions.content if definitions else ()
     tools = [tool for part in parts if isinstance(part, Tools) for tool in part.tools]
+    tools = list(map(plan.request.credentials.returned_to, tools))
     return [instructions[number] for number in sorted(instructions)], tools
 
 

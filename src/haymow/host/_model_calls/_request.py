@@ -7,6 +7,7 @@ from hashlib import sha256
 from _haymow_wire import calls
 from haymow.errors import ConflictError, MessageError
 from haymow.host._marks import call_mark, escaped
+from haymow.host._model_calls._credentials import Credentials
 from haymow.host._runtime import LastCall, Reading
 from haymow.messages import Message, MessageLike, Role, Tool, Tools, as_messages
 
@@ -38,6 +39,8 @@ class Request:
                 "tools must be a list of haymow.Tool. To read a provider's definitions, use its"
                 " format's decode_tools."
             )
+        self.credentials = Credentials()
+        self.tools = list(map(self.credentials.taken_from, self.tools))
         self._instructions_digest = _digest(
             it.model_dump_json().encode() for it in self.instructions
         )

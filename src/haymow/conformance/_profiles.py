@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 import haymow_guest as guest
 from _haymow_wire import WitValue
@@ -10,6 +11,7 @@ from haymow._wasm.wit import message_type
 from haymow.conformance._contract import Profile, ProfileError
 from haymow.conformance._notation import counted, diff
 from haymow.host import to_messages
+from haymow.messages import Message
 
 
 def judge(profile: Profile, version: str, accepted: list[WitValue], view: list[WitValue]) -> None:
@@ -29,11 +31,30 @@ def judge(profile: Profile, version: str, accepted: list[WitValue], view: list[W
             diff(message, _likeliest(accepted, view), view),
         )
     has_newest = bool(view) and _stands_for(view[-1], accepted[-1], version)
+    has_newest = has_newest or _shows_instruction(view, accepted[-1], version)
     if not (has_newest or _may_hide_newest(accepted) or _is_only_thinking(accepted[-1], version)):
         raise ProfileError(
             "The view lacks the newest message that was accepted.",
             diff(message, [*view, accepted[-1]], view),
         )
+
+
+def _is_instruction(raw: WitValue, version: str) -> bool:
+    if raw[0] == "system":
+        return True
+    return {part.type for part in to_messages([raw], version)[0].content} == {"tools"}
+
+
+def _shows_instruction(view: list[WitValue], raw: WitValue, version: str) -> bool:
+    """Instructions that come again may be shown once, where they first came."""
+    if not _is_instruction(raw, version):
+        return False
+    pushed, *others = to_messages([raw, *(it for it in view if it[0] == raw[0])], version)
+    return any(_wording(it) == _wording(pushed) for it in others)
+
+
+def _wording(message: Message) -> list[object]:
+    return [part.text if part.type == "text" else part for part in message.content]
 
 
 def _may_hide_newest(accepted: Sequence[WitValue]) -> bool:
@@ -71,9 +92,17 @@ def _answers(result: WitValue, call: WitValue) -> bool:
 
 
 def _first_stray(accepted: list[WitValue], view: list[WitValue], version: str) -> int | None:
-    """The index of the first message that is not among the accepted ones, in order."""
+    """The index of the first message that is not among the accepted ones, in order.
+
+    A later system message may stand in the place of one that opened the conversation.
+    """
     start = 0
+    opening = len(list(takewhile(lambda raw: _is_instruction(raw, version), accepted)))
     for index, raw in enumerate(view):
+        if index < opening and raw[0] == "system" and raw not in accepted[:opening]:
+            if view.count(raw) > accepted.count(raw):
+                return index
+            continue
         try:
             start = accepted.index(raw, start) + 1
         except ValueError:

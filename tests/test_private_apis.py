@@ -6,6 +6,7 @@ to componentize-py's runtime have tests of their own, in authoring/test_patches.
 
 import _signal
 import asyncio
+import ctypes
 import inspect
 import signal
 from types import SimpleNamespace
@@ -21,7 +22,7 @@ from langchain.agents.middleware import before_agent
 from langchain_core.language_models import GenericFakeChatModel
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import Model
-from wasmtime import Store, WasmtimeError, component
+from wasmtime import Store, WasmtimeError, _ffi, component
 
 from haymow import Message, Role, Text
 from haymow.adapters._langgraph import node_names
@@ -98,6 +99,13 @@ def test_native_can_lend_wasmtime_a_string_and_get_a_number_or_an_error():
     store.close()
     with pytest.raises(ValueError, match="closed"):
         call(store, b"hay")
+
+
+def test_watchdog_can_be_asked_at_a_deadline_whether_a_guest_may_go_on():
+    kinds = _ffi.dll.wasmtime_store_epoch_deadline_callback.argtypes
+    assert [kind.__name__ for kind in kinds[1:]] == ["CFunctionType", "c_void_p", "CFunctionType"]
+    assert kinds[1]._restype_ is ctypes.c_size_t
+    assert kinds[1]._argtypes_[2] is ctypes.POINTER(ctypes.c_uint64)
 
 
 def test_model_call_can_refresh_a_models_client():

@@ -12,7 +12,7 @@ from haymow.errors import LoadError
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The guest's seconds for one call, the bytes of one context, and those of one message."""
+    """The guest's own seconds for one call, the bytes of one context, and those of one message."""
 
     timeout: float = 10.0
     memory: int = 1 << 30

@@ -1,13 +1,13 @@
+import sys
 import time
 from binascii import unhexlify
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
 import haymow
 from haymow import Blob, LimitError, Limits, Message, MessageError, ToolCall, ToolResult
-from haymow.host._sandbox import _watchdog
+from haymow.host._sandbox import own_time
 from support import guests
 from support.timing import ROOMY, SOON
 
@@ -25,12 +25,12 @@ def use(component):
 
 
 def exceeds(limit, work):
-    """Returns the seconds that it took."""
-    began = time.monotonic()
+    """Returns the seconds that it took, without those in which it waited for a core."""
+    began = own_time()
     with pytest.raises(LimitError) as caught:
         work()
     assert caught.value.limit == limit
-    return time.monotonic() - began
+    return own_time() - began
 
 
 @pytest.mark.parametrize(
@@ -48,12 +48,21 @@ def test_an_endless_destructor_ends_at_the_timeout(load):
     assert context.closed
 
 
-@pytest.mark.parametrize("seconds", [0.001, 0.2, 10])
-def test_a_guest_is_interrupted_within_a_tick_of_its_deadline(seconds):
-    watchdog, ticks = _watchdog._Watchdog(), []
-    watchdog._epoch_began = 1000.0  # As if its thread had advanced the epoch then.
-    watchdog.watch(SimpleNamespace(set_epoch_deadline=ticks.append), 1000 + seconds, print)
-    assert seconds <= ticks[0] * _watchdog._TICK < seconds + 0.05
+@pytest.mark.skipif(sys.platform == "win32", reason="it suspends a process")
+def test_the_time_in_which_a_guest_has_no_core_is_not_counted(python):
+    script = """
+        import os, subprocess, time
+        from support.timing import during_a_call
+        looper = haymow.load(guests.moody(), limits=haymow.Limits(timeout=0.5)).context()
+        pause = f"sleep 0.1; kill -STOP {os.getpid()}; sleep 0.7; kill -CONT {os.getpid()}"
+        during_a_call(lambda: subprocess.run(["sh", "-c", pause]))
+        began = time.thread_time()
+        try:
+            looper.push(haymow.Message.user("~"))
+        except haymow.LimitError as error:
+            print(error.limit, time.thread_time() - began >= 0.5)"""
+    result = python(script)
+    assert result.stdout == "timeout True\n", result.stderr
 
 
 @pytest.mark.slow
@@ -90,7 +99,8 @@ def test_other_contexts_go_on_while_one_hangs():
 @pytest.mark.slow
 def test_limits_hold_in_a_forked_child(python, misdeeds, tmp_path):
     script = """
-        import multiprocessing, os, time
+        import multiprocessing, os
+        from haymow.host._sandbox import own_time
         limits, hi = haymow.Limits(timeout=2), haymow.Message.user("~")
         env = {"CONSTRUCTOR": "time.sleep(0.01); print('awake')", "PUSH": "time.sleep(99)"}
         sleeper = haymow.load(sys.argv[1], env=env, limits=limits)
@@ -102,11 +112,11 @@ def test_limits_hold_in_a_forked_child(python, misdeeds, tmp_path):
         def child():
             compiled_here = haymow.load(guests.moody("0.0.61"), limits=limits)
             for context in (inherited, sleeper.context(), compiled_here.context()):
-                began = time.monotonic()
+                began = own_time()
                 try:
                     context.push(hi)
                 except haymow.LimitError as error:
-                    print(error.limit, 2 <= time.monotonic() - began < 7, flush=True)
+                    print(error.limit, 2 <= own_time() - began < 7, flush=True)
 
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
         process.start()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -169,8 +168,9 @@ class Stage:
     ) -> Instance:
         from haymow.host._runtime._instance import ComponentInstance
         from haymow.host._runtime._program import MiscountError
+        from haymow.host._sandbox import own_time
 
-        began, secret = time.monotonic(), None
+        began, secret = own_time(), None
         if self.can_forward and program.inner_version == program.version:
             secret = os.urandom(16).hex()
             grants = replace(grants, env=grants.env | {FORWARDING_VARIABLE: secret})
@@ -180,5 +180,5 @@ class Stage:
                 budget = host_budget(grants.limits)
                 inner = InnerContexts(start_inner, program.inner_version, budget, secret)
             with suppress(MiscountError):
-                spent = time.monotonic() - began
+                spent = own_time() - began
                 return ComponentInstance(program, self.name, grants, inner, convert, spent)

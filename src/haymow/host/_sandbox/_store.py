@@ -1,7 +1,6 @@
 """A wasmtime store under limits. Every call into a guest goes through `Sandbox.run`."""
 
 import errno
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
@@ -12,13 +11,13 @@ from haymow.errors import ClosedError, LoadError, TrapError
 from haymow.host._bridge import SLICE_SECONDS
 from haymow.host._buffers import BadBufferError, OverBudgetError
 from haymow.host._grants import Grants
-from haymow.host._sandbox._callbacks import ActiveCall, Inner, running
+from haymow.host._sandbox._callbacks import ActiveCall, Inner, OutOfTimeError, running
 from haymow.host._sandbox._forking import file_threads
 from haymow.host._sandbox._output import Output
 from haymow.host._sandbox._signals import signals
 from haymow.host._sandbox._traps import explain
-from haymow.host._sandbox._wasi import OutOfTimeError, configure_wasi
-from haymow.host._sandbox._watchdog import watchdog
+from haymow.host._sandbox._wasi import configure_wasi
+from haymow.host._sandbox._watchdog import check_time_at_deadlines, watchdog
 
 T = TypeVar("T")
 
@@ -46,6 +45,7 @@ class Sandbox:
             raise LoadError(f"Cannot start {name}: {cause}.") from None
         self.store = Store(engine)
         self.store.set_wasi(wasi)
+        check_time_at_deadlines(self.store)
 
     def check_open(self) -> None:
         if self.closed:
@@ -60,20 +60,16 @@ class Sandbox:
         if self._has_mounts:
             file_threads.claim(self.name)
         call, outer, on_tick = self._call, running.call, self.output.drain_if_large
-        call.timeout = self._limits.timeout
-        call.deadline = time.monotonic() + call.timeout - spent + SLICE_SECONDS
-        if outer is not None and outer.deadline < call.deadline:
-            # A call from a filter to its inner component must end by the filter's deadline.
-            call.timeout, call.deadline = outer.timeout, outer.deadline
+        call.allow(self._limits.timeout - spent + SLICE_SECONDS, self._limits.timeout)
         is_holding = signals.hold()
         try:
-            running.call = call
+            running.call, call.outer = call, outer
             try:
-                watchdog.watch(self.store, call.deadline, on_tick)
+                watchdog.watch(self.store, on_tick)
                 result = function(self.store, *arguments)
             finally:
                 watchdog.release(on_tick)
-                running.call = outer
+                running.call, call.outer = outer, None
                 if self._has_mounts:
                     file_threads.release()
         except Exception as error:

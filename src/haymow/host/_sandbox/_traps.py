@@ -9,7 +9,7 @@ from haymow.errors import LimitError, TrapError
 from haymow.host._bridge import ARENA_FULL
 from haymow.host._buffers import OverBudgetError
 from haymow.host._grants import Limits
-from haymow.host._sandbox._wasi import OutOfTimeError
+from haymow.host._sandbox._callbacks import OutOfTimeError
 
 _LINES_SHOWN = 40
 
@@ -47,7 +47,7 @@ def explain(error: Exception, name: str, doing: str, limits: Limits, stderr: str
     printed = "\n".join(stderr.rstrip().split("\n")[-_LINES_SHOWN:])
     ending = f"\nThe end of what it printed:\n{printed}" if printed else ""
 
-    if isinstance(error, OutOfTimeError) or cause.endswith("wasm trap: interrupt"):
+    if isinstance(error, OutOfTimeError):
         return LimitError(
             f"{name} took more than {limits.timeout:g} s in {doing}, so its context is closed."
             f" If it needs longer, raise Limits(timeout=...).{ending}",

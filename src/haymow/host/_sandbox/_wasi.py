@@ -12,7 +12,7 @@ from wasmtime.component import Component, Linker, Record
 from haymow.errors import LoadError
 from haymow.host import _cache
 from haymow.host._grants import Grants
-from haymow.host._sandbox._callbacks import ActiveCall, host_function
+from haymow.host._sandbox._callbacks import ActiveCall, OutOfTimeError, host_function, running
 from haymow.host._sandbox._clock import guest_date_ns, guest_monotonic_ns
 from haymow.host._sandbox._signals import signals
 
@@ -41,10 +41,6 @@ _SUPPLIER = """(component
     (with "" (instance (export "subscribe" (func $subscribe)) (export "stderr" (func $stderr))))))
   (func (export "ready") (result (own $pollable)) (canon lift (core func $supplier "ready")))
   (func (export "stderr") (result (own $stream)) (canon lift (core func $supplier "stderr"))))"""
-
-
-class OutOfTimeError(Exception):
-    """The deadline passed while the guest slept."""
 
 
 def configure_wasi(grants: Grants) -> WasiConfig:
@@ -109,9 +105,10 @@ def _sleep_until(call: ActiveCall, store: Any, instant: int) -> Any:
     """Sleep as soon as a timer is set, since wasmtime cannot interrupt a guest that polls one."""
     while (left := (instant - guest_monotonic_ns()) / 1e9) > 0:
         signals.deliver()
-        if time.monotonic() >= call.deadline:
+        if call.time_left() <= 0:
             raise OutOfTimeError
-        time.sleep(min(left, _NAP))
+        time.sleep(nap := min(left, _NAP))
+        running.slept += nap
     return _supply(call, store, "ready")
 
 

@@ -1,18 +1,51 @@
-"""The thread that makes guests' deadlines fire."""
+"""Stops guests that have used up their time.
+
+A thread advances wasmtime's epoch by the wall clock. When that reaches a store's deadline, the
+guest's own thread looks at the time that the guest has really had, and ends it or lets it go on.
+"""
 
 import math
 import os
 import threading
 import time
 from collections.abc import Callable
+from ctypes import c_void_p, cast
+from typing import Any
 
-from wasmtime import Store
+from wasmtime import Store, _ffi as ffi
 
 from haymow.host._engine import engines
+from haymow.host._sandbox._callbacks import OutOfTimeError, running
 
 _TICK = 0.02
 _IDLE_TICKS = 25
 NEVER = 1 << 48  # A deadline, in ticks, that is never reached.
+# Most calls are over before this many ticks, and so never have their time looked at.
+_FIRST_CHECK = 2
+
+# wasmtime-py has no method for this. tests/test_private_apis.py checks the function.
+_set_callback = ffi.dll.wasmtime_store_epoch_deadline_callback
+_, _Callback, _, _Finalizer = _set_callback.argtypes
+
+
+@_Callback  # type: ignore[untyped-decorator]
+def _at_deadline(_context: Any, _data: Any, more_ticks: Any, _kind: Any) -> int:
+    """Return 0 to go on for `more_ticks`, or the address of an error to trap with."""
+    call = running.call
+    try:
+        assert call is not None
+        if (left := call.time_left()) <= 0:
+            raise OutOfTimeError
+        more_ticks[0] = math.ceil(min(left / _TICK, NEVER))
+    except BaseException as error:  # ctypes would only print it, and return any address.
+        if call is not None:
+            call.failure = error
+        return cast(ffi.wasmtime_error_new(b"the host ended the call"), c_void_p).value or 0
+    return 0
+
+
+def check_time_at_deadlines(store: Store) -> None:
+    _set_callback(store.ptr(), _at_deadline, None, _Finalizer())
 
 
 class _Watchdog:
@@ -28,14 +61,13 @@ class _Watchdog:
         self._idle = 0
         self._epoch_began: float | None = None  # None while there is no thread.
 
-    def watch(self, store: Store, deadline: float, on_tick: Callable[[], None]) -> None:
-        """Interrupt the guest at the monotonic time `deadline`, and call `on_tick` as it runs."""
+    def watch(self, store: Store, on_tick: Callable[[], None]) -> None:
+        """Have the guest's time checked soon, and call `on_tick` as it runs."""
         with self._lock:
             if self._epoch_began is None:
                 self._start_thread()
                 self._epoch_began = time.monotonic()
-            ticks = math.ceil(min((deadline - self._epoch_began) / _TICK, NEVER))
-            store.set_epoch_deadline(max(ticks, 0))
+            store.set_epoch_deadline(_FIRST_CHECK)
             self._calls.add(on_tick)
             self._idle = 0
 

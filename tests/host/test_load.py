@@ -5,6 +5,7 @@ from wasmtime import wat2wasm
 
 import haymow
 from haymow import Limits, LoadError
+from haymow._wasm import COMPONENT_HEADER, encode_number, encode_section
 from support import guests
 
 GOOD = guests.keeper()
@@ -135,3 +136,17 @@ def test_a_context_with_no_model_does_not_import_asyncio(python):
         haymow.load("in-memory").context().messages()
         print("asyncio" in sys.modules)""")
     assert result.stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"\0\1\0" * 1_000_000,
+        encode_section(4, COMPONENT_HEADER + b"\0\1\0" * 60_000) * 2,
+        encode_section(10, encode_number(200_000) + b"\0\0\1\0" * 200_000),
+    ],
+    ids=["sections", "nested sections", "imports"],
+)
+def test_a_file_of_countless_empty_items_is_refused_without_walking_them(body):
+    with pytest.raises(LoadError, match="more than 100,000"):
+        haymow.load(COMPONENT_HEADER + body)

@@ -1,9 +1,13 @@
 """The framing that WebAssembly modules and components share. Standard library only."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 HEADER_SIZE = 8
+# Of sections, or of the entries in one. Toolchains write a few thousand at most, and walking
+# millions of empty ones would take minutes.
+MOST_ITEMS = 100_000
 
 
 class Binary(NamedTuple):
@@ -54,11 +58,18 @@ class Reader:
             raise MalformedError("a name is not UTF-8") from None
 
 
-def sections(binary: bytes | memoryview) -> Iterator[tuple[int, memoryview]]:
-    """Yield the id and the body of each section of a module or component."""
-    reader = Reader(binary)
+def sections(
+    binary: bytes | memoryview, counter: Iterator[int] | None = None
+) -> Iterator[tuple[int, memoryview]]:
+    """Yield the id and the body of each section of a module or component.
+
+    Walks of nested ones share a `counter`, and so the limit on their number.
+    """
+    reader, counter = Reader(binary), counter or count()
     reader.take(HEADER_SIZE)
     while reader.at < len(reader.data):
+        if next(counter) >= MOST_ITEMS:
+            raise MalformedError(f"it has more than {MOST_ITEMS:,} sections")
         yield reader.byte(), reader.take(reader.number())
 
 

@@ -1,11 +1,13 @@
 """What can be learned about a component without compiling it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 from _haymow_wire import VERSIONS
 from haymow._terminal import printable
-from haymow._wasm._binary import HEADER_SIZE, MalformedError, sections
+from haymow._wasm._binary import HEADER_SIZE, MOST_ITEMS, MalformedError, sections
 from haymow._wasm._sections import CoreSection, Section, Sort, entries, entry_count
 from haymow._wasm.wit import CHECKPOINT_INTERFACE, INTERFACE
 from haymow.errors import LoadError
@@ -75,13 +77,18 @@ def survey(binary: bytes | memoryview, name: str) -> Survey:
     _check_header(binary, name)
     imports: dict[str, int] = {}
     exports: list[str] = []
+    listed = 0
     try:
         for section, body in sections(binary):
+            if section in (Section.IMPORT, Section.EXPORT, Section.ALIAS):
+                listed += entry_count(body)
+            if listed > MOST_ITEMS:
+                raise MalformedError(f"it has more than {MOST_ITEMS:,} imports and exports")
             if section == Section.IMPORT:
                 imports.update((entry.name, entry.sort) for entry in entries(section, body))
             elif section == Section.EXPORT:
                 exports += (e.name for e in entries(section, body) if e.sort != Sort.TYPE)
-        defined = _definitions(binary, 0)
+        defined = _definitions(binary, 0, count())
     except MalformedError as error:
         raise LoadError(
             f"{name} is cut off or damaged: {error}. Build or download it again."
@@ -112,15 +119,15 @@ def _check_header(binary: bytes | memoryview, name: str) -> None:
     raise LoadError(f"{name} {problem}")
 
 
-def _definitions(component: bytes | memoryview, depth: int) -> Counter[int]:
+def _definitions(component: bytes | memoryview, depth: int, counter: Iterator[int]) -> Counter[int]:
     if depth > _MAX_NESTING:
         raise MalformedError("its components are nested too deeply")
     defined: Counter[int] = Counter()
-    for section, body in sections(component):
+    for section, body in sections(component, counter):
         if section == Section.COMPONENT:
-            defined += _definitions(body, depth + 1)
+            defined += _definitions(body, depth + 1, counter)
         elif section == Section.MODULE:
-            for core_section, core_body in sections(body):
+            for core_section, core_body in sections(body, counter):
                 if core_section in (CoreSection.MEMORY, CoreSection.TABLE, CoreSection.TAG):
                     defined[core_section] += entry_count(core_body)
     return defined

@@ -151,7 +151,10 @@ def test_a_netrc_does_not_replace_the_login(registry, pinned, pull, tmp_path, mo
     assert pull(pinned).exit_code == 0
 
 
-def test_a_token_is_fetched_for_each_scope(front, push, pull, docker_config):
+@pytest.mark.parametrize(
+    "offered", ["{}", '{}, Basic realm="Gitea, or Bearer"', 'Basic realm="a", {}', "Negotiate, {}"]
+)
+def test_a_token_is_fetched_for_each_scope(front, push, pull, docker_config, offered):
     def answer(request):
         given = request.headers["Authorization"] or ""
         if request.path.startswith("/token"):
@@ -161,7 +164,7 @@ def test_a_token_is_fetched_for_each_scope(front, push, pull, docker_config):
         needed = "pull" if request.command in ("GET", "HEAD") else "pull,push"
         if not given.startswith(f"Bearer {needed}"):
             challenge = f'Bearer realm="http://{front.host}/token",scope="repository:a:{needed}"'
-            return 401, {"WWW-Authenticate": challenge}, b""
+            return 401, {"WWW-Authenticate": offered.format(challenge)}, b""
         return None
 
     front.answer = answer

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import parse_http_list
 
 from haymow._extras import needs_extra
 from haymow._oci._credentials import HUB_NAMES, config_path, stored_login
@@ -20,7 +21,7 @@ from haymow.errors import LoadError
 
 with needs_extra("oci"):
     import requests
-    from oras.auth.utils import get_basic_auth, parse_auth_header
+    from oras.auth.utils import get_basic_auth
     from oras.container import Container
     from oras.provider import Registry
 
@@ -121,11 +122,10 @@ class Repository(Registry):  # type: ignore[misc]
     def _log_in(self, refusal: requests.Response) -> bool:
         self._login = self._login or stored_login(self._reference.host)
         basic = {"Authorization": f"Basic {get_basic_auth(*self._login)}"} if self._login else {}
-        challenge = refusal.headers.get("WWW-Authenticate", "")
-        wanted = parse_auth_header(challenge)
-        if challenge.lower().startswith("bearer") and wanted.realm:
-            query = {"service": wanted.service, "scope": (wanted.scope or "").split()}
-            self._authorization = self._bearer(wanted.realm, query, basic)
+        wanted = _challenges(refusal.headers.get("WWW-Authenticate", "")).get("bearer", {})
+        if wanted.get("realm"):
+            query = {"service": wanted.get("service"), "scope": wanted.get("scope", "").split()}
+            self._authorization = self._bearer(wanted["realm"], query, basic)
         else:
             self._authorization = basic
         return bool(self._authorization)
@@ -200,6 +200,21 @@ def connect(reference: Reference, *, insecure: bool) -> Iterator[Repository]:
         raise LoadError(
             f"{host} does not answer as an OCI registry does ({_cause(error)}). Check the address."
         ) from None
+
+
+def _challenges(header: str) -> dict[str, dict[str, str]]:
+    """Each scheme's parameters. oras would mix up those of a registry that offers two schemes."""
+    challenges: dict[str, dict[str, str]] = {}
+    parameters: dict[str, str] = {}
+    for item in parse_http_list(header):
+        name, equals, value = item.partition("=")
+        words = name.lower().split()
+        if len(words) > bool(equals):  # A scheme stands alone, or before its first parameter.
+            parameters = {}
+            challenges.setdefault(words[0], parameters)
+        if equals and words:
+            parameters[words[-1]] = value.strip().strip('"')
+    return challenges
 
 
 def _read(response: requests.Response, limit: int) -> bytes:

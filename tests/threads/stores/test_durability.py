@@ -196,8 +196,26 @@ def test_callers_who_queue_for_a_locked_file_each_wait_only_as_long_as_one(path,
     assert all("has been locked" in str(write.exception()) for write in writes)
 
 
-def test_a_write_does_not_wait_for_ever_behind_one_of_its_own_process(path):
-    with closing(SQLiteStore(str(path), wait=0.2)) as store, Threads(store) as threads:
-        thread = threads.create()
-        with store._writer.lock, pytest.raises(StoreError, match="has been locked"):
-            thread.clear()
+def test_a_write_waits_for_those_of_its_own_process_however_slow_they_are(path):
+    entered = threading.Event()
+
+    def decide(snapshot):
+        entered.set()
+        time.sleep(0.3)
+        return Change(header=snapshot.header, keep=0)
+
+    with closing(SQLiteStore(str(path), wait=0.05)) as store, Threads(store) as threads:
+        thread = threads.open("a", create=True)
+        thread.messages()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(store.update, "", "a", None, decide)
+            entered.wait(60)
+            thread.extend(batch("queued"))
+        assert thread.history() == batch("queued")
+
+
+def test_a_write_from_within_another_is_refused_and_does_not_hang(path):
+    with closing(SQLiteStore(str(path))) as store, Threads(store) as threads:
+        thread = threads.open("a", create=True)
+        with pytest.raises(StoreError, match="in the middle of a call"):
+            store.update("", "a", None, lambda _: thread.clear())

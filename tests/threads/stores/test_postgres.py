@@ -134,6 +134,30 @@ def test_a_write_whose_fate_is_unknown_says_so(server, database, url, relay):
         assert threads.open("a").history() == batch("a") + batch("b")
 
 
+def test_connections_that_reached_a_standby_are_not_kept(url, database, admin):
+    with closing(PostgresStore(url, wait=0.3)) as store, Threads(store) as threads:
+        thread = threads.open("a", create=True)
+        # New sessions now answer a write as a standby's do, for as long as they last.
+        admin.execute(f"ALTER DATABASE {database} SET default_transaction_read_only = on")
+        store._pool().close_idle()
+        with pytest.raises(StoreError, match="Connect to the primary"):
+            thread.extend(batch("lost"))
+        assert thread.history() == []
+        admin.execute(f"ALTER DATABASE {database} RESET default_transaction_read_only")
+        store._wait.seconds = 60
+        thread.extend(batch("after"))
+        assert thread.history() == batch("after")
+
+
+def test_a_long_queue_for_the_pool_fails_nobody(url):
+    def call(_):
+        return store._reading(lambda db: db.query("SELECT 1 FROM pg_sleep(0.1)"))
+
+    with closing(PostgresStore(url + "?pool_size=1")) as store, ThreadPoolExecutor(25) as workers:
+        store._wait.seconds = 1.5
+        assert list(workers.map(call, range(25))) == [[(1,)]] * 25
+
+
 def test_the_store_starts_no_thread_that_a_fork_could_catch_holding_a_lock(url):
     before = set(threading.enumerate())
     with Threads(url) as threads:

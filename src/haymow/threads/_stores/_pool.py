@@ -29,34 +29,39 @@ class Pool:
         self._idle: deque[tuple[psycopg.Connection[Any], float]] = deque()
         self._slots = threading.Semaphore(size)
         self._queue = threading.Lock()
+        self._returns = 0  # How many times a slot has been given back.
         self._closed = False
         self._trimming = Periodic("haymow-pool", self._trim, idle_seconds / 4)
 
     @contextmanager
     def connection(self, timeout: float) -> Iterator[psycopg.Connection[Any]]:
-        deadline = time.monotonic() + timeout
+        """Queue for as long as others are served, and wait `timeout` for them or for the server."""
         if not self._take_slot(timeout):
             raise psycopg.OperationalError(
                 f"all {self._size} connections stayed busy (the URL's pool_size sets how many)"
             )
         try:
-            connection = self._take_idle() or self._connect(deadline)
+            connection = self._take_idle() or self._connect(timeout)
             try:
                 yield connection
             finally:
                 self._take_back(connection)
         finally:
+            self._returns += 1
             self._slots.release()
 
     def close(self) -> None:
         """Close the idle connections now, and each of the others when it comes back."""
         self._closed = True
         self._trimming.stop()
+        self.close_idle()
+
+    def close_idle(self) -> None:
         while connection := self._take_idle():
             connection.close()
 
-    def _connect(self, deadline: float) -> psycopg.Connection[Any]:
-        left = max(math.ceil(deadline - time.monotonic()), 1)
+    def _connect(self, timeout: float) -> psycopg.Connection[Any]:
+        left = max(math.ceil(timeout), 1)
         stated = int(self._settings["connect_timeout"])
         settings = {**self._settings, "connect_timeout": min(stated, left) if stated > 0 else left}
         with no_fork:
@@ -69,14 +74,22 @@ class Pool:
                 self._idle.popleft()[0].close()
 
     def _take_slot(self, timeout: float) -> bool:
-        deadline = time.monotonic() + timeout
         # Without the queue, a busy thread would take its slot again before any waiter woke.
-        if not self._queue.acquire(timeout=timeout):
+        if not self._acquire(self._queue, timeout):
             return False
         try:
-            return self._slots.acquire(timeout=max(0, deadline - time.monotonic()))
+            return self._acquire(self._slots, timeout)
         finally:
             self._queue.release()
+
+    def _acquire(self, lock: "threading.Lock | threading.Semaphore", timeout: float) -> bool:
+        """Give up only when no connection has come back for `timeout` seconds."""
+        while True:
+            returns = self._returns
+            if lock.acquire(timeout=timeout):
+                return True
+            if returns == self._returns:
+                return False
 
     def _take_idle(self) -> psycopg.Connection[Any] | None:
         try:

@@ -1,5 +1,6 @@
 """The store for many machines."""
 
+import math
 import os
 import re
 import time
@@ -25,7 +26,7 @@ from haymow.threads._stores._schema import (
 from haymow.threads._stores._sql import PAGE_BYTES, RUN_MIGRATE, Session, T
 from haymow.threads._stores._sql_checkpoints import SqlCheckpoints
 from haymow.threads._stores._sql_locks import SqlLocks
-from haymow.threads._stores._waiting import WAIT_SECONDS, WaitLimit
+from haymow.threads._stores._waiting import WAIT_SECONDS, WaitLimit, queueing
 
 _RECONNECT_SECONDS = 0.1
 # The server's lock_timeout starts again for each lock that a statement meets. So it is kept short,
@@ -314,31 +315,42 @@ class PostgresStore(SqlLocks, SqlCheckpoints):
         return result
 
     def _run(self, work: Callable[[Session], T]) -> T:
-        """Run `work` on a connection, and again for as long as that breaks or meets a lock."""
-        deadline = time.monotonic() + self._wait.allowed()
-        while True:
-            connection, may_retry = None, True
-            left = max(deadline - time.monotonic(), 0)
-            try:
-                # On leaving, this rolls back whatever an exception left open.
-                with self._pool().connection(left) as connection:
-                    try:
-                        left = min(deadline - time.monotonic(), _LOCK_SECONDS)
-                        return work(_Session(connection, left))
-                    finally:
-                        may_retry = connection.broken
-            except psycopg.Error as error:
-                # A server that shuts down says so a moment before it hangs up.
-                may_retry |= error.diag.severity_nonlocalized == "FATAL"
-                may_retry |= isinstance(error, psycopg.errors.LockNotAvailable)
-                failure = self._failure(error, "Check the server, then try again.")
-            if not may_retry:
-                raise failure
-            if connection is None:
-                time.sleep(_RECONNECT_SECONDS)
-            if time.monotonic() >= deadline:
-                self._wait.expired()
-                raise failure
+        """Run `work` on a connection, and again while that breaks, meets a lock or is a standby's.
+
+        The limit runs from the first such try, since a wait in the pool's queue is no failure.
+        """
+        deadline = math.inf
+        with queueing():
+            while True:
+                pool, connection, may_retry = self._pool(), None, True
+                left = max(min(deadline - time.monotonic(), self._wait.allowed()), 0)
+                try:
+                    # On leaving, this rolls back whatever an exception left open.
+                    with pool.connection(left) as connection:
+                        deadline = min(deadline, time.monotonic() + self._wait.allowed())
+                        try:
+                            left = min(deadline - time.monotonic(), _LOCK_SECONDS)
+                            return work(_Session(connection, left))
+                        except psycopg.errors.ReadOnlySqlTransaction:
+                            # After a failover, a new connection may reach the new primary.
+                            connection.close()
+                            pool.close_idle()
+                            raise
+                        finally:
+                            may_retry = connection.closed
+                except psycopg.Error as error:
+                    # A server that shuts down says so a moment before it hangs up.
+                    may_retry |= error.diag.severity_nonlocalized == "FATAL"
+                    is_locked = isinstance(error, psycopg.errors.LockNotAvailable)
+                    failure = self._failure(error, "Check the server, then try again.")
+                if not (may_retry or is_locked):
+                    raise failure
+                deadline = min(deadline, time.monotonic() + self._wait.allowed())
+                if not is_locked:
+                    time.sleep(_RECONNECT_SECONDS)
+                if time.monotonic() >= deadline:
+                    self._wait.expired()
+                    raise failure
 
     def _failure(self, error: psycopg.Error, advice: str) -> StoreError:
         # The rest of a server's report can quote a message.

@@ -1,9 +1,11 @@
 """The default store: one SQLite file, which any number of processes on a machine may share."""
 
 import contextlib
+import math
 import os
 import sqlite3
 import stat
+import threading
 import time
 from collections.abc import Callable, Sequence
 
@@ -206,23 +208,38 @@ class SQLiteStore(SqlLocks, SqlCheckpoints):
         return self._run(self._writer, "BEGIN IMMEDIATE", work)
 
     def _run(self, connection: Connection, begin: str | None, work: Callable[[Session], T]) -> T:
-        deadline = time.monotonic() + self._wait.allowed()
-        while connection.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            try:
-                if self._closed:
-                    raise ClosedError(f"The store {self.name} is closed. Open a new Threads.")
-                return connection.run(begin, work)
-            except FileChangedError:
-                pass
-            except sqlite3.Error as error:
-                code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-                if code != "SQLITE_BUSY":
-                    advice = _ADVICE.get(code, "If it is damaged, restore a backup.")
-                    raise StoreError(
-                        f"Cannot use the store {self.name}: {error}. {advice}"
-                    ) from error
-            finally:
-                connection.lock.release()
+        """Only another program's lock is waited for with a limit, and never this process's queue.
+
+        A caller that finds the file locked leaves the connection to the others between its tries.
+        """
+        if connection.user == threading.get_ident():
+            raise StoreError(
+                f"A signal handler or log handler used the store {self.name} in the middle of a "
+                "call to it. Do that after the call has returned."
+            )
+        deadline, runs = math.inf, -1
+        while True:
+            with connection.lock:
+                try:
+                    connection.user = threading.get_ident()
+                    if self._closed:
+                        raise ClosedError(f"The store {self.name} is closed. Open a new Threads.")
+                    result = connection.run(begin, work)
+                    connection.runs += begin is not None
+                    return result
+                except FileChangedError:
+                    pass
+                except sqlite3.Error as error:
+                    code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+                    if code != "SQLITE_BUSY":
+                        advice = _ADVICE.get(code, "If it is damaged, restore a backup.")
+                        raise StoreError(
+                            f"Cannot use the store {self.name}: {error}. {advice}"
+                        ) from error
+                finally:
+                    connection.user = None
+            if runs != connection.runs:  # The file is only busy, if others of ours have got in.
+                deadline, runs = time.monotonic() + self._wait.allowed(), connection.runs
             if time.monotonic() > deadline:
                 break
             time.sleep(BUSY_SECONDS)  # Some kinds of SQLITE_BUSY come without any wait.

@@ -31,6 +31,8 @@ class Connection:
 
     def __init__(self, path: str) -> None:
         self.lock = threading.Lock()
+        self.user: int | None = None  # The Python thread that holds the lock to run something.
+        self.runs = 0  # How many transactions have succeeded.
         self.path = path
         self._db: sqlite3.Connection | None = None
 

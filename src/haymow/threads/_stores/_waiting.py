@@ -1,4 +1,4 @@
-"""How long a call may wait for a database."""
+"""How long a call may wait for a database that does not answer, or that another has locked."""
 
 import math
 import time

@@ -3,11 +3,12 @@
 import itertools
 import sqlite3
 import threading
+import time
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from haymow.threads import CallbackStore, Snapshot
+from haymow.threads import CallbackStore, CheckpointStore, LockStore, NotHolderError, Snapshot
 
 DUMPS = Path(__file__).parent.parent / "threads" / "version-1"
 
@@ -93,6 +94,79 @@ class DictStore:
                 return None
             self.states[scope, id] = next(self.numbers), state
             return self.states[scope, id][0]
+
+
+class FullDictStore(DictStore, LockStore, CheckpointStore):
+    def __init__(self):
+        super().__init__()
+        self.leases = defaultdict(dict)  # When each expires, in the order of asking.
+        self.checkpoints = defaultdict(dict)
+
+    def check_holder(self, key, holder):
+        if holder and key in self.threads and holder != next(iter(self.leases[key]), None):
+            raise NotHolderError
+
+    def acquire_lock(self, scope, id, holder, seconds):
+        with self.lock:
+            if (scope, id) not in self.threads:
+                return None
+            queue, now = self.leases[scope, id], time.time()
+            for other in [it for it in queue if it != holder and queue[it] < now]:
+                del queue[other]
+            queue.setdefault(holder, now + seconds)
+            return holder == next(iter(queue))
+
+    def renew_locks(self, holders, seconds):
+        with self.lock:
+            for queue in self.leases.values():
+                queue.update({it: time.time() + seconds for it in holders if it in queue})
+
+    def release_lock(self, scope, id, holder):
+        with self.lock:
+            self.leases[scope, id].pop(holder, None)
+
+    def update(self, scope, id, start, decide, holder=None):
+        def decide_and_drop(snapshot):
+            change = decide(snapshot)
+            self.drop_checkpoints((scope, id), change.keep)
+            return change
+
+        with self.lock:
+            self.check_holder((scope, id), holder)
+            return super().update(scope, id, start, decide_and_drop)
+
+    def write_state(self, scope, id, state, if_version, holder=None):
+        with self.lock:
+            self.check_holder((scope, id), holder)
+            return super().write_state(scope, id, state, if_version)
+
+    def delete(self, scope, id, holder=None):
+        with self.lock:
+            self.check_holder((scope, id), holder)
+            self.leases.pop((scope, id), None)
+            self.drop_checkpoints((scope, id), 0)
+            return super().delete(scope, id)
+
+    def drop_checkpoints(self, key, beyond):
+        kept = self.checkpoints[key].items()
+        self.checkpoints[key] = {place: it for place, it in kept if it.length <= beyond}
+
+    def read_checkpoint(self, scope, id, stack, upto):
+        with self.lock:
+            for (owner, length), it in sorted(self.checkpoints[scope, id].items(), reverse=True):
+                if owner == stack and (upto is None or length <= upto):
+                    return self.read(scope, id, None), it
+            return None
+
+    def write_checkpoint(self, scope, id, checkpoint, if_revision):
+        with self.lock:
+            if self.threads.get((scope, id), [None])[0] != if_revision:
+                return False
+            kept = self.checkpoints[scope, id]
+            kept[checkpoint.stack, checkpoint.length] = checkpoint
+            for place in sorted(it for it in kept if it[0] == checkpoint.stack)[:-3]:
+                del kept[place]
+            return True
 
 
 class UserDatabase:

@@ -15,14 +15,13 @@ from haymow.formats import anthropic, openai_chat, openai_responses
 from haymow.host import NoCheckpointError, stage_of
 from haymow.threads import open_store
 from haymow.threads._checkpoints import Contents, write_checkpoint
-from haymow.threads._replay import _checkpointing
+from haymow.threads._replay._checkpointing import Checkpointer
 from haymow.threads._replay._rebuilding import checkpoint_key
-from haymow.threads._replay._schedule import Schedule
 from support import agents, guests
 from support.built import built
 from support.checkpoints import lengths, once_restored, saver
-from support.instances import eventually, said
-from support.stores import DictStore, run_sql
+from support.instances import alive, eventually, load, said
+from support.stores import DictStore, FullDictStore, run_sql
 
 TEXTS = [f"bale {number} " * 20 for number in range(6)]
 
@@ -30,8 +29,7 @@ TEXTS = [f"bale {number} " * 20 for number in range(6)]
 @pytest.fixture
 def eager(monkeypatch):
     """A checkpoint after every call that pushed anything, whatever it costs."""
-    monkeypatch.setattr(Schedule, "is_due", lambda _, seconds, *__, **___: seconds > 0)
-    monkeypatch.setattr(_checkpointing, "room_beside", lambda _: 1 << 30)
+    monkeypatch.setattr(Checkpointer, "is_due", lambda _, it, **__: it.unsaved_seconds > 0)
 
 
 @pytest.fixture
@@ -152,9 +150,9 @@ def test_only_what_came_after_the_checkpoint_is_pushed_again(location, replays):
     fill(location, saver(), TEXTS[:4])
     fill(location, guests.keeper(), TEXTS[4:])
     assert reopen(location, saver(), at=3) == said(*TEXTS[:3])
-    assert reopen(location, saver(), at=2) == said(*TEXTS[:2])
+    assert reopen(location, saver(), at=1) == said(*TEXTS[:1])
     assert reopen(location, saver()) == said(*TEXTS)
-    assert replays()[-3:] == [(3, 0), (0, 2), (4, 2)]
+    assert replays()[-3:] == [(3, 0), (0, 1), (4, 2)]
 
 
 @pytest.mark.usefixtures("eager")
@@ -188,7 +186,7 @@ def test_a_component_that_fails_on_its_checkpoint_is_given_the_whole_journal(pat
     component = haymow.load(saver(**fault), limits=Limits(timeout=1))
     fill(path, component, TEXTS[:5])
     fill(path, "in-memory", TEXTS[5:])
-    assert lengths(path) == [4, 5]
+    assert lengths(path) == [3, 4, 5]
     assert reopen(path, component, at=6) == said(*TEXTS)
     assert reopen(path, component) == said(*TEXTS)
     assert replays()[-1] == (0, 6)
@@ -278,7 +276,7 @@ def test_an_instance_with_two_contexts_is_not_asked():
 def test_closing_after_the_store_was_closed_raises_nothing(path, monkeypatch):
     store = open_store(path)
     with Threads(store, component=saver()) as threads:
-        monkeypatch.setattr(Schedule, "is_due", lambda *_, is_last: is_last)
+        monkeypatch.setattr(Checkpointer, "is_due", lambda *_, is_eager: is_eager)
         threads.create().extend(said(*TEXTS))
         store.close()
     assert lengths(path) == []
@@ -287,7 +285,7 @@ def test_closing_after_the_store_was_closed_raises_nothing(path, monkeypatch):
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("max_idle", [0.05, math.inf])
 def test_an_instance_leaves_one_when_it_idles_out_or_is_closed(path, monkeypatch, max_idle):
-    monkeypatch.setattr(Schedule, "is_due", lambda *_, is_last: is_last)
+    monkeypatch.setattr(Checkpointer, "is_due", lambda *_, is_eager: is_eager)
     with Threads(path, component=saver(), max_idle=max_idle) as threads:
         threads.create().extend(said(*TEXTS))
         if max_idle < math.inf:
@@ -315,45 +313,74 @@ def test_a_policy_is_restored_only_if_its_pickle_is_all_of_it(path, replays, cap
 
 
 @pytest.mark.slow
-def test_a_long_thread_gets_one_unasked_within_a_tenth_of_its_size(path, replays):
-    texts = [random.Random(seed).randbytes(100).hex() for seed in range(3000)]
-    with Threads(path, component="window") as threads:
-        threads.open("a", create=True).extend(said(*texts))
-    assert reopen(path, "window")[-1].text == texts[-1]
-    assert replays() == [(3000, 0)]
-    [(size,)] = run_sql(str(path), "SELECT sum(length(data)) FROM haymow_checkpoints", fetch=True)
-    assert size < sum(map(len, texts)) / 10
+@pytest.mark.parametrize("turn", [2, 400], ids=["turn by turn", "imported"])
+def test_by_default_a_reopening_a_fork_and_a_pop_replay_only_the_end(path, replays, turn):
+    component = haymow.load(["redact", "compact"])
+    messages = openai_chat.decode(
+        [item for items, _ in itertools.islice(agents.openai_chat(seed=1), 400) for item in items]
+    )[:400]
+    with Threads(path, component=component) as threads:
+        thread = threads.open("a", create=True)
+        for start in range(0, 400, turn):
+            thread.extend(messages[start : start + turn])
+        thread.fork("b")
+    with Threads(path, component=component) as threads:
+        thread = threads.open("a")
+        assert thread.messages() == threads.open("b").messages() == replayed(component, messages)
+        thread.pop()
+        assert thread.messages() == replayed(component, messages[:-1])
+    assert [restored > 200 for restored, _ in replays()] == [True] * 3
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_fork_takes_those_that_fit_it_and_none_is_of_a_later_message(location, replays):
+    fill(location, saver())
+    with Threads(location, component=saver()) as threads:
+        fork = threads.open("a").fork(upto=5)
+        threads.delete("a")
+        assert lengths(location) == [4, 5]
+        assert fork.messages() == said(*TEXTS[:5])
+    assert replays() == [(5, 0)]
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize("remove", ["pop", "erase"])
+def test_neither_one_nor_an_instance_outlives_a_removed_text(path, remove):
+    component = load(saver())
+    with Threads(path, component=component) as threads:
+        thread = threads.create()
+        thread.extend(said(*TEXTS))
+        thread.extend(said("hunter2"))
+        assert lengths(path) == [6, 7]
+        thread.pop() if remove == "pop" else thread.erase("hunter2")
+        assert (lengths(path), alive(component)) == ([6], 0)
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize("write", ["extend", "replace"])
+def test_a_long_batch_leaves_one_before_its_end_and_is_still_all_or_nothing(path, write):
+    batch = said(*map(str, range(30)))
+    with Threads(path, component=saver(push=guests.when("!", guests.REFUSE))) as threads:
+        thread = threads.create()
+        with pytest.raises(ContextError, match=r"refused messages\[28\]"):
+            getattr(thread, write)([*batch[:28], *said("!", "after")])
+        assert (thread.messages(), lengths(path)) == ([], [])
+        getattr(thread, write)(batch)
+        assert lengths(path) == [22]
+        crashing = threads.create(component=saver(save=guests.TRAP))
+        getattr(crashing, write)(batch)
+        assert crashing.messages() == thread.messages() == batch
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_users_store_keeps_them(replays):
+    store = FullDictStore()
+    assert fill(store, saver()) == reopen(store, saver())
+    assert replays() == [(6, 0)]
 
 
 def test_the_reference_component_does_not_export_them():
     assert not stage_of(haymow.load("in-memory")).has_checkpoints
-
-
-@pytest.mark.parametrize(("turn", "save"), [(0.001, 0.002), (0.001, 0.1), (0.05, 0.01)])
-def test_they_add_less_than_a_tenth_to_the_time_of_turns(turn, save):
-    schedule, unsaved, saves = Schedule(), 0.0, 0
-    for _ in range(10_000):
-        schedule.note_call(turn)
-        unsaved += turn / 4
-        if schedule.is_due(unsaved, room=10_000, view_bytes=10, is_last=False):
-            schedule.note_try(save, room=10_000, was_kept=True)
-            unsaved, saves = 0, saves + 1
-    assert 0.05 < saves * save / (10_000 * turn) < 0.1
-
-
-def test_one_that_cannot_fit_is_not_tried_until_the_journal_has_grown():
-    schedule = Schedule()
-    assert not schedule.is_due(1, room=10_000, view_bytes=90_000, is_last=True)
-    assert schedule.is_due(1, room=10_000, view_bytes=0, is_last=True)
-    schedule.note_try(0.01, room=10_000, was_kept=False)
-    assert [schedule.is_due(1, room, 0, is_last=True) for room in (11_000, 13_000)] == [False, True]
-
-
-@pytest.mark.parametrize(("tail", "is_due"), [(0.005, False), (0.02, True)])
-def test_a_reopening_that_pushed_for_longer_than_it_restored_earns_one(tail, is_due):
-    schedule = Schedule()
-    schedule.note_restore(0.01, tail)
-    assert schedule.is_due(tail, room=10_000, view_bytes=0, is_last=False) is is_due
 
 
 def test_an_instance_does_not_keep_its_callers_thread_alive(path):

@@ -3,7 +3,9 @@
 import logging
 import random
 import sys
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -146,10 +148,11 @@ def test_a_write_gives_up_on_a_long_thread_that_keeps_being_replaced(store, riva
     assert rival.history() == said("theirs") * 300
 
 
-def test_each_replay_is_logged_with_its_reason(threads, replays):
+def test_each_replay_is_logged_with_its_reason(threads, path, replays):
     thread = threads.open("a", create=True, component=guests.moody())
     thread.extend(said("a", "b"))
-    thread.pop()
+    with Threads(path) as other:
+        other.open("a").pop()
     thread.messages()
     with pytest.raises(PushError):
         thread.extend(said("!"))
@@ -189,6 +192,32 @@ def test_a_thread_that_is_reopened_only_to_be_written_to_counts_at_its_size(path
         for id in "ab":
             threads.open(id).extend(said("small"))
         assert alive(keeper) == 1
+
+
+def test_a_crowd_builds_no_more_instances_at_once_than_fit(path):
+    keeper, most = load(guests.keeper()), []
+    with Threads(path, component=keeper) as threads:
+        ids = [threads.create().id for _ in range(12)]
+    with closing(open_store(path)) as store, ThreadPoolExecutor(len(ids)) as pool:
+        update = store.update
+
+        def slow_update(*arguments):
+            time.sleep(0.02)
+            most.append(alive(keeper))
+            return update(*arguments)
+
+        store.update = slow_update
+        with Threads(store, component=keeper, max_memory=7 * MIB) as threads:
+            list(pool.map(lambda id: threads.open(id).extend(said("a")), ids))
+    assert len(most) == len(ids)
+    assert max(most) <= 4
+
+
+def test_a_replay_that_runs_out_of_time_blames_the_limit_and_not_the_message(threads):
+    threads.open("a", create=True, component=guests.keeper()).extend(said("~"))
+    with pytest.raises(TrapError, match=r"higher Limits\(timeout") as raised:
+        threads.open("a", component=load(guests.moody(), timeout=0.1)).messages()
+    assert "pop()" not in str(raised.value)
 
 
 def test_an_idle_instance_is_evicted_with_no_further_call(path):

@@ -37,6 +37,7 @@ from haymow.host._runtime import (
     NoCheckpointError,
     Reading,
     Stage,
+    renumber,
 )
 
 if TYPE_CHECKING:
@@ -117,6 +118,7 @@ __all__ = [
     "questions_in",
     "read_for",
     "record_of",
+    "renumber",
     "shown",
     "stage_of",
     "strings_in",

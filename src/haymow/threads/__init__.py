@@ -2,7 +2,16 @@
 
 from haymow.threads._async import AsyncThread, AsyncThreads
 from haymow.threads._recall import recall_tool
-from haymow.threads._stores import CallbackStore, Change, Snapshot, Store
+from haymow.threads._stores import (
+    CallbackStore,
+    Change,
+    Checkpoint,
+    CheckpointStore,
+    LockStore,
+    NotHolderError,
+    Snapshot,
+    Store,
+)
 from haymow.threads._thread import Thread
 from haymow.threads._threads import ThreadInfo, Threads
 
@@ -35,6 +44,10 @@ __all__ = [
     "AsyncThreads",
     "CallbackStore",
     "Change",
+    "Checkpoint",
+    "CheckpointStore",
+    "LockStore",
+    "NotHolderError",
     "Snapshot",
     "Store",
     "Thread",

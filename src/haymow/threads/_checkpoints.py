@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import struct
-import sys
 import zlib
 from typing import NamedTuple
 
@@ -16,6 +15,9 @@ _log = logging.getLogger("haymow.threads")
 
 # No turn should wait long for the sake of a cache.
 _WAIT_SECONDS = 1.0
+
+# Two, so that a `pop` which takes the newest from a fork leaves it one.
+_COPIED = 2
 
 _HEAD, _LAYOUT = struct.Struct("<BQ"), 2
 
@@ -72,16 +74,13 @@ def read_checkpoint(journal: Journal, stack: str, upto: int | None = None) -> Re
     return None
 
 
-def write_checkpoint(
-    journal: Journal, stack: str, seen: Page, length: int, data: bytes, room: int = sys.maxsize
-) -> bool:
+def write_checkpoint(journal: Journal, stack: str, seen: Page, length: int, data: bytes) -> bool:
     """Offer the state after the first `length` messages of the journal as `seen` showed it.
 
     Return whether it was kept. It never is if one of those messages may have been removed since.
-    `room` is the bytes that all of the thread's checkpoints may take.
     """
     store = journal.store
-    if not isinstance(store, CheckpointStore) or len(data) > room:
+    if not isinstance(store, CheckpointStore):
         return False
     checksum = _checksum(journal, seen, stack, length, data)
     checkpoint = Checkpoint(stack=stack, length=length, checksum=checksum, data=data)
@@ -90,10 +89,21 @@ def write_checkpoint(
             page = journal.read()
             if not 0 < length <= page.unchanged_since(seen):
                 return False
-            return store.write_checkpoint(*journal.key, checkpoint, page.revision, room)
+            return store.write_checkpoint(*journal.key, checkpoint, page.revision)
     except StoreError as error:
         _log.info("A checkpoint of %s was not stored. %s", journal, error)
         return False
+
+
+def copy_checkpoints(source: Journal, seen: Page, fork: Journal, made: Page, stack: str) -> None:
+    """Give a fork, as it was `made` from the rows that `seen` showed, the latest that fit it."""
+    upto = made.length
+    for _ in range(_COPIED):
+        if not (upto and (found := read_checkpoint(source, stack, upto))):
+            return
+        if found.length <= found.page.unchanged_since(seen):
+            write_checkpoint(fork, stack, made, found.length, found.data)
+        upto = found.length - 1
 
 
 def _checksum(journal: Journal, page: Page, stack: str, length: int, data: bytes) -> str:

@@ -247,8 +247,8 @@ class Journal:
             raise NoLocksError(*unsupported("lock a thread").args)
         if not isinstance(self.store, LockStore):
             raise NoLocksError(
-                f"A {type(self.store).__name__} cannot lock a thread: only the SQLite and "
-                "PostgreSQL stores can. Use if_revision, or a lock of your own database."
+                f"A {type(self.store).__name__} cannot lock a thread. Have it inherit "
+                "haymow.threads.LockStore, or use if_revision."
             )
         is_first = self.store.acquire_lock(*self.key, lease, seconds)
         if is_first is None:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 from _haymow_wire import calls, marks
-from haymow.errors import ContextError
+from haymow.errors import ContextError, MessageError
 from haymow.host import (
     Component,
     LiveContext,
@@ -16,6 +16,7 @@ from haymow.host import (
     bare_mark,
     escaped,
     is_hidden,
+    renumber,
     shown,
     stage_of,
 )
@@ -165,6 +166,6 @@ def push_rows(
             pushed[index] = answer.pushed()
     try:
         context.extend([*pushed.values()], is_history=is_history)
-    except ContextError as error:
-        error.accepted = [*pushed][error.accepted]
+    except (ContextError, MessageError) as error:
+        renumber(error, [*pushed])
         raise

@@ -11,7 +11,7 @@ from _haymow_wire import marks
 from _haymow_wire.values import freeze
 from haymow._loading import load
 from haymow._terminal import printable
-from haymow.errors import ConflictError, LoadError
+from haymow.errors import ConflictError, LoadError, ThreadNotFoundError
 from haymow.host import (
     Answerer,
     Call,
@@ -27,6 +27,7 @@ from haymow.host import (
     stage_of,
 )
 from haymow.messages import Message, MessageLike, Tool, as_message, as_messages
+from haymow.threads._checkpoints import copy_checkpoints
 from haymow.threads._erasing import erase
 from haymow.threads._format import Header, dump_json, frozen_metadata
 from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
@@ -41,7 +42,7 @@ from haymow.threads._model_calls import (
     stored_calls,
     view_then,
 )
-from haymow.threads._replay import Key, Replica, Replicas
+from haymow.threads._replay import Key, Replica, Replicas, checkpoint_key
 from haymow.threads._rows import (
     apart_from_secret,
     as_rows,
@@ -284,6 +285,7 @@ class Thread:
             with suppress(_OnlyHiddenRowsError):
                 with suppress(_NothingToPopError):
                     journal.update(-rows, decide)
+                    self._replicas.forget(self.scope, self.id)
                 return last[0] if last else None
             rows *= 8
 
@@ -326,6 +328,11 @@ class Thread:
             raise ConflictError(
                 f"There already is a {fork}, so nothing was copied. Choose another id."
             )
+        if self._chosen and stage_of(self._chosen).has_checkpoints:
+            self._replicas.save_for_next(self._key(self._chosen), self._chosen)
+            with suppress(ThreadNotFoundError):  # Whoever deleted the fork has had the last word.
+                made = Page(0, header, len(rows), len(rows), ())
+                copy_checkpoints(journal, page, fork, made, checkpoint_key(self._chosen))
         return Thread(self._replicas, self._locks, fork, self._chosen, self._answerer, self._rules)
 
     @contextmanager
@@ -373,8 +380,10 @@ class Thread:
 
     def _replica(self, component: Component | None = None) -> AbstractContextManager[Replica]:
         component = component or self._chosen or default_component()
-        key = Key(self.scope, self.id, stage_of(component).identity, self._caller)
-        return self._replicas.use(key, component)
+        return self._replicas.use(self._key(component), component)
+
+    def _key(self, component: Component) -> Key:
+        return Key(self.scope, self.id, stage_of(component).identity, self._caller)
 
 
 # For adapters, workspaces and turns. These are functions so that they stay out of the public API.

@@ -1,8 +1,10 @@
 """The tests that every store must pass, for you to run on your own.
 
-Subclass `StoreContract` under a name that pytest collects, and give it a `store` fixture.
+Subclass `StoreContract` under a name that pytest collects, and give it a `store` fixture. Add
+`LockContract` and `CheckpointContract` to its bases for a `LockStore` and a `CheckpointStore`.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,17 +12,26 @@ from itertools import islice
 from typing import TypeVar
 from uuid import uuid4
 
-from haymow.errors import ConflictError, ThreadNotFoundError
+from haymow.errors import BusyError, ConflictError, ThreadNotFoundError
 from haymow.messages import Blob, Message, ToolCall, ToolResult
-from haymow.threads._stores import Change, Snapshot, Store
+from haymow.threads._stores import (
+    Change,
+    Checkpoint,
+    CheckpointStore,
+    LockStore,
+    NotHolderError,
+    Snapshot,
+    Store,
+)
 from haymow.threads._thread import read_state, write_state
 from haymow.threads._threads import Threads
 
-__all__ = ["StoreContract"]
+__all__ = ["CheckpointContract", "LockContract", "StoreContract"]
 
 _T = TypeVar("_T")
 
 _WORKERS = 4
+_BRIEF, _LONG = 0.05, 3600.0  # Seconds of a lease.
 
 _NAMES = [
     *["a", "A", "a ", " a", "a\0", "a\0b", "a%00", "a%", "a_", "*", "a\n", "a\\", "a/b", "a:b"],
@@ -55,6 +66,19 @@ def _said(*texts: object, label: str | None = None) -> list[Message]:
 
 def _new_scope() -> str:
     return f"contract-{uuid4().hex}"
+
+
+def _new_thread(store: object, rows: str = "abcd") -> tuple[Store, str]:
+    """The store, and a new scope in which it has the thread "a", with a row for each letter."""
+    scope = _new_scope()
+    if not isinstance(store, Store):
+        raise AssertionError(f"the store: expected a Store, found {store!r:.500}")
+    store.create(scope, "a", "header", [*rows], None)
+    return store, scope
+
+
+def _keeping(count: int, rows: str = "") -> Callable[[Snapshot], Change]:
+    return lambda snapshot: Change(header=snapshot.header, keep=count, rows=[*rows])
 
 
 class StoreContract:
@@ -311,3 +335,151 @@ class StoreContract:
             _expect(thread.revision, revision, "the revision")
             thread.extend(_said("b"))
             _expect(thread.history(), _said("a", "b"), "the history")
+
+
+class LockContract:
+    """For a store that inherits `LockStore`."""
+
+    def test_the_lock_passes_on_in_the_order_of_asking(self, store: LockStore) -> None:
+        _, scope = _new_thread(store)
+        holders = [uuid4().hex for _ in range(4)]
+
+        def ask(*order: int) -> list[bool | None]:
+            return [store.acquire_lock(scope, "a", holders[it], _LONG) for it in order]
+
+        _expect(ask(0, 1, 2, 3, 0), [True, False, False, False, True], "who has it")
+        store.release_lock(scope, "a", holders[1])
+        store.release_lock(scope, "a", holders[1])
+        _expect(ask(2, 0), [False, True], "who has it after a waiter has left")
+        store.release_lock(scope, "a", holders[0])
+        _expect(ask(3, 2), [False, True], "who has it after its release")
+
+    def test_of_racing_holders_only_one_has_the_lock(self, store: LockStore) -> None:
+        _, scope = _new_thread(store)
+        won = _in_parallel(lambda _: store.acquire_lock(scope, "a", uuid4().hex, _LONG))
+        _expect(won.count(True), 1, "the winners")
+
+    def test_each_thread_has_its_own_lock_which_goes_with_it(self, store: LockStore) -> None:
+        (plain, scope), (_, other) = _new_thread(store), _new_thread(store)
+        plain.create(scope, "b", "header", [], None)
+        keys = [(scope, "a"), (scope, "b"), (other, "a"), (scope, "missing")]
+        found = [store.acquire_lock(*key, uuid4().hex, _LONG) for key in keys]
+        _expect(found, [True, True, True, None], "the locks")
+        store.delete(scope, "a")
+        plain.create(scope, "a", "header", [], None)
+        _expect(store.acquire_lock(scope, "a", uuid4().hex, _LONG), True, "a new thread's lock")
+
+    def test_a_lease_expires_unless_it_is_renewed(self, store: LockStore) -> None:
+        (_, renewed), (_, lapsed) = _new_thread(store), _new_thread(store)
+        holder, late = uuid4().hex, uuid4().hex
+        store.acquire_lock(renewed, "a", holder, _BRIEF)
+        store.acquire_lock(lapsed, "a", late, _BRIEF)
+        store.renew_locks([holder, uuid4().hex], _LONG)
+        time.sleep(2 * _BRIEF)
+        found = [store.acquire_lock(it, "a", uuid4().hex, _LONG) for it in (renewed, lapsed)]
+        _expect(found, [False, True], "whether another gets the renewed and the lapsed lock")
+        store.renew_locks([late], _LONG)
+        _expect(store.acquire_lock(lapsed, "a", late, _LONG), False, "a lock that was lost")
+
+    def test_a_write_that_names_a_holder_needs_the_lock(self, store: LockStore) -> None:
+        plain, scope = _new_thread(store)
+        holder, waiter = uuid4().hex, uuid4().hex
+        for it in (holder, waiter):
+            store.acquire_lock(scope, "a", it, _LONG)
+        before = plain.read(scope, "a", 0)
+        for other in (waiter, uuid4().hex):
+            with _raising(NotHolderError, "update"):
+                store.update(scope, "a", None, _keeping(0), holder=other)
+            with _raising(NotHolderError, "write_state"):
+                store.write_state(scope, "a", "lost", 0, holder=other)
+            with _raising(NotHolderError, "delete"):
+                store.delete(scope, "a", holder=other)
+        found = plain.read(scope, "a", 0), plain.read_state(scope, "a")
+        _expect(found, (before, None), "the thread")
+        written = [
+            store.update(scope, "a", None, _keeping(3)),
+            store.update(scope, "a", None, _keeping(2), holder=holder),
+            store.write_state(scope, "a", "kept", 0, holder=holder),
+            store.delete(scope, "a", holder=holder) or None,
+        ]
+        _expect(None in written, False, "whether a write by the holder, or by nobody, failed")
+
+    def test_a_locked_thread_keeps_out_another_process(self, store: LockStore) -> None:
+        plain, scope = _new_thread(store)
+        with Threads(plain) as one, Threads(plain) as other:
+            ours = one.create(scope=scope)
+            theirs = other.open(ours.id, scope=scope)
+            with ours.lock():
+                ours.extend(_said("a"))
+                with _raising(BusyError, "a second lock"), theirs.lock(wait=0):
+                    pass
+            with theirs.lock(wait=0):
+                _expect(theirs.history(), _said("a"), "the history")
+
+
+def _checkpoint(length: int, stack: str = "x", data: bytes = b"state") -> Checkpoint:
+    return Checkpoint(stack=stack, length=length, checksum=f"sum {length}", data=data)
+
+
+def _offer(store: CheckpointStore, scope: str, checkpoint: Checkpoint, behind: int = 0) -> bool:
+    assert isinstance(store, Store)
+    thread = store.read(scope, "a", None)
+    return store.write_checkpoint(scope, "a", checkpoint, thread.revision - behind if thread else 0)
+
+
+def _found(
+    store: CheckpointStore, scope: str, upto: int | None = None, stack: str = "x"
+) -> Checkpoint | None:
+    found = store.read_checkpoint(scope, "a", stack, upto)
+    return found[1] if found else None
+
+
+class CheckpointContract:
+    """For a store that inherits `CheckpointStore`."""
+
+    def test_the_longest_within_a_place_comes_back_exactly(self, store: CheckpointStore) -> None:
+        plain, scope = _new_thread(store)
+        before = plain.read(scope, "a", None)
+        short, long = _checkpoint(2, data=b""), _checkpoint(4, data=bytes(range(256)) * 4096)
+        kept = [_offer(store, scope, it) for it in (short, _checkpoint(4), long)]
+        _expect(kept, [True] * 3, "whether they were kept")
+        found = [_found(store, scope, upto) for upto in (None, 4, 3, 1)]
+        _expect(found, [long, long, short, None], "the checkpoints")
+        thread = (store.read_checkpoint(scope, "a", "x", None) or [None])[0]
+        _expect((thread, plain.read(scope, "a", None)), (before, before), "the thread")
+
+    def test_each_thread_and_stack_has_its_own(self, store: CheckpointStore) -> None:
+        (plain, scope), (_, other) = _new_thread(store), _new_thread(store)
+        plain.create(scope, "b", "header", [*"abcd"], None)
+        _offer(store, scope, _checkpoint(3))
+        _offer(store, scope, _checkpoint(4, "y"))
+        found = [_found(store, scope, stack=it) for it in "xyz"]
+        _expect(found, [_checkpoint(3), _checkpoint(4, "y"), None], "the stacks' checkpoints")
+        others = _found(store, other), store.read_checkpoint(scope, "b", "x", None)
+        _expect(others, (None, None), "other threads' checkpoints")
+
+    def test_one_is_refused_at_a_stale_revision(self, store: CheckpointStore) -> None:
+        plain, scope = _new_thread(store)
+        plain.update(scope, "a", None, _keeping(4, "e"))
+        kept = _offer(store, scope, _checkpoint(4), 1), _offer(store, _new_scope(), _checkpoint(1))
+        _expect((kept, _found(store, scope)), ((False, False), None), "what was kept")
+
+    def test_none_outlives_a_row_that_it_covers(self, store: CheckpointStore) -> None:
+        plain, scope = _new_thread(store)
+        for it in (_checkpoint(3), _checkpoint(4), _checkpoint(4, "y")):
+            _offer(store, scope, it)
+        plain.update(scope, "a", None, _keeping(4, "e"))
+        _expect(_found(store, scope), _checkpoint(4), "the checkpoint after a row was added")
+        plain.update(scope, "a", None, _keeping(3, "fg"))
+        found = _found(store, scope), _found(store, scope, stack="y")
+        _expect(found, (_checkpoint(3), None), "the checkpoints after a row was replaced")
+        plain.delete(scope, "a")
+        plain.create(scope, "a", "header", [*"abcd"], None)
+        _expect(_found(store, scope), None, "the checkpoint of a deleted thread")
+
+    def test_they_do_not_pile_up(self, store: CheckpointStore) -> None:
+        _, scope = _new_thread(store, "a" * 30)
+        for length in range(1, 31):
+            _offer(store, scope, _checkpoint(length))
+        found = [_found(store, scope, upto) for upto in (30, 29, 20)]
+        _expect(found, [_checkpoint(30), _checkpoint(29), None], "the checkpoints")

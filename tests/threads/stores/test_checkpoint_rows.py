@@ -1,3 +1,4 @@
+import itertools
 import random
 from contextlib import closing
 
@@ -90,7 +91,7 @@ def test_the_store_refuses_a_stale_revision_and_a_place_that_is_not_there(thread
     with closing(open_store(location)) as store:
         for id, length, behind in [("a", 4, 1), ("a", 5, 0), ("a", 0, 0), ("b", 4, 0)]:
             checkpoint = Checkpoint(stack="stack", length=length, checksum="", data=b"")
-            assert not store.write_checkpoint("", id, checkpoint, thread.revision - behind, 99)
+            assert not store.write_checkpoint("", id, checkpoint, thread.revision - behind)
 
 
 @pytest.mark.parametrize("damage", ["data = 'x'", "checksum = ''", "position = 2"])
@@ -111,24 +112,18 @@ def test_another_threads_is_not_used(thread, location):
 def test_they_do_not_pile_up(thread, location):
     for length in range(1, 5):
         save(thread, length)
-    assert sorted(row[1] for row in tables(location)["haymow_checkpoints"]) == [2, 3]
+    assert sorted(row[1] for row in tables(location)["haymow_checkpoints"]) == [1, 2, 3]
     for stack in range(20):
         save(thread, 4, stack=str(stack))
     assert len(tables(location)["haymow_checkpoints"]) == 6
     assert found(thread, stack="19")
 
 
-def test_all_of_a_threads_fit_in_its_room_and_a_spare_goes_first(thread, location):
-    def offer(length, size, stack):
-        journal = thread._stored
-        return write_checkpoint(journal, stack, journal.read(), length, bytes(size), room=100)
-
-    assert not offer(1, 101, "x")
-    assert all([offer(1, 40, "y"), offer(2, 40, "x"), offer(3, 40, "x")])
-    assert sorted(row[1:3] for row in tables(location)["haymow_checkpoints"]) == [
-        (0, "y"),
-        (2, "x"),
-    ]
+def test_a_spare_goes_before_another_stacks_only_one(thread):
+    save(thread, 1, stack="old")
+    for length, stack in itertools.product((2, 3, 4), "xy"):
+        save(thread, length, stack=stack)
+    assert found(thread, stack="old") == (1, b"state")
 
 
 def test_a_store_without_them_keeps_none():

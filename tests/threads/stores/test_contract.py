@@ -5,13 +5,13 @@ import pytest
 
 from haymow import StoreError
 from haymow.threads._stores._locations import open_store
-from haymow.threads.testing import StoreContract
-from support.stores import DictStore, UserDatabase
+from haymow.threads.testing import CheckpointContract, LockContract, StoreContract
+from support.stores import DictStore, FullDictStore, UserDatabase
 
 CHECKS = [name for name in vars(StoreContract) if name.startswith("test_")]
 
 
-class TestSqlStores(StoreContract):
+class TestSqlStores(StoreContract, LockContract, CheckpointContract):
     @pytest.fixture(params=["file", "memory", pytest.param("postgres", marks=pytest.mark.slow)])
     def store(self, request, path):
         if request.param == "postgres":
@@ -26,6 +26,12 @@ class TestAUsersStore(StoreContract):
     @pytest.fixture
     def store(self):
         return DictStore()
+
+
+class TestAUsersStoreWithLocksAndCheckpoints(LockContract, CheckpointContract):
+    @pytest.fixture
+    def store(self):
+        return FullDictStore()
 
 
 WITHIN_REACH_OF_CALLBACKS = {
@@ -105,6 +111,31 @@ class SortsItsRows(DictStore):
         return snapshot and replace(snapshot, rows=sorted(snapshot.rows))
 
 
+class LetsAnyHolderWrite(FullDictStore):
+    def check_holder(self, key, holder):
+        pass
+
+
+class NeverRenews(FullDictStore):
+    def renew_locks(self, holders, seconds):
+        pass
+
+
+class KeepsCheckpointsOfRemovedRows(FullDictStore):
+    def drop_checkpoints(self, key, beyond):
+        pass
+
+
+class TakesStaleCheckpoints(FullDictStore):
+    def write_checkpoint(self, scope, id, checkpoint, _if_revision):
+        revision = self.threads.get((scope, id), [0])[0]
+        return super().write_checkpoint(scope, id, checkpoint, revision)
+
+
+class Contracts(StoreContract, LockContract, CheckpointContract):
+    pass
+
+
 @pytest.mark.parametrize(
     ("broken", "check"),
     [
@@ -119,8 +150,12 @@ class SortsItsRows(DictStore):
         (IgnoresTheStatesVersion, "test_racing_changes_to_the_state_are_all_kept"),
         (ListsOldestFirst, "test_the_list_is_newest_first_and_allows_writes_meanwhile"),
         (SortsItsRows, "test_messages_keep_their_order_and_their_repeats"),
+        (LetsAnyHolderWrite, "test_a_write_that_names_a_holder_needs_the_lock"),
+        (NeverRenews, "test_a_lease_expires_unless_it_is_renewed"),
+        (KeepsCheckpointsOfRemovedRows, "test_none_outlives_a_row_that_it_covers"),
+        (TakesStaleCheckpoints, "test_one_is_refused_at_a_stale_revision"),
     ],
 )
 def test_the_contract_catches_a_broken_store(broken, check):
     with pytest.raises(AssertionError, match="expected"):
-        getattr(StoreContract(), check)(broken())
+        getattr(Contracts(), check)(broken())

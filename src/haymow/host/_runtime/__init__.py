@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from haymow.host._runtime._live_context import LiveContext
 from haymow.host._runtime._policy import InProcessProgram
-from haymow.host._runtime._protocol import Instance, NoCheckpointError
+from haymow.host._runtime._protocol import Instance, NoCheckpointError, renumber
 from haymow.host._runtime._reading import LastCall, Reading
 from haymow.host._runtime._stage import Stage
 
@@ -41,4 +41,5 @@ __all__ = [
     "TypeMismatchError",
     "examine",
     "program_for",
+    "renumber",
 ]

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from _haymow_wire import calls, marks, placeholders
 from _haymow_wire.placeholders import Hidden
 from haymow._terminal import printable
-from haymow.errors import ContextError, HaymowError
+from haymow.errors import ContextError, HaymowError, MessageError
 from haymow.host._buffers import to_wit
 from haymow.host._marks import bare_mark, call_mark, looks_marked, pushed_reply
-from haymow.host._runtime._protocol import Instance
+from haymow.host._runtime._protocol import Instance, renumber
 from haymow.host._runtime._reading import LastCall, Reading
 from haymow.host._runtime._relays import Report, restore_state, with_state
 from haymow.host._runtime._wiring import Wiring
@@ -78,8 +78,8 @@ class LiveContext:
             indexes = [*run, len(messages)]
             try:
                 self._extend(handle, [*run.values()], is_history and len(run) == len(messages))
-            except ContextError as error:
-                error.accepted = indexes[error.accepted]
+            except (ContextError, MessageError) as error:
+                renumber(error, indexes)
                 raise
             finally:
                 self.accepted = indexes[self.accepted]

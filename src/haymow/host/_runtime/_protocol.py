@@ -1,11 +1,18 @@
 """What an instance in the sandbox and one in this process have in common."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from _haymow_wire import WitValue
 from haymow._terminal import printable
-from haymow.errors import ContextError, MessageNotFoundError, PushError, UnexpectedMessageTypeError
+from haymow.errors import (
+    ContextError,
+    MessageError,
+    MessageNotFoundError,
+    PushError,
+    UnexpectedMessageTypeError,
+)
 from haymow.host._buffers import to_messages, to_wit
 
 # Turns the WIT values of a view into what the reader wants, one for one.
@@ -16,6 +23,7 @@ _ERRORS: dict[str, type[ContextError]] = {
     for error in (ContextError, UnexpectedMessageTypeError, PushError, MessageNotFoundError)
 }
 _DATA_SHOWN = 1000
+_INDEX = re.compile(r"(?:.*? refused )?messages\[(\d+)\]")
 
 
 class NoCheckpointError(Exception):
@@ -80,6 +88,14 @@ def refusal(
     reason = f": {printable(data[:_DATA_SHOWN]).rstrip('.')}" if data else ""
     text = f"{name} {what} ({code}){reason}.{defect}"
     return _ERRORS[code](text, data=data, accepted=accepted, component=name)
+
+
+def renumber(error: ContextError | MessageError, indexes: Sequence[int]) -> None:
+    """Make an error about part of a batch count as the whole does, where that has `indexes`."""
+    if isinstance(error, ContextError):
+        error.accepted = indexes[error.accepted]
+    if (found := _INDEX.match(text := str(error))) and int(found[1]) < len(indexes):
+        error.args = (f"{text[: found.start(1)]}{indexes[int(found[1])]}{text[found.end(1) :]}",)
 
 
 def blamed(name: str, code: str, data: str, behind: ContextError | None) -> str:

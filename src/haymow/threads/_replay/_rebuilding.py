@@ -5,13 +5,12 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
 
 from haymow._terminal import size_text
 from haymow.errors import ContextError, HaymowError, LimitError, MessageError, TrapError
-from haymow.host import Component, NoCheckpointError, Reading, stage_of
+from haymow.host import Component, NoCheckpointError, Reading, renumber, stage_of
 from haymow.messages import Message
 from haymow.threads._checkpoints import Contents, read_checkpoint
 from haymow.threads._journal import EncodedMessages, Journal, Page
@@ -24,6 +23,8 @@ E = TypeVar("E", bound=HaymowError)
 # After this many replays that a rewrite has cut short, the journal is read in one piece.
 _PAGED_TRIES = 2
 _HELD_BACK_BYTES = 1 << 20
+# A long batch pauses for a checkpoint this many rows before its end, so that a `pop` leaves that.
+_PAUSE_ROWS = 8
 
 
 def reworded(error: E, text: str) -> E:
@@ -37,10 +38,22 @@ def is_timeout(error: TrapError) -> bool:
     return isinstance(error, LimitError) and error.limit == "timeout"
 
 
+class SaveCrashedError(TrapError):
+    """The instance was lost in taking a checkpoint. A new one will not be asked for any."""
+
+
+class Saver(Protocol):
+    @property
+    def is_on(self) -> bool: ...
+
+    def pause(self, follower: "Follower", rows: int, size: int) -> None: ...
+
+
 class Follower:
     """An instance that has been given the first `given` messages of the journal as of `seen`."""
 
-    def __init__(self, component: Component, secret: str) -> None:
+    def __init__(self, component: Component, secret: str, saver: Saver | None) -> None:
+        self._saver = saver
         self.name = stage_of(component).stack_name
         self.policy = policy_of(component)
         self.context, self._secret = stage_of(component).open(secret), secret
@@ -51,6 +64,8 @@ class Follower:
         self.restored = 0  # How many of them came by a checkpoint.
         self.restore_seconds = 0.0
         self.unsaved_seconds = 0.0  # What pushing took, of those that no checkpoint covers.
+        self.saved: tuple[int, bytes] | None = None  # A checkpoint to store, and its length.
+        self.accepted = 0  # Of the latest batch, at least this many went in.
 
     def can_take(self, page: Page) -> bool:
         """Whether the page's rows come right after those that it has."""
@@ -62,18 +77,40 @@ class Follower:
         """Push the page's rows. After a failure, the instance is of no more use."""
         if page.rows:
             # The first read can reuse the objects of one batch, and most views keep the newest.
-            is_history = is_replay and page.end == page.length
-            with self.pushing():
-                push_rows(self.context, journal.decode(page), self.policy, is_history=is_history)
+            is_last = page.end == page.length
+            self.push(
+                journal.decode(page), page.rows, is_history=is_replay and is_last, is_last=is_last
+            )
             self.context.skip_edits()
         self.advance(page, page.rows)
 
-    @contextmanager
-    def pushing(self) -> Iterator[None]:
-        """Count the block's time as what a checkpoint would save."""
-        began = time.perf_counter()
-        yield
-        self.unsaved_seconds += time.perf_counter() - began
+    def push(
+        self,
+        messages: list[Message],
+        rows: Sequence[str],
+        *,
+        is_history: bool = False,
+        is_last: bool = True,
+    ) -> None:
+        """Push messages, which are stored as `rows`, without counting them as given yet."""
+        cut = len(messages) - _PAUSE_ROWS
+        if cut < _PAUSE_ROWS or not (is_last and self._saver and self._saver.is_on):
+            self._push(messages, 0, is_history)
+            return
+        self._push(messages[:cut], 0, False)
+        self._saver.pause(self, cut, sum(map(len, rows[:cut])))
+        self._push(messages[cut:], cut, False)
+
+    def _push(self, messages: list[Message], before: int, is_history: bool) -> None:
+        began = time.thread_time()
+        try:
+            push_rows(self.context, messages, self.policy, is_history=is_history)
+        except (ContextError, MessageError) as error:
+            renumber(error, range(before, before + len(messages)))
+            raise
+        finally:
+            self.accepted = before + self.context.accepted
+        self.unsaved_seconds += time.thread_time() - began
 
     def advance(self, page: Page, rows: Sequence[str]) -> None:
         """Note that it has been given these rows too, and that `page` shows the journal."""
@@ -103,15 +140,18 @@ class Follower:
         )
 
 
-def open_with(component: Component, batch: EncodedMessages, secret: str) -> Follower:
+def open_with(
+    component: Component, batch: EncodedMessages, secret: str, saver: Saver | None = None
+) -> Follower:
     """A new instance that has accepted messages which are not stored yet."""
-    follower = Follower(component, secret)
+    follower = Follower(component, secret, saver)
     try:
-        with follower.pushing():
-            push_rows(follower.context, batch.messages, follower.policy, is_history=True)
-    except BaseException:
+        follower.push(batch.messages, batch.rows, is_history=True)
+    except BaseException as error:
         follower.context.discard()
-        raise
+        if not isinstance(error, SaveCrashedError):
+            raise
+        return open_with(component, batch, secret)
     return follower
 
 
@@ -146,14 +186,16 @@ def checkpoint_key(component: Component) -> str:
     return hashlib.sha256(facts.encode()).hexdigest()
 
 
-def _restore(component: Component, journal: Journal, upto: int | None) -> Follower | None:
+def _restore(
+    component: Component, journal: Journal, upto: int | None, saver: Saver | None
+) -> Follower | None:
     """A new instance with the state of the latest checkpoint, if there is one that it takes."""
     stage = stage_of(component)
     found = stage.has_checkpoints and read_checkpoint(journal, checkpoint_key(component), upto)
     if not found:
         return None
-    follower = Follower(component, found.page.header.secret)
-    began = time.perf_counter()
+    follower = Follower(component, found.page.header.secret, saver)
+    began = time.thread_time()
     try:
         contents = Contents.decode(found.data, sum(it.grants.limits.memory for it in stage.stack))
         if contents is None:
@@ -168,7 +210,7 @@ def _restore(component: Component, journal: Journal, upto: int | None) -> Follow
     follower.given = follower.restored = found.length
     follower.given_bytes, follower.seen = contents.journal_bytes, found.page
     follower.largest_row = len(contents.state)
-    follower.restore_seconds = time.perf_counter() - began
+    follower.restore_seconds = time.thread_time() - began
     return follower
 
 
@@ -185,6 +227,7 @@ def replay(
     upto: int | None = None,
     hold_back: int = 0,
     use_checkpoint: bool = True,
+    saver: Saver | None = None,
 ) -> Follower:
     """A new instance that has been given the journal. `reason` is for the log."""
     began, rewrites = time.monotonic(), 0
@@ -192,8 +235,9 @@ def replay(
     # in one at a time. That may even succeed, if only the batch as a whole ran out of memory.
     suspect: int | None = None
     while True:
-        follower = _restore(component, journal, upto) if use_checkpoint else None
-        follower, is_done = follower or Follower(component, _secret(component, journal)), False
+        follower = _restore(component, journal, upto, saver) if use_checkpoint else None
+        follower = follower or Follower(component, _secret(component, journal), saver)
+        is_done = False
         try:
             while not is_done:
                 whole = rewrites >= _PAGED_TRIES
@@ -253,11 +297,9 @@ def _take_or_blame(
         follower.take(journal, batch, is_replay=True)
     except ContextError as error:
         raise _blame(error, follower, journal, page, page.start + error.accepted) from None
-    except MessageError:
-        return page.start  # None of the batch went in.
-    except TrapError:
+    except (MessageError, TrapError):
         # Always before an earlier suspect, so that the tries come to an end.
-        return min(page.start + follower.context.accepted, batch.end - 1)
+        return min(page.start + follower.accepted, batch.end - 1)
     for position in range(batch.end, page.end):
         try:
             follower.take(journal, page.one(position))
@@ -269,13 +311,16 @@ def _take_or_blame(
 def _blame(error: E, follower: Follower, journal: Journal, page: Page, position: int) -> E:
     [message] = journal.decode(page.one(position))
     index = history_index(journal.rows(), position)
-    memory = "If it is short of memory, raise Limits(memory=...). " * (type(error) is TrapError)
     name = error.component if isinstance(error, ContextError) else follower.name
+    advice = "open it with another component, or repair it with history(), pop() and replace()."
+    if isinstance(error, LimitError):  # The message may be as good as any other.
+        advice = f"open it with a higher Limits({error.limit}=...), or with another component."
+    elif type(error) is TrapError:
+        advice += " If it is short of memory, raise Limits(memory=...)."
     blamed = reworded(
         error,
-        f"{name} cannot take stored message {index} (role {message.role}) of "
-        f"{journal}. The journal is untouched: open it with another component, or repair it with "
-        f"history(), pop() and replace(). {memory}{error}",
+        f"{name} cannot take stored message {index} (role {message.role}) of {journal}. "
+        f"The journal is untouched: {advice} {error}",
     )
     if isinstance(blamed, ContextError):
         blamed.accepted = 0  # It counts the caller's new messages, not stored ones.

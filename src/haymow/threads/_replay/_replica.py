@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from haymow.threads._replay._checkpointing import Checkpointer
 from haymow.threads._replay._rebuilding import (
     E,
     Follower,
+    SaveCrashedError,
     is_timeout,
     next_page,
     open_with,
@@ -22,7 +22,7 @@ from haymow.threads._replay._rebuilding import (
     reworded,
 )
 from haymow.threads._replay._sizes import Growth
-from haymow.threads._rows import push_rows, writer_of
+from haymow.threads._rows import writer_of
 from haymow.threads._stores import Change
 
 _log = logging.getLogger("haymow.threads")
@@ -61,7 +61,7 @@ class Replica:
         self._follower: Follower | None = None
         self._growth = Growth(0)
         self._lost_because = "not open"
-        self._was_read = False
+        self._was_read = self._is_rebuilt = False
         self._lock_first_for = 0
         self._checkpointer = Checkpointer(component)
         self._trusts_checkpoints = True
@@ -82,12 +82,11 @@ class Replica:
         self.checksums = ViewChecksums()
 
     def save_for_next(self) -> None:
-        """The instance is about to go, so take a checkpoint if that would speed the next one."""
+        """Take a checkpoint if that would speed the next instance, which is needed soon."""
         if self._follower is not None:
-            self._checkpointer.save_if_due(self._follower, self._growth.view_size, is_last=True)
+            self._checkpointer.save_if_due(self._follower, is_eager=True)
 
     def read(self, journal: Journal) -> Reading:
-        began = time.perf_counter()
         follower = self._catch_up(journal)
         try:
             reading = self._read(follower, journal)
@@ -99,17 +98,18 @@ class Replica:
             self._retire(journal, error)
             reading = self._read(self._catch_up(journal), journal)
         self._was_read = True
-        self._end_call(journal, began)
+        self._end_call()
         if self._growth.is_swollen:
             self.save_for_next()
             self.discard("swollen")
         return reading
 
-    def _end_call(self, journal: Journal, began: float) -> None:
+    def _end_call(self) -> None:
         """The store is not locked here, and the instance holds just what is stored."""
-        self._checkpointer.note_call(journal, time.perf_counter() - began)
+        # A thread that is evicted between its turns would push the same messages every time.
+        is_eager, self._is_rebuilt = self._is_rebuilt, False
         if self._follower is not None:
-            self._checkpointer.save_if_due(self._follower, self._growth.view_size)
+            self._checkpointer.save_if_due(self._follower, is_eager=is_eager)
 
     def _read(self, follower: Follower, journal: Journal) -> Reading:
         reading = follower.read(journal)
@@ -120,9 +120,8 @@ class Replica:
 
     def append(self, journal: Journal, batch: EncodedMessages, expect: Expect) -> int:
         """Push, and store what was accepted. `expect` raises if the journal is not as needed."""
-        began = time.perf_counter()
         revision = self._race_to_append(journal, batch, expect)
-        self._end_call(journal, began)
+        self._end_call()
         return revision
 
     def _race_to_append(self, journal: Journal, batch: EncodedMessages, expect: Expect) -> int:
@@ -163,11 +162,13 @@ class Replica:
             expect(page)
             pushed_at, self._follower = page, None
             try:
-                with follower.pushing():
-                    push_rows(follower.context, batch.messages, follower.policy)
+                follower.push(batch.messages, batch.rows)
             except MessageError:
-                self._follower = follower  # None of it reached the component.
+                if not (follower.accepted or batch.hidden):
+                    self._follower = follower  # None of it reached the component.
                 raise
+            except SaveCrashedError:
+                raise _OvertakenError from None
             except ContextError as error:
                 raise _as_not_stored(error) from None
             except TrapError as error:
@@ -221,7 +222,6 @@ class Replica:
         secret: str | None = None,
     ) -> int:
         """`secret` comes with imported rows, whose placeholders follow from it."""
-        began = time.perf_counter()
         journal.expect(before := journal.read(), if_revision)
         header: Header | None = None
 
@@ -234,8 +234,11 @@ class Replica:
             header = header.written_by(self._writer)
             return Change(header=header.encode(), keep=0, rows=batch.rows)
 
+        self._checkpointer.note_journal(journal)
         try:
-            follower = open_with(self.component, batch, secret or before.header.secret)
+            follower = open_with(
+                self.component, batch, secret or before.header.secret, self._checkpointer
+            )
         except (ContextError, TrapError) as error:
             raise _as_not_stored(error) from None
         try:
@@ -246,9 +249,8 @@ class Replica:
         assert header is not None
         self.discard()
         self._growth = Growth(max(map(len, batch.rows), default=0))
-        self._checkpointer.note_instance(follower)
         self._adopt(follower, revision, header, batch)
-        self._end_call(journal, began)
+        self._end_call()
         return revision
 
     def _adopt(
@@ -264,14 +266,16 @@ class Replica:
             page, is_last = next_page(journal, follower.given, hold_back=hold_back)
             if self._follow(journal, page) and is_last:
                 return follower
+        self._checkpointer.note_journal(journal)
         follower = replay(
             self.component,
             journal,
             self._lost_because,
             hold_back=hold_back,
             use_checkpoint=self._trusts_checkpoints,
+            saver=self._checkpointer,
         )
-        self._checkpointer.note_instance(follower)
+        self._is_rebuilt = follower.given > 0
         # Only a read can tell what it kept. But a stack that offers checkpoints keeps little.
         kept = 0 if stage_of(self.component).has_checkpoints else follower.given_bytes
         self._follower, self._growth = follower, Growth(follower.largest_row, kept)

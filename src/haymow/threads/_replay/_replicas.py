@@ -7,7 +7,7 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,11 +15,20 @@ from haymow.errors import ClosedError, HaymowError, ThreadNotFoundError
 from haymow.host import Component
 from haymow.threads._background import Periodic, no_fork
 from haymow.threads._replay._replica import Replica
-from haymow.threads._replay._sizes import most_stages
+from haymow.threads._replay._sizes import least_size, most_stages
 from haymow.threads._stores import queueing
 
 # For how long a `close`, or a sweep of idle instances, goes on taking last checkpoints.
 _SAVING_SECONDS = 1.0
+# Whatever the limit on memory, so that one long replay holds up no other.
+_ALWAYS_BUILT_AT_ONCE = 2
+
+
+class _Inside(threading.local):
+    depth = 0  # How many replicas this Python thread is using.
+
+
+_inside = _Inside()
 
 
 class Key(NamedTuple):
@@ -38,6 +47,7 @@ class _Slot:
     in_call: bool = False
     users: int = 0
     is_forgotten: bool = False
+    is_new: bool = False  # Its instance is being built, in room that was set aside.
     size: int = 0  # As of its last call.
     idle_since: float = 0
 
@@ -58,7 +68,9 @@ class Replicas:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._slots: OrderedDict[Key, _Slot] = OrderedDict()  # The least recently used first.
-        self._size = self._stages = 0
+        self._freed = threading.Condition(self._lock)
+        self._door = threading.Lock()
+        self._size = self._stages = self._usual_size = 0
         self._aging = Periodic("haymow-eviction", self._evict_saving, min(self._max_idle / 4, 60))
 
     def check_open(self) -> None:
@@ -82,14 +94,38 @@ class Replicas:
                     )
                 try:
                     slot.in_call = True
+                    _inside.depth += 1
+                    if not slot.replica.size:
+                        self._make_room(slot)
                     yield slot.replica
                 except ThreadNotFoundError:
                     slot.replica.discard()  # Its messages were erased, so keep none in memory.
                     raise
                 finally:
                     slot.in_call = False
+                    _inside.depth -= 1
         finally:
             self._give_back(key, slot)
+
+    def _make_room(self, slot: _Slot) -> None:
+        """Before an instance is built, wait until it fits beside those that are in use."""
+        # One caller waits at a time, so that they go in order. One that is called from within
+        # another's call must not wait for that.
+        is_nested = _inside.depth > 1
+        with nullcontext() if is_nested else self._door, self._lock:
+            size = max(self._usual_size, least_size(slot.replica.stages))
+            while not (is_nested or self._has_room(size)):
+                self._freed.wait()
+            self._size += size - slot.size
+            slot.size, slot.is_new = size, True
+        self._evict()
+
+    def _has_room(self, size: int) -> bool:
+        if self._size + size <= self._max_memory:
+            return True
+        busy = [slot for slot in self._slots.values() if slot.users]
+        is_few = sum(slot.is_new for slot in busy) < _ALWAYS_BUILT_AT_ONCE
+        return is_few or sum(slot.size for slot in busy) + size <= self._max_memory
 
     def _give_back(self, key: Key, slot: _Slot) -> None:
         with self._lock:
@@ -100,13 +136,24 @@ class Replicas:
             self._size += size - slot.size
             slot.size, slot.idle_since = size, time.monotonic()
             self._slots.move_to_end(key)
+            if size:
+                self._usual_size += (size - self._usual_size) // 8
+            slot.is_new = False
+            self._freed.notify()
             if is_dropped := slot.is_forgotten and not slot.users:
                 self._remove(key)
         if is_dropped:
             slot.replica.discard()
-        self._evict()
+        if self._is_full():
+            self._evict()
         if self._slots and self._max_idle < math.inf:
             self._aging.start()
+
+    def save_for_next(self, key: Key, component: Component) -> None:
+        """If the thread has an instance, have it take a checkpoint that is worth its time."""
+        if (slot := self._slots.get(key)) and slot.replica.size:
+            with self.use(key, component) as replica:
+                replica.save_for_next()
 
     def forget(self, scope: str, id: str) -> None:
         """Free the instances of a thread whose messages are gone, each once it is idle."""
@@ -142,6 +189,13 @@ class Replicas:
                         replica.save_for_next()
                 finally:
                     replica.discard()
+
+    def _is_full(self) -> bool:
+        return (
+            len(self._slots) > self._max_open
+            or self._stages > self._max_stages
+            or self._size > self._max_memory
+        )
 
     def _must_go(self, key: Key) -> bool:
         # The last one used stays whatever its size, or a large thread would replay on every call.

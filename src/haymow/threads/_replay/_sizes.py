@@ -33,6 +33,10 @@ def most_stages() -> int:
     return limit // 2 // _DESCRIPTORS_PER_STAGE
 
 
+def least_size(stages: int) -> int:
+    return stages * _STAGE
+
+
 class Growth:
     """One instance's peak: the size of the largest view or message that has passed through it."""
 
@@ -52,11 +56,6 @@ class Growth:
         if self._view is None or is_stale or len(view) < _QUICKLY_MEASURED:
             self._view, self._given_since_view = _view_size(view), 0
             self._peak = max(self._peak, self._view)
-
-    @property
-    def view_size(self) -> int:
-        """About what the last view took, or 0."""
-        return self._view or 0
 
     def instance_size(self, stages: int) -> int:
         # What has not been read yet may all be in the next view.

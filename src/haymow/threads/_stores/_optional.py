@@ -72,10 +72,12 @@ class NotHolderError(Exception):
 
 
 class LockStore(ABC):
-    """For each thread, a queue of leases. The first has the lock. `holder` is a random token.
+    """Inherit this in a `Store` to lock threads across processes.
 
-    A lease that has expired counts until another holder removes it. Given `holder`, a write raises
-    `NotHolderError` unless that one has the lock, which cannot pass on before the write commits.
+    Each thread has a queue of leases, and the first has the lock. `holder` is a random token. A
+    lease that has expired counts until another holder's `acquire_lock` removes it. Given `holder`,
+    a write raises `NotHolderError` unless that one has the lock, which cannot pass on before the
+    write commits. `haymow.threads.testing.LockContract` tests this.
     """
 
     @abstractmethod
@@ -121,9 +123,10 @@ class Checkpoint:
 
 
 class CheckpointStore(ABC):
-    """A cache, which may drop any checkpoint at any time.
+    """Inherit this in a `Store` to keep checkpoints. They are a cache, which may lose any.
 
-    The write that removes a row must also remove every checkpoint whose `length` covers that row.
+    The write that removes a row must also remove every checkpoint whose `length` covers that row,
+    and so must `delete`. `haymow.threads.testing.CheckpointContract` tests this.
     """
 
     @abstractmethod
@@ -134,9 +137,10 @@ class CheckpointStore(ABC):
 
     @abstractmethod
     def write_checkpoint(
-        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, room: int, /
+        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, /
     ) -> bool:
         """Keep it if the thread is at this revision, which stays. Return whether it was kept.
 
-        Drop the thread's oldest others until the data of all fits in `room` bytes.
+        It replaces one of the same stack and length. Keep a stack's longest two or three, so that
+        a `pop` leaves one, and drop the others.
         """

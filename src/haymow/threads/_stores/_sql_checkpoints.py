@@ -1,5 +1,6 @@
 """A `CheckpointStore` in the table `haymow_checkpoints`, which `_schema` ties to the messages."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,8 +8,8 @@ from haymow.threads._stores._optional import Checkpoint, CheckpointStore
 from haymow.threads._stores._protocol import Snapshot
 from haymow.threads._stores._sql import LARGEST, Session, SqlStore
 
-# Two, so that a `pop` which takes the newest leaves one.
-_KEPT_FOR_A_STACK = 2
+# Several, so that a `pop` or a `fork` that goes back a few turns finds one.
+_KEPT_FOR_A_STACK = 3
 # So that those of stacks that are no longer used do not pile up.
 _KEPT_FOR_A_THREAD = 6
 
@@ -38,7 +39,7 @@ class SqlCheckpoints(SqlStore, CheckpointStore):
         return None
 
     def write_checkpoint(
-        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, room: int, /
+        self, scope: str, id: str, checkpoint: Checkpoint, if_revision: int, /
     ) -> bool:
         stack, position = checkpoint.stack, checkpoint.length - 1
 
@@ -47,11 +48,11 @@ class SqlCheckpoints(SqlStore, CheckpointStore):
             if head is None or head.revision != if_revision or not 0 <= position < head.length:
                 return False
             others = db.query(
-                "SELECT position, stack, length(data) FROM haymow_checkpoints "
+                "SELECT position, stack FROM haymow_checkpoints "
                 "WHERE thread = ? AND NOT (position = ? AND stack = ?) ORDER BY position DESC",
                 *(head.serial, position, stack),
             )
-            for other in [(position, stack), *_surplus(others, stack, room - len(checkpoint.data))]:
+            for other in [(position, stack), *_surplus(others, stack)]:
                 db.execute(
                     "DELETE FROM haymow_checkpoints "
                     "WHERE thread = ? AND position = ? AND stack = ?",
@@ -66,17 +67,15 @@ class SqlCheckpoints(SqlStore, CheckpointStore):
         return self._is_migrated() and self._writing(work)
 
 
-def _surplus(others: Iterable[Sequence[Any]], stack: str, room: int) -> list[tuple[int, str]]:
-    """Which go, of the others, newest first. Another stack's only one counts before a spare."""
-    kept, surplus = [stack], []
-    for position, owner, size in sorted(others, key=lambda other: other[1] == stack):
-        if (
-            size <= room
-            and kept.count(owner) < _KEPT_FOR_A_STACK
-            and len(kept) < _KEPT_FOR_A_THREAD
-        ):
-            kept.append(owner)
-            room -= size
-        else:
-            surplus.append((position, owner))
-    return surplus
+def _surplus(others: Iterable[Sequence[Any]], stack: str) -> list[tuple[int, str]]:
+    """Which go, of the others, newest first. Each stack's newest counts before any spare."""
+    counts, ranked = Counter([stack]), []
+    for position, owner in others:
+        ranked.append((counts[owner], position, owner))
+        counts[owner] += 1
+    ranked.sort(key=lambda other: other[0])
+    return [
+        (position, owner)
+        for kept, (newer, position, owner) in enumerate(ranked, start=1)
+        if newer >= _KEPT_FOR_A_STACK or kept >= _KEPT_FOR_A_THREAD
+    ]

@@ -19,8 +19,10 @@ REF = "haymow:ref:"  # on a message that `recall` reads through the filters
 CALL = "haymow:call:"  # on what a policy is told of model calls, and on its reports
 HIDDEN = "haymow:hidden:"  # on a filter's list of the values that it has hidden
 REPLY = "haymow:reply:"  # on a reply as the model wrote it, in which a filter hides nothing
+STEPS = "haymow:steps:"  # on what a policy is told of tokens, and of where it may cut
+FIND = "haymow:find:"  # on the texts that a filter is to search, and on its answer
 KEY, SECRET = "haymow:key:", "haymow:secret:"  # on stored rows that no component is pushed
-_KINDS = (QUESTION, ANSWER, REF, CALL, HIDDEN, REPLY, KEY, SECRET)
+_KINDS = (QUESTION, ANSWER, REF, CALL, HIDDEN, REPLY, STEPS, FIND, KEY, SECRET)
 
 _ID = "[!-~]{1,128}"
 _QUESTION = re.compile(f"{QUESTION}{VERSION}:([1-9][0-9]{{0,8}}):({_ID})")

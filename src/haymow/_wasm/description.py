@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from haymow._wasm._binary import MalformedError, Reader, encode_name, encode_section, sections
 
 PROFILES = ("lossless", "subsequence", "rewrite")
-MARKS = ("calls", "hidden")
+MARKS = ("calls", "hidden", "steps", "find")
 TYPES = ("str", "int", "float", "bool")
 LARGEST = 1 << 18
 

@@ -79,6 +79,16 @@ class InProcess:
         finally:
             self._variables.run(environment.reset, token)
 
+    def run(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        """Call the SDK with these settings, on behalf of a component in another language."""
+        return self._variables.run(work, *arguments)
+
+    def message_of(self, raw: WitValue) -> Message:
+        return wrap((self._version, raw))
+
+    def raws_of(self, messages: list[Message]) -> list[WitValue]:
+        return _raws(messages, self._version)
+
     def new(self, policy: type[Context]) -> Context:
         return self._variables.run(construct, policy)
 

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from _haymow_wire import marks
+from _haymow_wire.assistance import FIND_VARIABLE, STEPS_VARIABLE
 from _haymow_wire.build import FORWARDING_VARIABLE
 from haymow._wasm.description import Description
 from haymow.errors import LoadError
@@ -18,6 +19,7 @@ from haymow.host._grants import Grants
 from haymow.host._runtime._live_context import LiveContext
 from haymow.host._runtime._policy import InProcessProgram
 from haymow.host._runtime._protocol import Convert, Instance, Start
+from haymow.host._runtime._relays import FindingRelay, StepsRelay
 from haymow.host._runtime._stacking import InnerContexts
 from haymow.host._runtime._wiring import Wiring
 
@@ -122,13 +124,16 @@ class Stage:
 
     @property
     def is_redactor(self) -> bool:
-        return bool(self.inner and self.description and "hidden" in self.description.marks)
+        return self.inner is not None and self.asks_for("hidden", "find")
 
     @property
     def takes_calls(self) -> bool:
         """Whether the last stage of the stack does."""
-        description = self.stack[-1].description
-        return bool(description and "calls" in description.marks)
+        return self.stack[-1].asks_for("calls", "steps")
+
+    def asks_for(self, *kinds: str) -> bool:
+        """Whether its description lists any of these kinds of marks."""
+        return self.description is not None and not set(kinds).isdisjoint(self.description.marks)
 
     def open(self, secret: str | None = None) -> LiveContext:
         """Start a new, empty context. Its placeholders follow from `secret`, or a new one."""
@@ -155,7 +160,19 @@ class Stage:
         return wiring.start_filter(depth, self._start_own, inner, convert, memory)
 
     def _start_own(self, env: dict[str, str], inner: Start | None, convert: Convert) -> Instance:
-        grants = replace(self.grants, env=self.grants.env | env)
+        if inner is not None and self.asks_for("find"):
+            grants = self._granted(env | {FIND_VARIABLE: marks.VERSION})
+            return FindingRelay(partial(self._start_bare, grants, convert=convert), inner, grants)
+        if inner is None and self.description and self.asks_for("steps"):
+            grants = self._granted(env | {STEPS_VARIABLE: marks.VERSION})
+            start = partial(self._start_bare, grants, None)
+            return StepsRelay(start, convert, self.description, grants)
+        return self._start_bare(self._granted(env), inner, convert)
+
+    def _granted(self, env: dict[str, str]) -> Grants:
+        return replace(self.grants, env=self.grants.env | env)
+
+    def _start_bare(self, grants: Grants, inner: Start | None, convert: Convert) -> Instance:
         # Each kind is imported here, so that neither waits for the other's modules.
         if isinstance(self.program, InProcessProgram):
             from haymow.host._runtime._in_process import InProcessInstance

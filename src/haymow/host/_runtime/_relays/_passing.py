@@ -1,4 +1,4 @@
-"""Instances that stand between the stages of a stack, to pass marks to and from the host."""
+"""The relays that pass messages on as they are, and take or hold the marked ones."""
 
 import json
 import struct
@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from _haymow_wire import WitValue, calls, lift, marks, marks_on, placeholders
 from _haymow_wire.placeholders import Hidden
-from haymow.errors import MessageError
+from haymow.errors import ContextError, MessageError
 from haymow.host._buffers import to_messages, to_wit
-from haymow.host._runtime._protocol import Convert, Instance, NoCheckpointError
+from haymow.host._runtime._protocol import Convert, Instance, NoCheckpointError, refusal
 from haymow.messages import Message
 
 _SIZE = struct.Struct("<I")
@@ -34,7 +34,7 @@ def restore_state(saved: bytes, take: Callable[[Any], None]) -> bytes:
 
 
 @dataclass(eq=False)
-class _Handle:
+class Handle:
     """One context of the instance behind a relay."""
 
     own: Any
@@ -50,7 +50,7 @@ class Relay:
     def __init__(self, instance: Instance) -> None:
         self.instance, self.name, self.version = instance, instance.name, instance.version
         self.accepted = 0
-        self._handles: list[_Handle] = []
+        self._handles: list[Handle] = []
         self._waiting: list[WitValue] = []  # A filter may construct its inner context late.
 
     @property
@@ -68,21 +68,36 @@ class Relay:
         for handle in self._handles:
             self.push(handle, [raw])
 
-    def new(self) -> _Handle:
-        self._handles.append(handle := _Handle(self.instance.new()))
+    def new(self) -> Handle:
+        self._handles.append(handle := Handle(self.instance.new()))
         waiting, self._waiting = self._waiting, []
         for raw in waiting:
             self.push(handle, [raw])
         return handle
 
-    def push(self, handle: _Handle, raws: Sequence[WitValue], read_as: Sequence[Any] = ()) -> None:
+    def push(self, handle: Handle, raws: Sequence[WitValue], read_as: Sequence[Any] = ()) -> None:
         try:
             self.instance.push(handle.own, raws, read_as)
         finally:
             self.accepted = self.instance.accepted
             handle.pushes += self.accepted
 
-    def read(self, handle: _Handle) -> list[Any]:
+    def push_each(self, raws: Sequence[WitValue], push: Callable[[WitValue], None]) -> None:
+        """For a relay that makes several pushes of one: only the caller's own are counted."""
+        self.accepted = 0
+        for raw in raws:
+            try:
+                push(raw)
+            except ContextError as error:
+                if self.closed:  # The error says what became of the context.
+                    error.accepted = self.accepted
+                    raise
+                raise refusal(
+                    error.component, error.code, error.data, len(raws), self.accepted
+                ) from None
+            self.accepted += 1
+
+    def read(self, handle: Handle) -> list[Any]:
         return self.instance.read(handle.own)
 
     def save(self, limit: int = 1 << 32) -> bytes:
@@ -91,7 +106,7 @@ class Relay:
     def restore(self, saved: bytes) -> None:
         self.instance.restore(saved)
 
-    def drop(self, handle: _Handle) -> None:
+    def drop(self, handle: Handle) -> None:
         self._handles.remove(handle)
         self.instance.drop(handle.own)
 
@@ -123,7 +138,7 @@ class PolicyRelay(Relay):
         self.size: Report | None = None  # From the latest read.
         self.new_edits: list[Report] = []
 
-    def push(self, handle: _Handle, raws: Sequence[WitValue], read_as: Sequence[Any] = ()) -> None:
+    def push(self, handle: Handle, raws: Sequence[WitValue], read_as: Sequence[Any] = ()) -> None:
         # The host pushes a marked message by itself, and so does a filter.
         labels = marks_on(raws[0], self.version) if len(raws) == 1 else []
         if (mark := calls.mark_in(labels)) is None:
@@ -136,7 +151,7 @@ class PolicyRelay(Relay):
         self.accepted = 1
         self._hold(handle, mark, raws[0])
 
-    def _hold(self, handle: _Handle, mark: calls.CallMark | None, raw: WitValue) -> None:
+    def _hold(self, handle: Handle, mark: calls.CallMark | None, raw: WitValue) -> None:
         if isinstance(mark, calls.Instructions):
             handle.held = {at: it for at, it in handle.held.items() if at < mark.number}
             handle.held[mark.number] = raw, self._convert([raw])[0]
@@ -160,14 +175,14 @@ class PolicyRelay(Relay):
         parts = lift(raw, self.version, envelopes=False)["content"]
         return Report(mark, "".join(part["text"] for part in parts if part["type"] == "text"))
 
-    def read(self, handle: _Handle) -> list[Any]:
+    def read(self, handle: Handle) -> list[Any]:
         view = self.instance.read(handle.own)
         if self._takes_calls:
             self._take_reports(handle, [it for it in view if type(it) is Report])
             view = [it for it in view if type(it) is not Report]
         return [*(it for _, it in handle.held.values()), *view] if handle.held else view
 
-    def _take_reports(self, handle: _Handle, reports: list[Report]) -> None:
+    def _take_reports(self, handle: Handle, reports: list[Report]) -> None:
         self.size = next((it for it in reports if isinstance(it.mark, calls.Size)), None)
         self.new_edits = [
             it
@@ -205,7 +220,7 @@ class HiddenValuesRelay(Relay):
         self.values: dict[str, Hidden] = {}  # By their placeholders.
         self._key, self._room = key, room
 
-    def push(self, handle: _Handle, raws: Sequence[WitValue], read_as: Sequence[Any] = ()) -> None:
+    def push(self, handle: Handle, raws: Sequence[WitValue], read_as: Sequence[Any] = ()) -> None:
         try:
             values = placeholders.values_in(marks_on(raws[0], self.version))
         except ValueError as error:

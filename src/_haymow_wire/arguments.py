@@ -10,9 +10,8 @@ from collections import defaultdict
 from itertools import islice
 from typing import NoReturn
 
-from _haymow_wire.content.unmapped import Pairs
 from _haymow_wire.jsontext import dumps
-from _haymow_wire.notes import Note, checksum
+from _haymow_wire.notes import Note, Pairs, checksum
 
 WHOLE_KEY = "$haymow:arguments"
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
 WitValue = tuple[Any, ...]
+Pairs = tuple[tuple[str, str], ...]
 Note = dict[str, Any]
 Entry = list[Any]  # [kind, checksum] or [kind, checksum, note]
 

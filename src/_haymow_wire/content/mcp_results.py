@@ -3,9 +3,18 @@
 from contextlib import suppress
 
 from _haymow_wire.content import simple_parts, unmapped
-from _haymow_wire.content.unmapped import Pairs
 from _haymow_wire.jsontext import Spelled, dumps, loads
-from _haymow_wire.notes import Codec, Fields, Note, WitValue, checksum, lift_all, lower_all, stated
+from _haymow_wire.notes import (
+    Codec,
+    Fields,
+    Note,
+    Pairs,
+    WitValue,
+    checksum,
+    lift_all,
+    lower_all,
+    stated,
+)
 from _haymow_wire.values import FrozenDict, UnparsedObject, clean_text
 
 _LINK_FIELDS = ("uri", "name", "description", "mime_type")

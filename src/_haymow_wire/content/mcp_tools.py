@@ -4,9 +4,8 @@ from typing import Any
 
 from _haymow_wire.content import unmapped
 from _haymow_wire.content.simple_parts import named
-from _haymow_wire.content.unmapped import Pairs
 from _haymow_wire.jsontext import dumps, loads
-from _haymow_wire.notes import Codec, Fields, Note, WitValue
+from _haymow_wire.notes import Codec, Fields, Note, Pairs, WitValue
 
 _SCHEMAS = {"input_schema": "input-properties", "output_schema": "output-properties"}
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")

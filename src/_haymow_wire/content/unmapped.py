@@ -5,9 +5,7 @@ They are kept in a part's `extra["hayride"]` under their WIT names, and go back 
 
 from typing import Any
 
-from _haymow_wire.notes import Fields
-
-Pairs = tuple[tuple[str, str], ...]
+from _haymow_wire.notes import Fields, Pairs
 
 
 def keep(part: Fields, name: str, value: Any, usual: Any) -> Fields:

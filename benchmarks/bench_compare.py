@@ -104,4 +104,6 @@ def describe() -> str:
         )
     headings, *rows = table(comparison)
     lines = [f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows]]
-    return "\n".join([f"The budget is {budget:,} tokens. {notes(comparison)[0]}\n", *lines])
+    return "\n".join(
+        [f"The budget is {budget:,} tokens. {' '.join(notes(comparison)[:-2])}\n", *lines]
+    )

@@ -69,7 +69,7 @@ def test_a_policy_is_compared_with_itself_under_other_settings():
 
 
 def test_stdin_and_prices_are_taken():
-    prices = ["--model", "gpt-4o", "--cache-write", "2"]
+    prices = ["--prices", "gpt-4o", "--cache-write", "2"]
     found = measured("-", *KEEPER, *prices, input=json.dumps(CONVERSATION))
     assert (found["calls"], found["cache_read"], found["cache_write"]) == (3, 0.5, 2)
     assert "Input $" in compare("logs", *KEEPER, *prices).stdout
@@ -106,8 +106,9 @@ def test_what_a_folder_holds_besides_is_skipped_aloud():
         (["--store", "gone.db"], "gone.db"),
         (["logs", "--scope", "ada"], "--scope needs --store"),
         (["logs", "--policy", "gone.wasm"], "gone.wasm was not found"),
-        (["logs", "--model", "no-such"], "no price for the model 'no-such'"),
+        (["logs", "--prices", "no-such"], "no price for the model 'no-such'"),
         (["logs", "--tokenizer", "no-such"], "no tokenizer for 'no-such'"),
+        (["logs", "--cache-ttl", "-1"], "must be 0 seconds or more"),
         (["logs", "--cache-read", "-1"], "must be 0 or more"),
         (["logs", "--cache-write", "nan"], "must be more than 0"),
         (["logs", "--html", "gone/r.html"], "no folder 'gone'"),

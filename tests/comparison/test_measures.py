@@ -125,10 +125,10 @@ def test_a_tokenizer_is_named_by_its_encoding_or_its_model(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "read", "write", "usd_per_million"),
     [
-        ({"model": "claude-sonnet-4-5"}, 0.1, 1.25, 3),
-        ({"model": "openai:gpt-4o"}, 0.5, 1, 2.5),
-        ({"model": "gpt-4o", "cache_read": 0}, 0, 1, 2.5),
-        ({"model": "gpt-4"}, 1, 1, 30),
+        ({"prices": "claude-sonnet-4-5"}, 0.1, 1.25, 3),
+        ({"prices": "openai:gpt-4o"}, 0.5, 1, 2.5),
+        ({"prices": "gpt-4o", "cache_read": 0}, 0, 1, 2.5),
+        ({"prices": "gpt-4"}, 1, 1, 30),
     ],
 )
 def test_a_models_name_gives_the_prices(options, read, write, usd_per_million):
@@ -176,7 +176,7 @@ def test_an_async_thread_is_a_conversation():
 
 def test_a_summariser_in_place_of_a_models_name_is_refused():
     with pytest.raises(TypeError, match="calls no model"):
-        haymow.compare([CONVERSATION], [], model=lambda messages: "A summary.")
+        haymow.compare([CONVERSATION], [], prices=lambda messages: "A summary.")
 
 
 @pytest.mark.parametrize(("text", "error"), [("! no", PushError), ("# crash", TrapError)])

@@ -69,6 +69,49 @@ def codex_says(role, text):
     return codex("response_item", type="message", role=role, content=[block])
 
 
+def _tau2(role, content, **fields):
+    return {"role": role, "content": content, "turn_idx": 0, "timestamp": None} | fields
+
+
+def _tau2_call(id, name, requestor):
+    return [{"id": id, "name": name, "arguments": {"field": "fld_204"}, "requestor": requestor}]
+
+
+TAU2 = [
+    _tau2("user", QUESTION, tool_calls=None, raw_data=None),
+    _tau2("user", None, tool_calls=_tau2_call("u", "look_outside", "user")),
+    _tau2("tool", "Not this", id="u", requestor="user", error=False),
+    _tau2("assistant", "Checking.", tool_calls=_tau2_call("call_1", "probe", "assistant")),
+    _tau2("tool", "14%", id="call_1", requestor="assistant", error=False),
+    _tau2("assistant", ANSWER, usage={"prompt_tokens": 90}, timestamp="2026-06-01T09:00:00.5"),
+]
+_INSPECT_CALL = {"id": "call_1", "function": "probe", "arguments": {"field": "fld_204"}}
+INSPECT = {
+    "input": [user(QUESTION, source="input")],
+    "messages": [
+        user(QUESTION, source="input"),
+        assistant(said("Checking."), source="generate", tool_calls=[_INSPECT_CALL]),
+        {
+            "role": "tool",
+            "content": "attachment://1f",
+            "tool_call_id": "call_1",
+            "function": "probe",
+        },
+        assistant(ANSWER, id="m4", source="generate"),
+    ],
+    "events": [
+        {
+            "event": "model",
+            "timestamp": "2026-06-01T11:00:00.5+02:00",
+            "tools": [{"name": "probe", "description": "Measures.", "parameters": {}}],
+            "output": {
+                "choices": [{"message": assistant(ANSWER, id="m4")}],
+                "usage": {"input_tokens": 70, "input_tokens_cache_read": 20},
+            },
+        }
+    ],
+    "attachments": {"1f": "14%"},
+}
 CODEX = [
     codex("session_meta", id="s1", cwd="/farm", instructions=None),
     codex_says("user", QUESTION),

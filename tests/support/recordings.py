@@ -2,7 +2,7 @@
 
 import json
 
-from haymow._comparison import choose_prices, choose_tokenizer, run_comparison
+from haymow._comparison import View, choose_prices, choose_tokenizer, run_comparison
 from haymow._transcripts import read_messages
 from support.corpus import assistant, user
 
@@ -34,7 +34,7 @@ def words(text):
 def policy(view_of):
     """A policy from a function of the history."""
     return lambda recording: (
-        view_of(recording.transcript.messages[: call.start]) for call in recording.calls
+        View(view_of(recording.transcript.messages[: call.start])) for call in recording.calls
     )
 
 

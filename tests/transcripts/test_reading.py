@@ -39,6 +39,11 @@ SHAPES = {
     "Ollama": {"model": "m", "messages": logs.OLLAMA, "stream": False},
     "SWE-agent": logs.SWE_AGENT,
     "tau-bench": [{"task_id": 1, "info": {"task": {"actions": [{"name": "x"}]}}, "traj": CHAT}],
+    "tau2-bench": {
+        "tasks": [{"initial_state": {"message_history": [user("Not this")]}}],
+        "simulations": [{"id": "1", "messages": logs.TAU2}],
+    },
+    "Inspect": {"version": 2, "eval": {}, "samples": [logs.INSPECT]},
     "a key of one's own": {"id": 7, "dialogue": CHAT},
     "a line of a batch": {"custom_id": "1", "body": {"model": "m", "messages": CHAT}},
 }

@@ -13,23 +13,19 @@ from haymow._comparison._recording import Recording
 from haymow._comparison._replay import Policy, Request, component_policy, keep_everything, replay
 from haymow._comparison._report import HtmlReport, plotly_script
 from haymow._comparison._results import Comparison, Totals
+from haymow._comparison._summary import caveats
 from haymow._comparison._tokenizers import Tokenizer, choose_tokenizer
 from haymow._loading import Source, load_each
 from haymow._terminal import printable
-from haymow._transcripts import Transcript, read_messages, read_path
+from haymow._transcripts import Transcript, read_messages, read_path, read_rows
 from haymow.errors import MessageError
 from haymow.host import Component, Env
 from haymow.messages import MessageLike
-from haymow.threads import AsyncThread, Thread, describe_thread, sync_of
+from haymow.threads import AsyncThread, Thread, describe_thread, export_rows, sync_of
 
 _logger = logging.getLogger("haymow")
 
 _BASELINE = "keep everything"
-_CAVEATS = (
-    "The agent's actions are held fixed, so this does not say whether it would still succeed.",
-    "The cache is ideal: it never expires, and takes an opening of any length.",
-    "No summariser ran: a policy that can ask a model for help worked without one.",
-)
 
 Location = str | os.PathLike[str]
 # Told a conversation's name, and the share of the work on it that is done.
@@ -42,9 +38,10 @@ def compare(
     *,
     env: Env | None = None,
     tokenizer: str | Callable[[str], int] | None = None,
-    model: str | None = None,
+    prices: str | None = None,
     cache_read: float | None = None,
     cache_write: float | None = None,
+    cache_ttl: float = 300,
     html: Location | None = None,
 ) -> Comparison:
     """Replay conversations through each policy, and measure its requests. No model is called.
@@ -56,12 +53,15 @@ def compare(
         env: Settings for the policies that are not loaded yet.
         tokenizer: tiktoken's name for an encoding or a model, or a function from a text to its
             number of tokens. By default they are estimated, as the built-in policies do.
-        model: A model that genai-prices knows, for the cache's prices and a cost in dollars.
+        prices: A model that genai-prices knows, for the cache's prices and a cost in dollars.
         cache_read: The price of a cached token, where plain input is 1. By default 0.1.
         cache_write: The price of any other token. By default 1.25.
+        cache_ttl: The seconds without a call after which the cache expires, in conversations that
+            have times. With 0 it never does.
         html: Where to write a report that shows every request. It needs the `compare` extra.
     """
-    prices, counter = choose_prices(model, cache_read, cache_write), choose_tokenizer(tokenizer)
+    chosen = choose_prices(prices, cache_read, cache_write, cache_ttl)
+    counter = choose_tokenizer(tokenizer)
     if html is not None:
         plotly_script()  # A missing extra is reported before any policy is built.
     named, loaded = _named(policies), []
@@ -76,7 +76,7 @@ def compare(
         skipped.append(cause)
 
     transcripts = _transcripts(conversations, skip)
-    return run_comparison(transcripts, loaded, prices, counter, skipped=skipped, html=html)
+    return run_comparison(transcripts, loaded, chosen, counter, skipped=skipped, html=html)
 
 
 def run_comparison(
@@ -100,14 +100,16 @@ def run_comparison(
     with ExitStack() as stack:
         report = None if html is None else stack.enter_context(HtmlReport(Path(html)))
         for transcript in transcripts:
-            recording = Recording(transcript, tokenizer)
+            recording = Recording(transcript, tokenizer, prices.ttl)
             conversations += 1
             if not recording.calls:
                 continue
             page = report.start(recording) if report else None
             for index, ((_, requests), total) in enumerate(zip(everyone, totals, strict=True)):
                 for done, request in enumerate(requests(recording), 1):
-                    total.add(request)
+                    # What a fork inherits was paid for once, in the conversation that it came from.
+                    if request.call.start >= transcript.inherited:
+                        total.add(request)
                     if page:
                         page.add(index, request)
                     progress(transcript.name, (index + done / len(recording.calls)) / len(everyone))
@@ -128,11 +130,17 @@ def run_comparison(
             names_needed=baseline.names,
             quotes_needed=baseline.lines,
             tokenizer=tokenizer.name,
-            model=prices.model,
+            prices=prices.model,
             cache_read=prices.read,
             cache_write=prices.write,
+            cache_ttl=prices.ttl,
+            timed_calls=baseline.timed,
+            expired_calls=baseline.expired,
+            reported_calls=baseline.reported_calls,
+            reported_tokens=baseline.reported_tokens,
+            counted_tokens=baseline.counted_tokens,
             skipped=list(skipped),
-            caveats=list(_CAVEATS),
+            caveats=caveats(baseline, prices.ttl),
         )
         if report:
             report.write(comparison)
@@ -140,7 +148,7 @@ def run_comparison(
 
 
 def of_thread(thread: Thread) -> Transcript:
-    return read_messages(thread.history(), describe_thread(thread.scope, thread.id))
+    return read_rows(export_rows(thread), describe_thread(thread.scope, thread.id))
 
 
 def _named(policies: Any) -> list[tuple[str | None, Any]]:

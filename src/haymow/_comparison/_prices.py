@@ -7,6 +7,7 @@ from haymow._extras import needs_extra
 
 # The default prices are Anthropic's for its five-minute cache, where plain input costs 1.
 _READ, _WRITE = 0.1, 1.25
+_TTL = 300
 # Prices are looked up for this many tokens, which is below every surcharge for long requests.
 _SAMPLE = 1000
 
@@ -18,13 +19,17 @@ class Prices(NamedTuple):
     write: float = _WRITE
     model: str | None = None
     usd_per_token: float | None = None
+    ttl: float = _TTL
+    """The seconds after which an unused cache expires, or 0 if it never does."""
 
 
-def choose_prices(model: str | None, read: float | None, write: float | None) -> Prices:
+def choose_prices(
+    model: str | None, read: float | None, write: float | None, ttl: float | None = None
+) -> Prices:
     """Return the model's prices, or the defaults. `read` and `write` override either."""
     if not isinstance(model, str | None):
         raise TypeError(
-            f"model must be the name of a model, for its prices, not {type(model).__name__}. "
+            f"prices must be the name of a model, not {type(model).__name__}. "
             "A comparison calls no model."
         )
     prices = Prices() if model is None else _of_model(model)
@@ -32,8 +37,12 @@ def choose_prices(model: str | None, read: float | None, write: float | None) ->
         raise ValueError(f"The price of reading the cache must be 0 or more, not {read}.")
     if write is not None and not 0 < write < math.inf:
         raise ValueError(f"The price of writing the cache must be more than 0, not {write}.")
+    if ttl is not None and not 0 <= ttl < math.inf:
+        raise ValueError(f"The cache's lifetime must be 0 seconds or more, not {ttl}.")
     return prices._replace(
-        read=prices.read if read is None else read, write=prices.write if write is None else write
+        read=prices.read if read is None else read,
+        write=prices.write if write is None else write,
+        ttl=_TTL if ttl is None else ttl,
     )
 
 

@@ -1,26 +1,31 @@
 """A recorded conversation: where the model was called, and what it needed each time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from _haymow_wire.quirks import QUIRKS
 from haymow._comparison._text import arguments_of, lines_in, names_in, text_of
 from haymow._comparison._tokenizers import Tokenizer, parts_without_text
-from haymow._transcripts import Comparable, Transcript
-from haymow.messages import Message, Reasoning, Role
+from haymow._transcripts import Comparable, RecordedCall, Transcript, without_preamble
+from haymow.messages import Message, Reasoning, Role, Text, Tool, Tools
 
 _START_OF_TASK = 200
+_SHORTEST_TASK = 16  # Anything shorter is a greeting or a bare "yes".
+
+# Puts back the values that a redactor hid in a text, as it would for the model's tool calls.
+Reveal = Callable[[str], str]
 
 
 class Measured(Comparable):
     """A message, measured once however many requests hold it."""
 
-    def __init__(self, message: Message, tokenizer: Tokenizer, task: str) -> None:
+    def __init__(self, message: Message, tokenizer: Tokenizer, task: str, reveal: Reveal) -> None:
         super().__init__(message)
         self.text = text_of(message)
         self.tokens = tokenizer.tokens(message, self.text)
-        self.has_task = task in self.text
+        self._revealed = reveal(self.text)
+        self.has_task = task in self._revealed
         self.as_sent = (self.text, *parts_without_text(message.content))
         """What has to be the same for a prompt cache to hit."""
         self.call_ids = [call.id for call in message.calls]
@@ -29,11 +34,11 @@ class Measured(Comparable):
 
     @cached_property
     def names(self) -> frozenset[str]:
-        return names_in(self.text)
+        return names_in(self._revealed)
 
     @cached_property
     def lines(self) -> frozenset[str]:
-        return lines_in(self.text)
+        return lines_in(self._revealed)
 
 
 class Call(NamedTuple):
@@ -44,27 +49,42 @@ class Call(NamedTuple):
     names: frozenset[str]
     """The names in the response's tool calls that occur earlier in the conversation."""
     lines: frozenset[str]
+    new: range
+    """The messages that came since the request before. Instructions are not among them."""
+    instructions: Sequence[Message]
+    tools: Sequence[Tool]
+    head: list[Measured]
+    """Those two, as they open the request."""
+    time: float
+    """As recorded, or 0."""
+    is_after_pause: bool
+    """Whether the cache has expired since the call before."""
+    reported_tokens: int
+    needs_task: bool
+    """Whether the task has been given by now."""
 
 
 class Recording:
-    def __init__(self, transcript: Transcript, tokenizer: Tokenizer) -> None:
+    def __init__(self, transcript: Transcript, tokenizer: Tokenizer, cache_ttl: float) -> None:
         self.transcript = transcript
         self._tokenizer = tokenizer
         self._measured: dict[Message, Measured] = {}
-        prompts = (m for m in transcript.messages if m.role is Role.USER and not m.results)
-        self._task = next((message.text for message in prompts), "")[:_START_OF_TASK]
+        self._task_at, self._task = _find_task(transcript.messages)
         self.history = list(map(self.measure, transcript.messages))
-        self.calls = list(self._find_calls())
+        self.calls = list(self._find_calls(cache_ttl))
         self.unpaired = set(unpaired(self.history))
         """The calls and results that the recording left unpaired. No policy is blamed."""
 
-    def measure(self, message: Message) -> Measured:
+    def measure(self, message: Message, reveal: Reveal = str) -> Measured:
         if (found := self._measured.get(message)) is None:
-            found = self._measured[message] = Measured(message, self._tokenizer, self._task)
+            found = Measured(message, self._tokenizer, self._task, reveal)
+            self._measured[message] = found
         return found
 
-    def _find_calls(self) -> Iterator[Call]:
-        messages = self.transcript.messages
+    def _find_calls(self, cache_ttl: float) -> Iterator[Call]:
+        transcript, messages = self.transcript, self.transcript.messages
+        instructions, tools = tuple(messages[: transcript.instructions]), transcript.tools
+        head, last_time = self._head(instructions, tools), 0.0
         names: set[str] = set()
         lines: set[str] = set()
         seen = 0
@@ -72,9 +92,48 @@ class Recording:
             for earlier in self.history[seen:start]:
                 names |= earlier.names
                 lines |= earlier.lines
-            seen = start
+            new, seen = range(max(seen, transcript.instructions), start), start
+            known = [transcript.calls.get(at, RecordedCall()) for at in range(start, end)]
+            if (beside := known[-1].beside) and beside != (instructions, tools):
+                instructions, tools = beside
+                head = self._head(instructions, tools)
+            time = next((it.time for it in known if it.time), 0)
             used = "\n".join(map(arguments_of, messages[start:end]))
-            yield Call(start, end, names_in(used) & names, lines_in(used) & lines)
+            yield Call(
+                start,
+                end,
+                names_in(used) & names,
+                lines_in(used) & lines,
+                new,
+                instructions,
+                tools,
+                head,
+                time,
+                is_after_pause=bool(last_time and cache_ttl) and time - last_time > cache_ttl,
+                reported_tokens=max(it.input_tokens for it in known),
+                needs_task=start > self._task_at,
+            )
+            last_time = time or last_time
+
+    def _head(self, instructions: Sequence[Message], tools: Sequence[Tool]) -> list[Measured]:
+        return list(map(self.measure, [*definitions(tools), *instructions]))
+
+
+def definitions(tools: Sequence[Tool]) -> list[Message]:
+    """The tools as a message. Providers cache them ahead of the instructions."""
+    return [Message.system(Tools(tools=tools))] if tools else []
+
+
+def _find_task(messages: Sequence[Message]) -> tuple[int, str]:
+    """The place and the start of the first thing that the user asked for in their own words."""
+    first = None
+    for at, message in enumerate(messages):
+        for part in message.content if message.role is Role.USER and not message.results else ():
+            if isinstance(part, Text) and (text := without_preamble(part.text)):
+                if len(text) >= _SHORTEST_TASK:
+                    return at, text[:_START_OF_TASK]
+                first = first or (at, text)
+    return first or (len(messages), "")
 
 
 def unpaired(request: Iterable[Measured]) -> Iterator[tuple[str, str]]:

@@ -1,18 +1,29 @@
 """Taking one policy through one conversation, a request at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from haymow._comparison._recording import Call, Measured, Recording, unpaired
+from haymow._comparison._recording import Call, Measured, Recording, Reveal, definitions, unpaired
 from haymow._conversion import EncodeReport, Extras, Rules, arrange
 from haymow._metering import shared_opening
 from haymow.errors import ContextError, MessageError, TrapError
-from haymow.host import Component
+from haymow.host import Call as LiveCall, Component, Context, RevealRules, stage_of
 from haymow.messages import Message
 
-# Yields its view before each of a recording's calls.
-Policy = Callable[[Recording], Iterator[Sequence[Message]]]
 
+class View(NamedTuple):
+    """A whole request: the tools, the instructions, and what a policy kept of the history."""
+
+    messages: Sequence[Message]
+    reveal: Reveal = str
+
+
+# Yields its view before each of a recording's calls.
+Policy = Callable[[Recording], Iterator[View]]
+
+# The clock stands still at this time in a conversation that has none.
+_ANY_TIME = 1e9
 # Only the repairs that every provider needs are measured.
 _ANY_PROVIDER = Rules(Extras(""))
 
@@ -27,30 +38,44 @@ class Request(NamedTuple):
     lacking_names: list[str]
     lacking_lines: list[str]
     has_task: bool
+    """It is True before the task is given, when there is none to lose."""
     was_repaired: bool
 
 
 def keep_everything(recording: Recording) -> Iterator[Request]:
     """Yield the baseline's requests. Each extends the last, so this avoids `replay`'s rescans."""
-    tokens, has_task, sent = 0, False, 0
+    history, first = recording.history, recording.transcript.instructions
+    in_history = tokens = 0
+    head: list[Measured] = []
+    last: list[Measured] = []
     for call in recording.calls:
-        cached, new = tokens, recording.history[sent : call.start]
-        tokens += sum(message.tokens for message in new)
-        has_task = has_task or any(message.has_task for message in new)
-        sent = call.start
-        yield Request(call, recording.history[:sent], tokens, cached, [], [], has_task, False)
+        view = call.head + history[first : call.start]
+        cached = tokens if call.head is head else _shared_opening(view, last)
+        in_history += sum(history[at].tokens for at in call.new)
+        tokens = in_history + sum(message.tokens for message in call.head)
+        yield Request(call, view, tokens, 0 if call.is_after_pause else cached, [], [], True, False)
+        head, last = call.head, view
 
 
 def component_policy(name: str, component: Component) -> Policy:
-    def views(recording: Recording) -> Iterator[Sequence[Message]]:
-        transcript, pushed, at = recording.transcript, 0, 0
+    def views(recording: Recording) -> Iterator[View]:
+        transcript, at, replied = recording.transcript, 0, 0
+        now = next((call.time for call in recording.calls if call.time), _ANY_TIME)
         try:
-            with component.context() as context:
-                for call in recording.calls:
-                    for at in range(pushed, call.start):
+            with Context(stage_of(component), None, RevealRules(None), lambda: now) as context:
+                for recorded in recording.calls:
+                    for at in recorded.new[replied:]:
                         context.push(transcript.messages[at])
-                    pushed = at = call.start
-                    yield context.messages()
+                    at, now = recorded.start, recorded.time or now
+                    call = context.call(instructions=recorded.instructions, tools=recorded.tools)
+                    yield View([*definitions(call.tools), *call.messages], partial(_revealed, call))
+                    # A recorded reply has real values where the model would have written their
+                    # placeholders, so it goes through the filters like any other message. The
+                    # recorded usage is left out, as it is that of another request.
+                    for at in range(recorded.start, recorded.end):
+                        context.push(transcript.messages[at])
+                    call.finish([])
+                    replied = recorded.end - recorded.start
         except (ContextError, TrapError, MessageError) as error:
             error.args = (f"The policy {name} failed at {transcript.where(at)}: {error}",)
             raise
@@ -58,25 +83,29 @@ def component_policy(name: str, component: Component) -> Policy:
     return views
 
 
+def _revealed(call: LiveCall, text: str) -> str:
+    return "".join(call.reveal([text]))
+
+
 def replay(policy: Policy, recording: Recording) -> Iterator[Request]:
     last_view: list[Measured] = []
     last_sent: list[Measured] = []
     last_messages: Sequence[Message] = ()
-    for call, messages in zip(recording.calls, policy(recording), strict=True):
+    for call, (messages, reveal) in zip(recording.calls, policy(recording), strict=True):
         # A context returns the same objects for unchanged messages. Looking them up by identity
         # avoids hashing them, which would take most of the time.
         known = dict(zip(map(id, last_messages), last_view, strict=True))
-        view = [known.get(id(message)) or recording.measure(message) for message in messages]
+        view = [known.get(id(it)) or recording.measure(it, reveal) for it in messages]
         is_broken = not recording.unpaired.issuperset(unpaired(view))
-        sent = list(map(recording.measure, _repaired(messages))) if is_broken else view
+        sent = [recording.measure(it, reveal) for it in _repaired(messages)] if is_broken else view
         yield Request(
             call,
             view,
             tokens=sum(message.tokens for message in sent),
-            cached=_shared_opening(sent, last_sent),
+            cached=0 if call.is_after_pause else _shared_opening(sent, last_sent),
             lacking_names=[n for n in call.names if not any(n in m.names for m in reversed(sent))],
             lacking_lines=[n for n in call.lines if not any(n in m.lines for m in reversed(sent))],
-            has_task=any(message.has_task for message in sent),
+            has_task=not call.needs_task or any(message.has_task for message in sent),
             was_repaired=is_broken,
         )
         last_messages, last_view, last_sent = list(messages), view, sent

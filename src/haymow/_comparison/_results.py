@@ -18,7 +18,7 @@ class Measures:
     relative_cost: float
     """Keeping everything is 1."""
     usd: float | None
-    """What the input cost, if a model was named."""
+    """What the input cost, if a model's prices were named."""
     peak_tokens: int
     """The largest request."""
     recall: float
@@ -26,7 +26,7 @@ class Measures:
     quotes: float
     """The same for whole lines."""
     task: float
-    """The share of requests that held the start of the first user message."""
+    """Of the requests after the user gave the task, the share that held its start."""
     repairs: int
     """The requests in which it had parted a tool call from its result."""
 
@@ -45,9 +45,20 @@ class Comparison:
     """How many names `recall` rests on. With none, it is 1."""
     quotes_needed: int
     tokenizer: str
-    model: str | None
+    prices: str | None
+    """The model whose prices were used."""
     cache_read: float
     cache_write: float
+    cache_ttl: float
+    timed_calls: int
+    """The calls whose time was recorded."""
+    expired_calls: int
+    """The calls before which the cache had expired."""
+    reported_calls: int
+    """The calls that sent the whole history, and whose input tokens the provider reported."""
+    reported_tokens: int
+    counted_tokens: int
+    """What `tokenizer` counts for those same calls."""
     skipped: list[str]
     """What could not be read in a folder, each with its cause."""
     caveats: list[str]
@@ -66,8 +77,15 @@ class Totals:
     lacking_names: int = 0
     lines: int = 0
     lacking_lines: int = 0
-    with_task: int = 0
+    needing_task: int = 0
+    lacking_task: int = 0
     repairs: int = 0
+    timed: int = 0
+    expired: int = 0
+    with_tools: int = 0
+    reported_calls: int = 0
+    reported_tokens: int = 0
+    counted_tokens: int = 0
 
     def add(self, request: Request) -> None:
         self.calls += 1
@@ -78,8 +96,16 @@ class Totals:
         self.lacking_names += len(request.lacking_names)
         self.lines += len(request.call.lines)
         self.lacking_lines += len(request.lacking_lines)
-        self.with_task += request.has_task
+        self.needing_task += request.call.needs_task
+        self.lacking_task += not request.has_task
         self.repairs += request.was_repaired
+        self.timed += bool(request.call.time)
+        self.expired += request.call.is_after_pause
+        self.with_tools += bool(request.call.tools)
+        if request.call.reported_tokens:
+            self.reported_calls += 1
+            self.reported_tokens += request.call.reported_tokens
+            self.counted_tokens += request.tokens
 
     def cost(self, prices: Prices) -> float:
         return self.cached * prices.read + (self.tokens - self.cached) * prices.write
@@ -95,7 +121,7 @@ class Totals:
             peak_tokens=self.peak,
             recall=_held(self.names, self.lacking_names),
             quotes=_held(self.lines, self.lacking_lines),
-            task=self.with_task / self.calls,
+            task=_held(self.needing_task, self.lacking_task),
             repairs=self.repairs,
         )
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from haymow._conversion import plain
+from haymow._transcripts._forks import inherited
 from haymow._transcripts._json_values import JsonReader
-from haymow._transcripts._layout import conversations_in, numbered
+from haymow._transcripts._layout import MOST_IN_VAIN, Conversation, conversations_in, numbered
 from haymow._transcripts._reading import Transcript, decode
 from haymow._transcripts._size import within_limit
 from haymow._transcripts._spelling import respell
@@ -28,31 +29,39 @@ def read_stream(
     *,
     skip: Skip | None = None,
     expect_one: bool = False,
+    path: Path | None = None,
 ) -> Iterator[Transcript]:
     """Yield a stream's conversations. A `MessageError` names the place and the cause.
 
     With `skip`, a bad conversation's error is passed to it, and reading goes on.
     With `expect_one`, the whole stream is held to the limit before any of it is parsed.
+    A fork's start is looked for near the stream's `path`.
     """
     with ExitStack() as stack:
         with _naming(name):
             reader = JsonReader(stack.enter_context(within_limit(file)) if expect_one else file)
-        found = conversations_in(reader)
+        found, in_vain = conversations_in(reader), 0
         while True:
             with _naming(name):
                 conversation = next(found, None)
             if conversation is None:
                 return
-            place, body, items = conversation
-            title = f"{name}, {place}" if place else name
+            title = f"{name}, {conversation.place}" if conversation.place else name
+            if (in_vain := in_vain + 1) > MOST_IN_VAIN:
+                raise MessageError(
+                    f"{title}: the {MOST_IN_VAIN:,} conversations before this one are empty or "
+                    "cannot be read, so the rest was not tried."
+                )
             try:
                 with _naming(title):
-                    transcript = decode(body, items, title, format)
+                    base = inherited(conversation.items, path)
+                    transcript = decode(conversation, title, format, base)
             except MessageError as error:
                 if skip is None:
                     raise
                 skip(str(error))
             else:
+                in_vain = 0 if transcript.messages else in_vain
                 yield transcript
 
 
@@ -63,13 +72,13 @@ def read_path(
     name = os.fsdecode(path)
     if not os.path.isdir(path):
         with open(path, "rb") as file:
-            yield from read_stream(file, name, format, expect_one=expect_one)
+            yield from read_stream(file, name, format, expect_one=expect_one, path=Path(name))
         return
     is_empty = True
     for found in _files_in(name, skip):
         try:
             with open(found, "rb") as file:
-                for transcript in read_stream(file, str(found), format, skip=skip):
+                for transcript in read_stream(file, str(found), format, skip=skip, path=found):
                     is_empty = False
                     yield transcript
         except MessageError as error:
@@ -87,7 +96,8 @@ def read_messages(values: Sequence[Any], name: str) -> Transcript:
     """Take a list of `Message`, or of what a file could hold."""
     with _naming(name):
         if isinstance(values, list | tuple) and not any(isinstance(v, Message) for v in values):
-            return decode({}, numbered(map(respell, plain(values))), name, None)
+            items = numbered(map(respell, plain(values)))
+            return decode(Conversation("", {}, items), name, None, inherited(items, None))
         messages = as_messages(values)
     return Transcript(messages, name, [place for place, _ in numbered(messages)])
 

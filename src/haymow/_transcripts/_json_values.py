@@ -15,6 +15,9 @@ _CHUNK = 1 << 18
 _LONGEST_TOKEN = 32
 # Files that were joined with `cat` have a byte order mark in the middle.
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
+# Parsing millions of empty lists takes gigabytes, so a value is refused at so long a run of them.
+_LONGEST_HOLLOW = 1 << 16
+_HOLLOW = re.compile(r"(?:\s*+[\[\]{},])++\s*+")
 _ADVICE = {
     ("//", "/*", "#"): "Remove the comment.",
     ("```",): "Remove the Markdown fence.",
@@ -60,6 +63,12 @@ class JsonReader:
                 is_open = error.msg.startswith("Unterminated string")
                 if self._ended or not (is_open or self._is_near_the_end(error.pos)):
                     raise self._fault(error.msg, error.pos) from None
+                tail = len(self._text) - _LONGEST_HOLLOW
+                if not is_open and tail > self._at and _HOLLOW.fullmatch(self._text, tail):
+                    raise MessageError(
+                        f"line {self._line}: this has thousands of empty lists or objects in a "
+                        "row, so it is no transcript."
+                    ) from None
             except RecursionError:
                 raise MessageError(f"line {self._line}: the JSON is nested too deeply.") from None
             except ValueError:

@@ -15,11 +15,18 @@ from haymow._transcripts._unsupported import refuse_unrecognised, refuse_unsuppo
 from haymow.errors import MessageError
 
 # If a record has several lists of messages, the first of these keys that it has is read.
-_KEYS = ("history", "traj", "conversations", "conversation", "chat_history")
+_KEYS = (
+    *("history", "traj", "conversations", "conversation", "chat_history"),
+    *("simulations", "samples"),  # These are tau2-bench's and Inspect's lists of conversations.
+)
 # Beside one of these, a string under "input" is a data set's question and no request.
 _ANSWERS = {"instruction", "output", "response", "answer", "target", "completion"}
 _CARRIERS = {"content", "data", "kwargs", "message", "payload", "call_id"}
 _DEEPEST = 4
+# A file is given up after so many values in a row that yield nothing, since it may have millions.
+MOST_IN_VAIN = 1000
+# Every message, and nearly every record of a log, has one of these.
+_SIGNS_OF_A_RECORD = {"role", "type", "from", "parts", "record_type", *_CARRIERS}
 
 
 class Conversation(NamedTuple):
@@ -28,6 +35,8 @@ class Conversation(NamedTuple):
     place: str
     body: dict[str, Any]
     items: Items
+    outer: dict[str, Any] = {}  # noqa: RUF012
+    """The object that holds this conversation among others, if there is one."""
 
 
 def conversations_in(reader: JsonReader) -> Iterator[Conversation]:
@@ -53,7 +62,7 @@ def _in_list(reader: JsonReader, line: str, is_first: bool) -> Iterator[Conversa
     elements = map(respell, reader.elements())
     head = list(itertools.islice(elements, 1))
     if not head or _held(head[0], "") is None:
-        items = numbered([*head, *elements])
+        items = _messages(itertools.chain(head, elements), "" if is_first else line)
         yield from _sessions("" if is_first and not reader.peek() else line, items)
         return
     for number, element in enumerate(itertools.chain(head, elements), 1):
@@ -64,8 +73,8 @@ def _in_list(reader: JsonReader, line: str, is_first: bool) -> Iterator[Conversa
 
 def _on_lines(reader: JsonReader, first: tuple[str, Any]) -> Iterator[Conversation]:
     """The rest of the file is messages, or the records of a log."""
-    items = [first]
-    with within_limit(reader.file) as reader.file:
+
+    def rest() -> Iterator[tuple[str, Any]]:
         while reader.peek():
             line, value = f"line {reader.line}", respell(reader.value())
             if not (isinstance(value, dict) and "type" in value) and _held(value, line):
@@ -73,8 +82,28 @@ def _on_lines(reader: JsonReader, first: tuple[str, Any]) -> Iterator[Conversati
                     f"{line}: this is a whole conversation, but {first[0]} is not. "
                     "Give one conversation to a line, or one message to a line."
                 )
-            items.append((line, value))
+            yield line, value
+
+    with within_limit(reader.file) as reader.file:
+        items = _records(itertools.chain([first], rest()), "")
     yield from _sessions("", items)
+
+
+def _messages(values: Iterable[Any], place: str) -> Items:
+    return _records(((f"message {n}", value) for n, value in enumerate(values, 1)), place)
+
+
+def _records(items: Iterable[tuple[str, Any]], place: str) -> Items:
+    """Collect the items. A long run that can be neither messages nor records is refused."""
+    found: Items = []
+    in_vain = 0
+    for item in items:
+        found.append(item)
+        is_record = isinstance(item[1], dict) and not _SIGNS_OF_A_RECORD.isdisjoint(item[1])
+        if (in_vain := 0 if is_record else in_vain + 1) == MOST_IN_VAIN:
+            inner, value = found[-in_vain]
+            refuse_unrecognised(_within(place, inner), value)
+    return found
 
 
 def _sessions(place: str, items: Items) -> Iterator[Conversation]:
@@ -127,14 +156,17 @@ def _provider_messages(body: dict[str, Any], place: str) -> list[Any] | None:
 def _from_list(
     values: list[Any], place: str, body: dict[str, Any], depth: int
 ) -> list[Conversation]:
-    values = list(map(respell, values))
-    if not values or _is_messages(values) or not _leads_to_messages(values[0], depth):
-        return [Conversation(place, body, numbered(values))]
+    if not values or _is_messages(values) or not _leads_to_messages(respell(values[0]), depth):
+        return [Conversation(place, body, _messages(map(respell, values), place))]
     found: list[Conversation] = []
-    for number, value in enumerate(values, 1):
+    empty = 0
+    for number, value in enumerate(map(respell, values), 1):
         inner = _within(place, f"item {number}")
         found += _held(value, inner, depth + 1) or _refuse(value, inner)
-    return found
+        empty = 0 if found[-1].items else empty + 1
+        if empty > MOST_IN_VAIN:
+            break  # `read_stream` gives the file up at the last of these.
+    return [it._replace(outer=body) for it in found]
 
 
 def _is_messages(value: Any) -> bool:

@@ -1,16 +1,24 @@
 """From one conversation's JSON to messages, each with the place that it came from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from _haymow_wire import marks
 from haymow._conversion import Format, ItemError, kind_of, member
-from haymow._transcripts._dialects import DIALECTS, Items, dialect_of, with_one_call_id
+from haymow._transcripts._calls import listed_calls, stored_calls, timestamps_in, tools_in
+from haymow._transcripts._dialects import (
+    DIALECTS,
+    Items,
+    RecordedCall,
+    dialect_of,
+    with_one_call_id,
+)
 from haymow._transcripts._formats import FORMATS
+from haymow._transcripts._layout import Conversation, numbered
 from haymow._transcripts._recognise import MixedFormatsError, recognise
 from haymow._transcripts._unsupported import refuse_unsupported
 from haymow.errors import MessageError
-from haymow.messages import Message
+from haymow.messages import Message, Tool
 
 READABLE = (*FORMATS, *DIALECTS)
 
@@ -26,6 +34,13 @@ class Transcript:
     """The format that it was decoded as."""
     exported: "Transcript | None" = None
     """The rows as `threads export` wrote them, answers included, if they are not the messages."""
+    instructions: int = 0
+    """How many of the first messages stood beside the others, as a request's "system" does."""
+    tools: tuple[Tool, ...] = ()
+    calls: dict[int, RecordedCall] = field(default_factory=dict)
+    """By the index of a message of the reply. Other messages may have their times here too."""
+    inherited: int = 0
+    """How many of the first messages were recorded in the conversation that this is a fork of."""
 
     def where(self, index: int) -> str:
         """Name the place that one of the messages came from, for an error."""
@@ -36,8 +51,9 @@ class Transcript:
         return view == self.messages and self.format in (format, "haymow", "jsonl")
 
 
-def decode(body: dict[str, Any], items: Items, name: str, format: str | None) -> Transcript:
-    """Decode one conversation. Without a `format`, it is recognised."""
+def decode(conversation: Conversation, name: str, format: str | None, base: Items) -> Transcript:
+    """Decode one conversation, after the records of its `base`. With no `format`, find that."""
+    body, items = conversation.body, base + conversation.items
     dialect = dialect_of(items)
     if not dialect:
         refuse_unsupported(body, items)
@@ -48,14 +64,45 @@ def decode(body: dict[str, Any], items: Items, name: str, format: str | None) ->
         raise MessageError(f"its format is {dialect}, not {format}. Leave out --from.")
     elif not (format in FORMATS and FORMATS[format].is_request):
         _refuse_losing_system(body, items, format)
-    if format in DIALECTS:
-        items, format = DIALECTS[format].translate(items), DIALECTS[format].into
+    said = [*timestamps_in(items), *listed_calls(body, items)]
+    if log := DIALECTS.get(format):
+        said += log.calls(body, items)
+        items = [(place, log.resolve(body, item)) for place, item in items]
+        body = body | log.request(body, conversation.outer, items)
+        items, format = log.translate(items), log.into
     messages, places = _decode(body, items, format)
-    return _history_in(Transcript(messages, name, places, format))
+    own, earlier = {place for place, _ in items}, {place for place, _ in base}
+    transcript = Transcript(
+        messages,
+        name,
+        places,
+        format,
+        instructions=sum(place not in own for place in places),
+        tools=tools_in(body),
+        calls=_by_index(said, places),
+        inherited=max((at for at, place in enumerate(places, 1) if place in earlier), default=0),
+    )
+    return _history_in(transcript)
+
+
+def read_rows(rows: list[Message], name: str) -> Transcript:
+    """Take a thread's rows, as `export_rows` gives them."""
+    found = _history_in(Transcript(rows, name, [""] * len(rows)))
+    return replace(found, places=[place for place, _ in numbered(found.messages)])
+
+
+def _by_index(said: list[tuple[str, RecordedCall]], places: list[str]) -> dict[int, RecordedCall]:
+    merged: dict[str, RecordedCall] = {}
+    for place, call in said:
+        known = merged.get(place, call)
+        merged[place] = RecordedCall(
+            call.time or known.time, call.input_tokens or known.input_tokens
+        )
+    return {at: merged[place] for at, place in enumerate(places) if place in merged}
 
 
 def _history_in(file: Transcript) -> Transcript:
-    """Take out an export's stored answers, such as summaries, which are not part of the history."""
+    """Take out an export's hidden rows, such as summaries and the records of calls."""
     labels = {label for message in file.messages for label in message.labels}
     if all(marks.escape(label) == label for label in labels):
         return file
@@ -64,7 +111,8 @@ def _history_in(file: Transcript) -> Transcript:
 
     history = history_of(file.messages)
     places = [file.places[index] for index in history]
-    return replace(file, messages=[*history.values()], places=places, exported=file)
+    calls = stored_calls(file.messages, history)
+    return replace(file, messages=[*history.values()], places=places, exported=file, calls=calls)
 
 
 def _recognise(body: dict[str, Any], items: Items) -> str:

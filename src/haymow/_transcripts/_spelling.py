@@ -28,8 +28,10 @@ _KEYS = _spellings(
 _MESSAGE_KEYS = {key: word for key, word in _KEYS.items() if word not in {*_WRAPPERS, "from"}}
 _MESSAGE_KEYS |= _spellings(
     *("labels", "principal", "final", "reasoning_content", "refusal", "images", "tool_name"),
-    "tool_call_ids",
+    *("tool_call_ids", "requestor", "tool_messages"),
 )
+# These are read only outside a message.
+_KEYS |= _spellings("tools", "calls", "timestamp", "simulations", "samples")
 _TYPES = {
     *("user", "assistant", "human", "ai", "system", "tool", "message", "function", "reasoning"),
     *("text", "input_text", "output_text", "thinking", "image", "image_url", "tool_use"),

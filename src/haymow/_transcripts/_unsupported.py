@@ -10,7 +10,7 @@ from haymow.errors import MessageError
 
 _TAKEN = (
     f"haymow reads the messages of {', '.join(it.title for it in PROVIDERS.values())}, Ollama, "
-    "LangChain and ShareGPT, its own, and the logs of Claude Code and Codex."
+    "LangChain and ShareGPT, its own, and the logs of Claude Code, Codex, tau2-bench and Inspect."
 )
 _BEDROCK = "in the format of Bedrock's Converse API"
 _VERCEL, _STREAM = "in the format of Vercel's AI SDK", "one chunk of a streamed response"
@@ -78,7 +78,8 @@ def _names(record: dict[str, Any]) -> Iterator[str]:
     for block in _objects(record, "content", "choices"):
         if "delta" in block:
             yield _STREAM
-        elif "type" not in block and not _BEDROCK_BLOCKS.isdisjoint(block):
+        # DashScope's blocks have no type either, but an image of theirs is a string.
+        elif "type" not in block and any(isinstance(block.get(k), dict) for k in _BEDROCK_BLOCKS):
             yield _BEDROCK
         elif block.get("type") in ("tool-call", "tool-result"):
             yield _VERCEL

@@ -70,7 +70,7 @@ def _output(_ctx: object, _param: object, value: str | None) -> str | None:
     metavar="NAME",
     help="Count with a tokenizer of tiktoken's, such as o200k_base, instead of estimating.",
 )
-@click.option("--model", metavar="NAME", help="Take the prices from this model, and show dollars.")
+@click.option("--prices", metavar="MODEL", help="Use this model's prices, and show dollars.")
 @click.option(
     "--cache-read",
     type=float,
@@ -79,6 +79,12 @@ def _output(_ctx: object, _param: object, value: str | None) -> str | None:
 )
 @click.option(
     "--cache-write", type=float, metavar="PRICE", help="For any other token.  [default: 1.25]"
+)
+@click.option(
+    "--cache-ttl",
+    type=float,
+    metavar="SECONDS",
+    help="How long an unused cache lasts, where calls have times. 0 is for ever.  [default: 300]",
 )
 @click.option(
     "--json",
@@ -103,9 +109,10 @@ def compare(
     scope: str | None,
     from_format: str | None,
     tokenizer: str | None,
-    model: str | None,
+    prices: str | None,
     cache_read: float | None,
     cache_write: float | None,
+    cache_ttl: float | None,
     json_file: str | None,
     html: str | None,
     settings: Settings,
@@ -130,7 +137,8 @@ def compare(
     _refuse_overwriting([*paths, store], json_file, html)
     try:
         escape_name(scope or "", "scope")
-        prices, counter = choose_prices(model, cache_read, cache_write), choose_tokenizer(tokenizer)
+        chosen = choose_prices(prices, cache_read, cache_write, cache_ttl)
+        counter = choose_tokenizer(tokenizer)
         if html is not None:
             plotly_script()  # A missing extra is reported before any policy is built.
     except (ValueError, ImportError) as error:
@@ -152,7 +160,7 @@ def compare(
             comparison = run_comparison(
                 transcripts(),
                 loaded,
-                prices,
+                chosen,
                 counter,
                 skipped=skipped,
                 html=html,

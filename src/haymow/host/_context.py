@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
@@ -133,8 +133,16 @@ class Context:
     the component's destructor.
     """
 
-    def __init__(self, stage: Stage, answerer: Answerer | None, rules: RevealRules) -> None:
-        secret = os.urandom(16).hex()
+    def __init__(
+        self,
+        stage: Stage,
+        answerer: Answerer | None,
+        rules: RevealRules,
+        clock: Callable[[], float] | None = None,
+    ) -> None:
+        """A `clock` is for replaying a recording, whose placeholders must not vary by run."""
+        secret = "replay" if clock else os.urandom(16).hex()
+        self._clock = clock
         self._live = stage.open(secret)
         self._shared = _Shared(self._live, secret, answerer)
         self._stage, self._rules = stage, rules
@@ -174,7 +182,7 @@ class Context:
     ) -> Call:
         """Begin a call of a model, as `Thread.call` does."""
         conversation = _Conversation(self._shared, self._stage, self._rules)
-        return begin_call(conversation, Request(instructions, tools), messages)
+        return begin_call(conversation, Request(instructions, tools, self._clock), messages)
 
     def calls(self) -> list[CallRecord]:
         """The calls that were finished, oldest first."""

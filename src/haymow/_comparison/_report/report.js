@@ -235,7 +235,7 @@ function showRequest() {
     `Call ${count(chosen.call + 1)} of ${count(requests.length)}:`,
     `${counted(request.tokens ?? 0, "token")}, ${count(request.cached ?? 0)} of them cached.`,
     `Messages: ${tallied.join(", ") || "none"}.`,
-    request.taskLost ? "It does not hold the first user message." : "",
+    request.taskLost ? "It does not hold the user's first request." : "",
     request.repaired ? "It parts a tool call from its result, and needed repair." : "",
   ].join(" ").trim();
   byId("view").replaceChildren(element("div", "", runs.flatMap(runOfRows)));

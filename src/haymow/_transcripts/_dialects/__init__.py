@@ -1,12 +1,29 @@
 """Logs and dumps that are only read. Each is translated into a provider's format, and decoded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from haymow._transcripts._dialects import _claude_code, _codex, _langchain, _ollama, _sharegpt
-from haymow._transcripts._dialects._items import Items, with_one_call_id
+from haymow._conversion import Json
+from haymow._transcripts._dialects import (
+    _claude_code,
+    _codex,
+    _inspect,
+    _langchain,
+    _ollama,
+    _sharegpt,
+    _tau2,
+)
+from haymow._transcripts._dialects._items import Items, RecordedCall, seconds_of, with_one_call_id
 
-__all__ = ["DIALECTS", "Items", "dialect_of", "split_log", "with_one_call_id"]
+__all__ = [
+    "DIALECTS",
+    "Items",
+    "RecordedCall",
+    "dialect_of",
+    "seconds_of",
+    "split_log",
+    "with_one_call_id",
+]
 
 
 class Dialect(NamedTuple):
@@ -14,11 +31,30 @@ class Dialect(NamedTuple):
     """Whether a record could be from no other format."""
     translate: Callable[[Items], Items]
     into: str
+    calls: Callable[[Json, Items], Iterable[tuple[str, RecordedCall]]] = lambda _body, _items: ()
+    """Yields what the records and the object around them say of calls, by each reply's place."""
+    request: Callable[[Json, Json, Items], Json] = lambda _body, _outer, _items: {}
+    """Returns the "system" and "tools" that it has elsewhere. `outer` holds many conversations."""
+    resolve: Callable[[Json, Any], Any] = lambda _body, record: record
+    """Fills in what a record only refers to."""
 
 
 DIALECTS = {
-    "claude_code": Dialect(_claude_code.claims, _claude_code.translate, "anthropic"),
-    "codex": Dialect(_codex.claims, _codex.translate, "openai_responses"),
+    "claude_code": Dialect(
+        _claude_code.claims, _claude_code.translate, "anthropic", _claude_code.calls
+    ),
+    "codex": Dialect(
+        _codex.claims, _codex.translate, "openai_responses", _codex.calls, _codex.request
+    ),
+    "tau2": Dialect(_tau2.claims, _tau2.translate, "openai_chat", _tau2.calls, _tau2.request),
+    "inspect": Dialect(
+        _inspect.claims,
+        _inspect.translate,
+        "openai_chat",
+        _inspect.calls,
+        _inspect.request,
+        _inspect.attach,
+    ),
     "langchain": Dialect(_langchain.claims, _langchain.translate, "openai_chat"),
     "sharegpt": Dialect(_sharegpt.claims, _sharegpt.translate, "openai_chat"),
     "ollama": Dialect(_ollama.claims, _ollama.translate, "openai_chat"),

@@ -4,12 +4,14 @@ A log has a record for each block of a response, much bookkeeping, and every bra
 went back from. What is read is the history that led to its last message.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from haymow._conversion import Json, expect, inside, need
-from haymow._transcripts._dialects._items import Items, records
+from haymow._transcripts._dialects._items import Items, RecordedCall, records
 from haymow.errors import MessageError
+from haymow.formats import anthropic
 
 
 @dataclass(eq=False)
@@ -44,6 +46,14 @@ def translate(items: Items) -> Items:
     if not turns:
         raise MessageError("this log of Claude Code has no messages.")
     return turns
+
+
+def calls(_body: Json, items: Items) -> Iterator[tuple[str, RecordedCall]]:
+    for place, record in records(items):
+        if record.get("subtype") in ("compact_boundary", "microcompact_boundary"):
+            return  # Later requests held less than the history.
+        if record.get("type") == "assistant" and (usage := anthropic.usage(record.get("message"))):
+            yield place, RecordedCall(input_tokens=usage.input_tokens)
 
 
 def _is_subagents(record: Json) -> bool:

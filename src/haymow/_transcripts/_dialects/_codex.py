@@ -4,14 +4,13 @@ Its events only repeat the items for display, and its compactions stand for item
 the file. Versions before September 2025 wrote the items bare, after a header.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
-from haymow._conversion import Json, inside, need
-from haymow._transcripts._dialects._items import Items, records
+from haymow._conversion import Json, inside, member, need
+from haymow._transcripts._dialects._items import Items, RecordedCall, count_of, records
+from haymow._transcripts._harness import without_preamble
 from haymow.errors import MessageError
-
-# Codex tells the model of its surroundings in messages that have the user's role.
-_NO_PROMPT = ("<environment_context>", "<user_instructions>", "<turn_aborted>", "# AGENTS.md")
 
 
 def claims(record: Json) -> bool:
@@ -21,22 +20,44 @@ def claims(record: Json) -> bool:
 
 def session_started(record: Json) -> Any:
     match record:
-        case {"type": "session_meta", "payload": {"id": id}}:
-            return id
+        case {"type": "session_meta", "payload": {"id": id} as meta}:
+            return id, meta.get("history_base")  # A revert keeps the id.
     return None
 
 
+def request(_body: Json, _outer: Json, items: Items) -> Json:
+    for _, record in items:
+        match record:
+            case {"type": "session_meta", "payload": {"base_instructions": {"text": str(text)}}}:
+                return {"system": text}
+    return {}
+
+
+def calls(_body: Json, items: Items) -> Iterator[tuple[str, RecordedCall]]:
+    """A response's count is in the first event after it that has a new total."""
+    reply = total = None
+    for place, record in records(items):
+        match record:
+            case {"type": "compacted"}:
+                return  # Later requests held less than the history.
+            case {"payload": {"type": "token_count", "info": dict(info)}}:
+                if reply and (total is None or info.get("total_token_usage") != total):
+                    tokens = count_of(info.get("last_token_usage"), "input_tokens")
+                    yield reply, RecordedCall(input_tokens=tokens)
+                    reply = None
+                total = info.get("total_token_usage")
+            case {"type": "response_item", "payload": {"type": str(kind), **item}}:
+                if item.get("role") == "assistant" or kind.endswith("_call"):
+                    reply = place
+
+
 def translate(items: Items) -> Items:
-    instructions: Items = []
     found: Items = []
     is_wrapped = any("payload" in record for _, record in records(items))
     for place, record in records(items):
         match record:
-            case {"type": "session_meta", "payload": {"base_instructions": {"text": str(text)}}}:
-                instructions = instructions or [(place, {"role": "system", "content": text})]
             case {"payload": {"type": "thread_rolled_back", "num_turns": int(count)}} if count > 0:
-                if starts := [at for at, (_, item) in enumerate(found) if _is_prompt(item)]:
-                    del found[starts[-count:][0] :]
+                _roll_back(found, count)
             case {"payload": {"type": "ghost_snapshot"}}:
                 pass  # A commit for undoing, which no model is sent.
             case {"type": "response_item"}:
@@ -48,7 +69,7 @@ def translate(items: Items) -> Items:
                 found.append((place, _item(record)))
     if not found:
         raise MessageError("this log of Codex has no messages.")
-    return instructions + found
+    return found
 
 
 def _item(logged: Json) -> Json:
@@ -59,8 +80,20 @@ def _item(logged: Json) -> Json:
     return item
 
 
-def _is_prompt(item: Json) -> bool:
-    match item:
-        case {"role": "user", "content": [{"text": str(text)}, *_]}:
-            return not text.startswith(_NO_PROMPT)
-    return item.get("role") == "user"
+def _roll_back(found: Items, turns: int) -> None:
+    """A turn starts at a prompt. What Codex said to prepare one goes with it, except the first."""
+    starts = [at for at, (_, it) in enumerate(found) if it.get("role") == "user"]
+    if starts := [at for at in starts if not _is_context(found[at][1])]:
+        end = starts[-turns:][0]
+        while end > starts[0] and _is_context(found[end - 1][1]):
+            end -= 1
+        del found[end:]
+
+
+def _is_context(item: Json) -> bool:
+    """Whether this is one of the messages in which Codex tells the model of its surroundings."""
+    blocks = item["content"] if isinstance(item.get("content"), list) else ()
+    texts = [text for block in blocks if isinstance(text := member(block, "text"), str)]
+    if item.get("role") == "developer":
+        return any(text.startswith("<") for text in texts)
+    return item.get("role") == "user" and any(t.strip() and not without_preamble(t) for t in texts)

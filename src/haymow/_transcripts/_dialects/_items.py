@@ -3,12 +3,45 @@
 import itertools
 import json
 from collections.abc import Iterator
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
-from haymow._conversion import Json, expect, inside
+from pydantic import TypeAdapter, ValidationError
+
+from haymow._conversion import Json, expect, inside, member
+from haymow.messages import Message, Tool
 
 # Each JSON value with its place in the file, such as "line 3".
 Items = list[tuple[str, Any]]
+
+_DATETIME = TypeAdapter(datetime)
+
+
+class RecordedCall(NamedTuple):
+    """What is known of one call of the model. A number that is not known is 0."""
+
+    time: float = 0
+    """In seconds since 1970."""
+    input_tokens: int = 0
+    """As the provider counted them, if the request held the whole history."""
+    beside: tuple[tuple[Message, ...], tuple[Tool, ...]] | None = None
+    """The instructions and the tools, if they were recorded for this very call."""
+
+
+def seconds_of(time: Any) -> float:
+    """Read a time, or return 0. One with no zone is taken as UTC, as only differences matter."""
+    if not time:
+        return 0
+    try:
+        moment = _DATETIME.validate_python(time)
+    except ValidationError:
+        return 0
+    return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)
+
+
+def count_of(usage: Any, key: str) -> int:
+    count = member(usage, key)
+    return max(count, 0) if isinstance(count, int) else 0
 
 
 def records(items: Items) -> Iterator[tuple[str, Json]]:

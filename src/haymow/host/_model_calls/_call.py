@@ -1,6 +1,5 @@
 """The object that sees a whole request, and its reply."""
 
-import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -92,7 +91,7 @@ class Call:
             rows = list(map(partial(stored_reply, redactors=redactors), written, revealed))
         counted = usage or Usage(0)
         end = calls.End(
-            time=int(time.time()),
+            time=self._plan.request.now(),
             estimate=self._size.estimate,
             input_tokens=_count(counted.input_tokens),
             cached_tokens=_count(counted.cached_tokens),
@@ -116,7 +115,7 @@ class Call:
         if self.tokens is None:
             raise _failure(stage, "knows nothing of calls, so it cannot make a smaller request.")
         if len(plan.refusals) < _MOST_REFUSALS:
-            refusal = calls.Refused(int(time.time()), self._size.estimate)
+            refusal = calls.Refused(plan.request.now(), self._size.estimate)
             if plan.reshaped is None:
                 plan.conversation.refuse(refusal)
             smaller = Call(replace(plan, refusals=(*plan.refusals, refusal)))

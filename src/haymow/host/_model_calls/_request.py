@@ -12,6 +12,7 @@ from haymow.host._runtime import LastCall, Reading
 from haymow.messages import Message, MessageLike, Role, Tool, Tools, as_messages
 
 Instructions = str | Message | Iterable[MessageLike] | None
+Clock = Callable[[], float]  # Seconds since 1970.
 
 # A call that follows the last more closely than this does not store its time until it ends, which
 # saves a write. No provider's cache expires so soon.
@@ -24,7 +25,10 @@ _MOST_DIGESTS = 4096
 
 
 class Request:
-    def __init__(self, instructions: Instructions, tools: Iterable[Tool]) -> None:
+    def __init__(
+        self, instructions: Instructions, tools: Iterable[Tool], clock: Clock | None = None
+    ) -> None:
+        self._clock = clock
         if isinstance(instructions, str):
             instructions = [Message.system(instructions)] if instructions else []
         elif isinstance(instructions, Message):
@@ -46,9 +50,12 @@ class Request:
         )
         self._tools_digest = _digest(map(_tool_digest, self.tools))
 
+    def now(self) -> int:
+        return int((self._clock or time.time)())
+
     def opening(self, last: LastCall) -> list[Message]:
         """What a context must be pushed before this call. Usually that is nothing."""
-        rows, now = [], int(time.time())
+        rows, now = [], self.now()
         if last.instructions != self._instructions_digest:
             for number, message in enumerate(self.instructions or [Message.system()]):
                 mark = calls.Instructions(number, "" if number else self._instructions_digest)

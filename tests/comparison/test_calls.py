@@ -16,7 +16,8 @@ from support import guests
 from support.corpus import assistant, user
 from support.recordings import CONVERSATION, compared, step, words
 
-TOOLS = [Tool(name="mow", description="Cuts a field. " * 40, input_schema={"type": "object"})]
+SCHEMA = {"type": "object", "properties": {}}
+TOOLS = [Tool(name="mow", description="Cuts a field. " * 40, input_schema=SCHEMA)]
 DEFINITIONS = estimate(Message.system(haymow.Tools(tools=TOOLS)))
 
 

@@ -58,13 +58,13 @@ def test_tools_are_read_in_any_providers_spelling(tools):
     "time", ["2026-06-01T09:00:00", "2026-06-01 11:00+02:00", NINE, NINE * 1e3]
 )
 def test_a_calls_list_counts_the_files_own_messages(time):
-    calls = [{"at": 1, "time": time, "input_tokens": 9}]
+    calls = [{"at": 1, "time": time, "input_tokens": 9.0}]
     found = read({"system": "Be brief.", "messages": [user("Hi"), assistant("Ho")], "calls": calls})
     assert {at: call[:2] for at, call in found.calls.items()} == {2: (NINE, 9)}
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"at": 0}, {"at": 2}, {"at": -1}, {"time": "01/06/2026"}, {"input_tokens": "9"}]
+    "wrong", [{"at": 0}, {"at": 2}, {"at": -1}, {"time": "01/06/2026"}, {"input_tokens": "n/a"}]
 )
 def test_a_wrong_entry_in_a_calls_list_is_refused(wrong):
     with pytest.raises(MessageError, match=rf'calls\[0\].*"{next(iter(wrong))}"'):

@@ -3,11 +3,10 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from _haymow_wire import calls
-from haymow._conversion import Json, inside, member, need
-from haymow._transcripts._dialects import Items, RecordedCall, seconds_of
+from haymow._conversion import Json, inside, member
+from haymow._transcripts._dialects import Items, RecordedCall, count_of, seconds_of
 from haymow.errors import MessageError
 from haymow.formats import anthropic, gemini, openai_chat, openai_responses
 from haymow.messages import Message, Tool, Tools
@@ -49,23 +48,17 @@ def listed_calls(body: Json, items: Items) -> Iterator[tuple[str, RecordedCall]]
         return
     for number, call in enumerate(listed):
         with inside(f"calls[{number}]"):
-            at, tokens = _whole(call, "at"), _whole(call, "input_tokens")
-            if at is None or at >= len(items) or member(items[at][1], "role") in ("user", "tool"):
+            at, tokens = count_of(call, "at", -1), count_of(call, "input_tokens")
+            if not 0 <= at < len(items) or member(items[at][1], "role") in ("user", "tool"):
                 raise MessageError('"at" must be the index of a reply, counted from 0.')
+            if not tokens and call.get("input_tokens"):
+                raise MessageError('"input_tokens" must be a whole number, 0 or more.')
             if not (time := seconds_of(call.get("time"))) and call.get("time") is not None:
                 raise MessageError(
                     '"time" must be in ISO 8601, as "2026-06-01T09:00:00Z" is, or in seconds since '
                     "1970."
                 )
-        yield items[at][0], RecordedCall(time, tokens or 0)
-
-
-def _whole(call: Any, key: str) -> int | None:
-    if member(call, key) is None:
-        return None
-    if (number := need(call, key, int)) < 0:
-        raise MessageError(f'"{key}" must be 0 or more.')
-    return int(number)
+        yield items[at][0], RecordedCall(time, tokens)
 
 
 def stored_calls(rows: list[Message], history: dict[int, Message]) -> dict[int, RecordedCall]:

@@ -54,7 +54,7 @@ def respell(value: Any, depth: int = 5) -> Any:
         if (word := words.get(_folded(key), key)) not in value and word not in spelled:
             key = word
         if isinstance(item, str):
-            is_speaker = key == "role" or (key == "from" and not is_message)
+            is_speaker = key in ("role", "requestor") or (key == "from" and not is_message)
             if is_speaker or (key == "type" and item.strip().lower() in _TYPES):
                 item = item.strip().lower()
         elif isinstance(item, list) and (key in _PARTS or (key == "choices" and not is_message)):

@@ -13,12 +13,19 @@ from haymow._transcripts._dialects import (
     _sharegpt,
     _tau2,
 )
-from haymow._transcripts._dialects._items import Items, RecordedCall, seconds_of, with_one_call_id
+from haymow._transcripts._dialects._items import (
+    Items,
+    RecordedCall,
+    count_of,
+    seconds_of,
+    with_one_call_id,
+)
 
 __all__ = [
     "DIALECTS",
     "Items",
     "RecordedCall",
+    "count_of",
     "dialect_of",
     "seconds_of",
     "split_log",

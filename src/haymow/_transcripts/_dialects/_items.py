@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
 from haymow._conversion import Json, expect, inside, member
 from haymow.messages import Message, Tool
@@ -14,7 +14,7 @@ from haymow.messages import Message, Tool
 # Each JSON value with its place in the file, such as "line 3".
 Items = list[tuple[str, Any]]
 
-_DATETIME = TypeAdapter(datetime)
+_DATETIME, _COUNT = TypeAdapter(datetime), TypeAdapter[int](NonNegativeInt)
 
 
 class RecordedCall(NamedTuple):
@@ -39,9 +39,12 @@ def seconds_of(time: Any) -> float:
     return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)
 
 
-def count_of(usage: Any, key: str) -> int:
-    count = member(usage, key)
-    return max(count, 0) if isinstance(count, int) else 0
+def count_of(holder: Any, key: str, otherwise: int = 0) -> int:
+    """Read a whole number that is not negative. A data frame may have saved it as 7.0."""
+    try:
+        return _COUNT.validate_python(member(holder, key))
+    except ValidationError:
+        return otherwise
 
 
 def records(items: Items) -> Iterator[tuple[str, Json]]:

@@ -24,10 +24,10 @@ def run_sql(location, script, *, fetch=False):
         return db.execute(script).fetchall() if fetch else db.executescript(script)
 
 
-def restore(location):
-    """Fill it as the first release did."""
+def restore(location, variant=""):
+    """Fill it as the first release did, or with "-with-summaries" as the second did."""
     kind = "postgres" if location.startswith("postgresql://") else "sqlite"
-    run_sql(location, (DUMPS / f"{kind}.sql").read_text(encoding="utf-8"))
+    run_sql(location, (DUMPS / f"{kind}{variant}.sql").read_text(encoding="utf-8"))
     if kind == "postgres":  # Receipts are swept after a day, and the dump is older than that.
         run_sql(location, "UPDATE haymow_receipts SET issued = now()")
 

@@ -27,6 +27,8 @@ class LastCall(NamedTuple):
                 return self._replace(tools=digest)
             case calls.Begin(time):
                 return self._replace(time=time)
+            case calls.Erased():  # What is stored of them may no longer be what their digests say.
+                return self._replace(instructions=None, tools=None)
             case calls.End():
                 last = self._replace(time=mark.time)
                 if mark.stack:

@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml hatch_build.py $(shell find wit components src/haymow_guest \
 	src/_haymow_wire src/haymow/authoring -type f -not -name '*.pyc')
 
-.PHONY: demo test quick lint bench fuzz installs picture
+.PHONY: demo test quick lint bench fuzz mutants installs picture
 
 demo: .venv/.built
 	@$(BIN)/python examples/demo.py
@@ -32,6 +32,10 @@ fuzz: .venv/.dev
 	cd tests && for reader in $(or $(ONLY),binary buffer description hints questions transcript); do \
 		../$(BIN)/python -m support.fuzz read_$$reader -max_total_time=60 || exit; \
 	done
+
+mutants: .venv/.dev
+	@$(INSTALL) mutmut==3.10.0
+	cd tests && nice ../$(BIN)/python -m support.mutation $(ONLY)
 
 installs:
 	.ci/installs $(or $(PYTHONS),$(PYTHON))

@@ -43,6 +43,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Claim: no view has this text. Repeatable.",
     )
     group.addoption(
+        "--haymow-conversations",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="Also play the transcripts in this file or folder. Repeatable.",
+    )
+    group.addoption(
         "--haymow-waive",
         action="append",
         metavar="CHECK=REASON",

@@ -14,12 +14,20 @@ SLOW = ("history.long", "memory", "cost", "random")
 QUICK = [
     check.id
     for check in conformance.CHECKS
-    if check.id.startswith(("interface", "history", "content", "reads", "contexts"))
+    if check.id.startswith(("interface", "history", "content", "contexts"))
     and not check.id.startswith(SLOW)
 ]
-UNCLAIMED = dict.fromkeys(["claims.tokens", "claims.text", "claims.files"], "skipped")
+UNCLAIMED = dict.fromkeys(["claims.tokens", "claims.text"], "skipped")
 NO_OPTIONAL_PARTS = dict.fromkeys(
-    ["questions.end", "questions.views", "questions.trust", "checkpoints.view"], "skipped"
+    [
+        "calls.request",
+        "calls.values",
+        "questions.end",
+        "questions.views",
+        "questions.answers",
+        "checkpoints.view",
+    ],
+    "skipped",
 )
 
 

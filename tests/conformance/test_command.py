@@ -49,7 +49,7 @@ def test_the_printed_command_repeats_the_failure():
 
 
 def test_strict_makes_a_should_fail():
-    flags, guest = ("--only", "tools", "--profile", "subsequence"), keeper(messages=last(6))
+    flags, guest = ("--only", "view.system", "--profile", "subsequence"), keeper(messages=last(6))
     lenient = haymow_test(*flags, binary=guest)
     assert (lenient.exit_code, "1 SHOULD not met" in lenient.stdout) == (0, True)
     assert haymow_test(*flags, "--strict", binary=guest).exit_code == 1

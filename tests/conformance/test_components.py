@@ -18,20 +18,23 @@ def not_passed(report):
 
 
 NEVER_REFUSES = {"errors.methods", "errors.state"}
-HIDES_NOTHING = {"claims.text", "claims.files"}
+HIDES_NOTHING = {"claims.text", "calls.values"}
 UNCLAIMED = HIDES_NOTHING | {"claims.tokens"}
-NEVER_ASKS = {"questions.end", "questions.views", "questions.trust"}
+NEVER_ASKS = {"questions.end", "questions.views", "questions.answers"}
 PLAIN = NEVER_REFUSES | NEVER_ASKS | {"checkpoints.view"}
 
 
 @pytest.mark.parametrize(
     ("name", "left"),
     [
-        ("in-memory", PLAIN | UNCLAIMED),
-        ("in-memory-0.0.60", PLAIN | UNCLAIMED | {"content.final", "content.bytes"}),
+        ("in-memory", PLAIN | UNCLAIMED | {"calls.request"}),
+        (
+            "in-memory-0.0.60",
+            PLAIN | UNCLAIMED | {"calls.request", "content.final", "content.bytes"},
+        ),
         ("window", NEVER_REFUSES | NEVER_ASKS | HIDES_NOTHING),
         ("compact", NEVER_REFUSES | HIDES_NOTHING | {"history.order"}),
-        ("redact", PLAIN | {"history.order", "tools.pairs", "claims.tokens"}),
+        ("redact", PLAIN | {"history.order", "claims.tokens"}),
     ],
 )
 def test_a_built_in_keeps_the_contract_and_its_claims(name, left):
@@ -52,7 +55,7 @@ def test_a_window_is_not_lossless():
 
 def test_the_redacting_filter_passes_in_front_of_in_memory():
     report = conformance.run(built("examples/redact"), profile="rewrite", strict=True)
-    assert not_passed(report) == PLAIN | UNCLAIMED | {"history.order", "tools.pairs"}
+    assert not_passed(report) == PLAIN | UNCLAIMED | {"history.order"}
     assert "in front of in-memory" in str(report)
 
 
@@ -76,7 +79,7 @@ def test_the_javascript_template_meets_every_must():
     # Its garbage collector makes the checks of memory take a minute.
     musts = [check.id for check in conformance.CHECKS if check.level == "MUST"] + ["content.bom"]
     report = conformance.run(built("examples/javascript"), only=musts)
-    assert not_passed(report) <= UNCLAIMED | NEVER_ASKS | {"checkpoints.view"}
+    assert not_passed(report) <= UNCLAIMED | NEVER_ASKS | {"calls.request", "checkpoints.view"}
 
 
 @pytest.mark.slow

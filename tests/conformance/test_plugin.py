@@ -55,7 +55,7 @@ def test_each_check_is_a_test(run_pytest):
 
 def test_each_outcome_has_its_like_in_pytest(run_pytest):
     guest = keeper(push=CUT_AT_NUL, messages=last(6))
-    chosen = "history.new or content.unicode or errors.methods or tools.pairs"
+    chosen = "history.new or content.unicode or errors.methods or view.system"
     done = run_pytest(guest, "--haymow-profile", "subsequence", "-k", chosen)
     assert done.returncode == 1
     assert f"1 failed, 1 passed, 1 skipped, {len(CHECKS) - 4} deselected, 1 xfailed" in done.stdout
@@ -74,9 +74,10 @@ def test_what_is_no_component_gets_a_sentence(run_pytest):
 
 
 def test_claims_and_waivers_can_be_given(run_pytest):
-    flags = "--haymow-never-contains=hunter2", "--haymow-waive=claims.files=It sees no files."
-    done = run_pytest(keeper(), *flags, "--haymow-strict", "-k", "claims")
-    assert "1 failed, 1 skipped" in done.stdout
+    flags = "--haymow-never-contains=hunter2", "--haymow-waive=view.system=It needs none."
+    chosen = "claims.text or view.system"
+    done = run_pytest(keeper(messages=last(6)), *flags, "--haymow-strict", "-k", chosen)
+    assert "1 failed" in done.stdout
     assert "1 xfailed" in done.stdout
 
 

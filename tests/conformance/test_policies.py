@@ -10,7 +10,8 @@ from haymow import conformance
 from haymow.conformance import _trial
 from haymow.conformance._checks import agents
 from haymow.conformance._conversations import _survey
-from support.broken import KEPT, equal, if_
+from haymow_guest import Context, Steps
+from support.broken import KEPT, equal, if_, last
 from support.built import built
 from support.guests import LOOP, keeper, leak
 from support.zoo.policies import FAULTY, SOUND, faulty, sound
@@ -54,13 +55,13 @@ def test_a_faulty_policy_fails_the_check_for_its_fault(policy):
 def test_a_sound_policy_is_warned_of_nothing_but_the_cache(policy):
     report = run(policy, [*AGENTS, "content.empty", "content.parts"], strict=True)
     assert report.ok, str(report)
-    assert report["view.request"].outcome == "passed"
+    assert report["view.unread"].outcome == "passed"
 
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_verdict_does_not_depend_on_the_seed(seed):
     assert run(sound.Summariser, AGENTS, strict=True, seed=seed).ok
-    assert not run(faulty.PairsByPosition, "request.pairs", seed=seed).ok
+    assert not run(faulty.PairsByPosition, "request.valid", seed=seed).ok
 
 
 def test_a_failure_shows_the_shortest_conversation_as_the_host_has_it():
@@ -130,16 +131,41 @@ def test_conversations_that_could_not_be_played_pass_nothing(monkeypatch):
 )
 def test_both_clocks_move_in_the_sandbox(policy, outcome):
     env = {"POLICY": policy.__name__}
-    report = conformance.run(built("tests/support/zoo"), env=env, only="view.clock")
-    assert report["view.clock"].outcome == outcome, str(report)
+    report = conformance.run(built("tests/support/zoo"), env=env, only="view.replay")
+    assert report["view.replay"].outcome == outcome, str(report)
 
 
 def test_the_process_has_its_own_clocks_back_afterwards():
     before = time.time, time.monotonic
-    run(faulty.TellsTheDate, "view.clock")
+    run(faulty.TellsTheDate, "view.replay")
     assert (time.time, time.monotonic, faulty.datetime) == (*before, datetime)
 
 
 @pytest.mark.parametrize("policy", [faulty.ScansOnEveryPush], ids=by_name)
 def test_the_long_conversation_does_not_excuse_a_growing_cost(policy):
     assert run(policy, ["agent.messages", "cost"])["cost.push"].outcome == "failed"
+
+
+def test_a_failure_says_what_to_do_in_the_components_own_language():
+    python = run(faulty.SplitsPairs, "request.valid")["request.valid"]
+    other = conformance.run(keeper(messages=last(6)), only="request.valid")["request.valid"]
+    assert "To fix it: Drop a response's calls and all their results together" in str(other)
+    assert ("`Steps.evict`" in python.advice, "`Steps" in other.advice) == (True, False)
+
+
+class PlainWindow(Context):
+    def __init__(self):
+        self.steps = Steps()
+
+    def push(self, message):
+        self.steps.add(message)
+        while self.steps.tokens > 2000 and self.steps.evict():
+            pass
+
+    def messages(self):
+        return self.steps.messages()
+
+
+def test_a_window_on_the_default_steps_is_a_subsequence():
+    report = conformance.run(PlainWindow, sandbox=False, profile="subsequence", max_tokens=2000)
+    assert report.ok, str(report)

@@ -10,11 +10,11 @@ from click.testing import CliRunner
 import haymow
 from haymow import conformance
 from haymow.cli._group import cli
-from haymow.conformance._conversations import Writer, _survey, in_files, in_texts, reveals
+from haymow.conformance._conversations import Writer, _survey, plantings, reveals
 from support.broken import last
 from support.guests import keeper
 
-PAIRS = {"profile": "subsequence", "only": "tools.pairs", "strict": True}
+SYSTEM = {"profile": "subsequence", "only": "view.system", "strict": True}
 
 
 @pytest.fixture(autouse=True)
@@ -74,30 +74,30 @@ def test_a_filter_is_not_held_to_the_claims_of_its_inner(project):
 @pytest.mark.parametrize("secret", ["hunter2", "4111111111111111", 'a "b"\n\\c', "\U0001f33e\xe9"])
 def test_a_text_is_found_again_in_every_place_that_it_is_planted(secret):
     writer = Writer(0)
-    for place, turn in (*in_texts(writer, secret), *in_files(writer, secret)):
+    for place, turn in plantings(writer, secret, 2000):
         messages = [message for step in turn for message in step.messages]
         assert any(reveals(message, secret) for message in messages), place
 
 
-@pytest.mark.parametrize("key", ['"tools.pairs"', "tools.pairs"])
+@pytest.mark.parametrize("key", ['"view.system"', "view.system"])
 def test_a_project_waives_a_should_with_a_reason(project, key):
     folder = project(f'[tool.haymow.waivers]\n{key} = "Our host repairs them."')
-    report = conformance.run(folder, sandbox=False, **PAIRS)
+    report = conformance.run(folder, sandbox=False, **SYSTEM)
     assert report.ok
-    assert "waived      tools.pairs           Our host repairs them." in str(report)
+    assert "waived      view.system           Our host repairs them." in str(report)
     assert json.loads(report.to_json())["results"][0]["waiver"] == "Our host repairs them."
     assert "waived (Our host repairs them.)" in report.to_junit()
 
 
 def test_a_project_cannot_waive_a_must(project, caplog):
-    folder = project('waivers."request.pairs" = "Our host repairs them."')
-    assert not conformance.run(folder, sandbox=False, only="request.pairs").ok
-    assert "request.pairs is a MUST" in caplog.text
+    folder = project('waivers."request.valid" = "Our host repairs them."')
+    assert not conformance.run(folder, sandbox=False, only="request.valid").ok
+    assert "request.valid is a MUST" in caplog.text
 
 
 def test_a_waiver_in_a_project_needs_a_reason(project):
     with pytest.raises(haymow.LoadError, match="must be the reason"):
-        haymow.load(project('waivers."tools.pairs" = true'), sandbox=False)
+        haymow.load(project('waivers."view.system" = true'), sandbox=False)
 
 
 def haymow_test(tmp_path, *flags):
@@ -106,8 +106,8 @@ def haymow_test(tmp_path, *flags):
 
 
 def test_a_flag_waives_too(tmp_path):
-    flags = "--only", "tools", "--profile", "subsequence", "--strict"
-    done = haymow_test(tmp_path, *flags, "--waive", "tools.pairs=On purpose.")
+    flags = "--only", "view.system", "--profile", "subsequence", "--strict"
+    done = haymow_test(tmp_path, *flags, "--waive", "view.system=On purpose.")
     assert (done.exit_code, "1 waived." in done.stdout) == (0, True)
 
 
@@ -122,8 +122,8 @@ def test_the_printed_command_repeats_a_broken_claim(tmp_path, claim):
 @pytest.mark.parametrize(
     ("flag", "says"),
     [
-        ("--waive=tools.pairs", "needs a reason"),
-        ("--waive=tool.pairs=Why not.", "Did you mean tools.pairs?"),
+        ("--waive=view.system", "needs a reason"),
+        ("--waive=view.sistem=Why not.", "Did you mean view.system?"),
         ("--waive=view.order=Why not.", "only a SHOULD"),
         ("--never-contains=", "none of them empty"),
         ("--max-tokens=0", "--max-tokens"),
@@ -132,3 +132,9 @@ def test_the_printed_command_repeats_a_broken_claim(tmp_path, claim):
 def test_a_wrong_claim_or_waiver_exits_with_2_and_says_why(tmp_path, flag, says):
     done = haymow_test(tmp_path, flag)
     assert (done.exit_code, says in done.stderr) == (2, True)
+
+
+def test_a_waiver_of_a_check_that_is_gone_does_not_stop_a_run(project, caplog):
+    folder = project('waivers."tools.pairs" = "Our host repairs them."')
+    assert conformance.run(folder, sandbox=False, only="history.new").ok
+    assert "There is no check 'tools.pairs'" in caplog.text

@@ -134,8 +134,8 @@ def test_a_fault_of_the_suite_is_told_apart(monkeypatch):
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_should_fails_only_when_strict(strict):
     guest = keeper(messages=last(6))
-    report = conformance.run(guest, profile="subsequence", only="tools", strict=strict)
-    assert (report["tools.pairs"].outcome, report.ok) == ("failed", not strict)
+    report = conformance.run(guest, profile="subsequence", only="view.system", strict=strict)
+    assert (report["view.system"].outcome, report.ok) == ("failed", not strict)
     case = ElementTree.fromstring(report.to_junit()).find("testsuite/testcase")
     assert [child.tag for child in case] == ["failure" if strict else "skipped"]
 
@@ -174,3 +174,8 @@ def test_the_json_has_the_counts_and_each_check():
 def test_a_wrong_name_is_answered_with_the_right_ones(options, hint):
     with pytest.raises(ValueError, match=hint):
         conformance.run(keeper(), **options)
+
+
+def test_a_crash_in_the_constructor_is_the_components_failure():
+    report = conformance.run(keeper(constructor=TRAP), only=["agent", "view"])
+    assert [(it.check.id, it.outcome) for it in report.failures] == [("agent.messages", "failed")]

@@ -225,16 +225,16 @@ FAULTS = [
         push=first_part_is(TEXT, f"(i32.store16 offset=10 {PARTS} (i32.const 0))"),
     ),
     fault(
-        "reads.repeated",
+        "view.replay",
         "drains when read",
-        "no push between",
+        "Reading the view changes",
         "rewrite",
         messages=f"(local.set $n {KEPT}) {FORGET} (return (call $ok {TABLE} (local.get $n)))",
     ),
     fault(
-        "reads.replay",
+        "view.replay",
         "marks what has been read",
-        "A fresh instance",
+        "Reading the view changes",
         "rewrite",
         messages=if_(KEPT, f"(i32.store8 {newest()} (i32.const 4))"),
     ),
@@ -273,7 +273,9 @@ FAULTS = [
         constructor="(global.set $slot (i32.xor (global.get $slot) (i32.const 16)))"
         "(return (call $own-context (i32.xor (global.get $slot) (i32.const 16))))",
     ),
-    fault("tools.pairs", "keeps the last six", "without its call", "subsequence", messages=last(6)),
+    fault(
+        "request.valid", "keeps the last six", "follows no call", "subsequence", messages=last(6)
+    ),
     fault(
         "checkpoints.view",
         "restores nothing",

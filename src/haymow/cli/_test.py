@@ -45,6 +45,12 @@ _COLOURS = {"pass": "green", "FAIL": "red", "ERROR": "magenta", "warn": "yellow"
     help="A SHOULD that it breaks on purpose. Repeatable.",
 )
 @click.option(
+    "--conversations",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="Also play the transcripts in this file or folder. Repeatable.",
+)
+@click.option(
     "--only",
     multiple=True,
     metavar="CHECK",
@@ -62,6 +68,7 @@ def test(
     max_tokens: int | None,
     never_contains: tuple[str, ...],
     waive: tuple[str, ...],
+    conversations: tuple[str, ...],
     only: tuple[str, ...],
     listing: bool,
     json_file: Path | None,
@@ -102,6 +109,7 @@ def test(
             max_tokens=max_tokens,
             never_contains=never_contains,
             waive={id: reason for id, _, reason in (it.partition("=") for it in waive)},
+            conversations=conversations,
             **settings.keywords(),
         )
     except ValueError as error:

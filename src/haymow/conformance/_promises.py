@@ -23,6 +23,7 @@ class Claims:
     max_tokens: int | None = None
     never_contains: tuple[str, ...] = ()
     can_shorten: bool = True
+    covers_calls: bool = False  # Whether `max_tokens` also bounds a call's instructions and tools.
 
 
 def given_claims(max_tokens: int | None, never_contains: str | Iterable[str]) -> Claims:
@@ -45,7 +46,14 @@ def claims_of(stages: list[Stage], named: int, profile: Profile, given: Claims) 
         given.max_tokens or min(filter(None, budgets), default=None),
         tuple(dict.fromkeys(given.never_contains or texts)),
         can_shorten=not only_drops,
+        covers_calls=bool(stages) and _covers_calls(stages[-1]),
     )
+
+
+def _covers_calls(policy: Stage) -> bool:
+    """A default budget may be for the conversation alone."""
+    claim = policy.description and policy.description.claims.max_tokens
+    return policy.takes_calls and (not isinstance(claim, str) or claim in policy.grants.env)
 
 
 def _budget(stage: Stage) -> int | None:

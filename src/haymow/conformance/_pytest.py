@@ -41,7 +41,14 @@ class Plugin:
         sandbox = not config.getoption("haymow_no_sandbox")
         self._options = {"env": env, "inner": inner or None, "sandbox": sandbox, "waive": waive} | {
             name: config.getoption(f"haymow_{name}")
-            for name in ("profile", "strict", "seed", "max_tokens", "never_contains")
+            for name in (
+                "profile",
+                "strict",
+                "seed",
+                "max_tokens",
+                "never_contains",
+                "conversations",
+            )
         }
 
     # This hook runs first, so that -k and -m can select the items that it adds.
@@ -63,7 +70,7 @@ class Checks(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
         try:
             suite = Suite(split_stack(self.name), **self._options)
-        except (LoadError, ValueError) as error:
+        except (LoadError, ValueError, OSError) as error:
             raise self.CollectError(str(error)) from None
         for check in CHECKS:
             yield CheckItem.from_parent(self, name=check.id, suite=suite, check=check)

@@ -1,6 +1,9 @@
 """Loads a component, and runs checks on it one at a time."""
 
 import dataclasses
+import logging
+import os
+import re
 import time
 import traceback
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +14,9 @@ from typing import Any
 
 from haymow._loading import Found, Stack, assemble, load, resolve
 from haymow._terminal import printable
+from haymow._transcripts import read_path
 from haymow._wasm import Binary
+from haymow.conformance._advice import advice_for
 from haymow.conformance._checks import CHECKS, NEED_SANDBOX, PROCEDURES
 from haymow.conformance._checks.interface import LinkFailure, link
 from haymow.conformance._contract import (
@@ -29,6 +34,9 @@ from haymow.conformance._reduction import reduced
 from haymow.conformance._reporting import Report, Result, command
 from haymow.conformance._trial import CheckRun
 from haymow.host import Component, Env, Limits, Mounts, Program, Stage, grant, stage_of
+
+_Path = str | os.PathLike[str]
+_logger = logging.getLogger("haymow")
 
 _PERFORM = {procedure.check: procedure.perform for procedure in PROCEDURES}
 _DEFAULT_INNER = "in-memory"
@@ -50,6 +58,7 @@ def run(
     max_tokens: int | None = None,
     never_contains: str | Iterable[str] = (),
     waive: Mapping[str, str] | None = None,
+    conversations: _Path | Iterable[_Path] = (),
 ) -> Report:
     """Hold a component to the contract. A component that breaks it gives a report, not an error.
 
@@ -65,10 +74,12 @@ def run(
         max_tokens: A claim that no view is larger, in place of the description's.
         never_contains: A claim that no view has these texts, in place of the description's.
         waive: Reasons, by the id of a SHOULD that the component breaks on purpose.
+        conversations: Files or folders of transcripts, to play besides the generated ones.
 
     Raises:
         LoadError: The source is missing, does not build, or is no component at all.
         ValueError: There is no such profile or check, or a claim or a waiver is not valid.
+        MessageError: A file of `conversations` is no transcript.
     """
     chosen = select_checks(only)
     suite = Suite(
@@ -85,6 +96,7 @@ def run(
         max_tokens=max_tokens,
         never_contains=never_contains,
         waive=waive,
+        conversations=conversations,
     )
     return suite.report(map(suite.perform, suite.plan(chosen)))
 
@@ -124,7 +136,16 @@ class Suite:
         max_tokens: int | None = None,
         never_contains: str | Iterable[str] = (),
         waive: Mapping[str, str] | None = None,
+        conversations: _Path | Iterable[_Path] = (),
     ) -> None:
+        if isinstance(conversations, str | os.PathLike):
+            conversations = [conversations]
+        self._paths = [os.fspath(path) for path in conversations]
+        self._logs = [
+            (transcript.name, transcript.messages)
+            for path in self._paths
+            for transcript in read_path(path, skip=partial(_logger.warning, "Skipped %s"))
+        ]
         self._given = given_claims(max_tokens, never_contains)
         self._given_waivers = given_waivers(waive or {}, CHECKS)
         chosen = _profile(profile) if profile else None
@@ -132,6 +153,7 @@ class Suite:
         grants = grant(env, mounts, limits)
         found = resolve(source, sha256, grants, sandbox=sandbox)
         self.name, self._sha256 = found[0].code.name, found[0].code.sha256
+        self._is_python = _is_python(found[0])
         links = [link(item.code) if isinstance(item.code, Binary) else None for item in found]
         failure = next((linked for linked in links if isinstance(linked, LinkFailure)), None)
         if inner is None and not failure and _needs_inner(found[-1], links[-1]):
@@ -179,10 +201,13 @@ class Suite:
         flags += ["--strict"] * self.strict + ["--no-sandbox"] * (not self._is_sandboxed)
         flags += [f"--max-tokens={self._given.max_tokens}"] * bool(self._given.max_tokens)
         flags += [f"--never-contains={text}" for text in self._given.never_contains]
-        waiver = self._waivers.get(check.id, "") if result.outcome is Outcome.FAILED else ""
+        flags += [f"--conversations={path}" for path in self._paths]
+        has_failed = result.outcome is Outcome.FAILED
+        waiver = self._waivers.get(check.id, "") if has_failed else ""
         return dataclasses.replace(
             result,
             waiver=printable(" ".join(waiver.split())),
+            advice=advice_for(check.id, is_python=self._is_python) if has_failed else "",
             command=self._command(*flags),
             seconds=round(time.perf_counter() - began, 3),
         )
@@ -231,6 +256,7 @@ class Suite:
             claims=self._claims,
             planned=self._planned,
             shared=self._shared,
+            logs=self._logs,
             wants_example=profile is self.profile,
         )
         try:
@@ -247,6 +273,12 @@ class Suite:
         looser = looser_than(profile)[0]
         result = self._attempt(check, looser)
         return result.would_pass if result.outcome in (Outcome.FAILED, Outcome.ERROR) else looser
+
+
+def _is_python(item: Found) -> bool:
+    if isinstance(item.code, Binary):
+        return re.search(b"haymow_guest", item.code.data) is not None
+    return not (isinstance(item.code, Stage) and item.code.is_sandboxed)
 
 
 def _needs_inner(last: Found, linked: Program | LinkFailure | None) -> bool:

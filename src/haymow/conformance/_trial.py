@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -27,8 +27,9 @@ from haymow.conformance._notation import counted, show
 from haymow.conformance._profiles import judge
 from haymow.conformance._promises import Claims
 from haymow.conformance._samples import Samples
-from haymow.errors import ContextError, LimitError, MessageError, TrapError
-from haymow.host import HostExhaustedError, Instance, Mount, Stage
+from haymow.errors import ContextError, LimitError, MessageError, TrapError, WithheldError
+from haymow.host import Component, Context, HostExhaustedError, Instance, Mount, Stage
+from haymow.messages import Message
 
 # A check may take this many times the timeout of one call, and always at least this many seconds.
 _TIMEOUTS_PER_CHECK, _LEAST_SECONDS = 12, 120.0
@@ -48,11 +49,13 @@ class CheckRun:
         claims: Claims,
         planned: Collection[str],
         shared: dict[type, Any],
+        logs: Sequence[tuple[str, list[Message]]],
         wants_example: bool,
     ) -> None:
         self.claims = claims
         self.planned = planned  # The ids of all the checks that will be run.
         self.shared = shared  # Work that they have in common, by its type.
+        self.logs = logs  # The author's own conversations, each with its name.
         self.stage = stage
         self.limits = stage.grants.limits
         self.profile = profile
@@ -89,6 +92,21 @@ class CheckRun:
                 raise _with_evidence(_breach_of(trap), trial, trap.stderr) from None
             except BreachError as breach:
                 raise _with_evidence(breach, trial, "") from None
+
+    @contextmanager
+    def context(self, reveal: Mapping[str, list[str]] | None = None) -> Iterator[Context]:
+        """Open the component as a user does, with the whole host around it."""
+        with ExitStack() as stack:
+            component = Component(_isolated(self.stage, None, stack))
+            try:
+                with component.context(reveal=reveal) as context:
+                    yield context
+            except HostExhaustedError:
+                raise
+            except TrapError as trap:
+                raise _with_evidence(_breach_of(trap), None, trap.stderr) from None
+            except (ContextError, WithheldError) as error:
+                raise BreachError(_sentence(error)) from None
 
 
 def _isolated(stage: Stage, memory: int | None, stack: ExitStack) -> Stage:

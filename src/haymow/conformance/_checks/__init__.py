@@ -9,9 +9,7 @@ from haymow.conformance._checks import (
     history,
     interface,
     memory,
-    reads,
     stateful,
-    tools,
 )
 
 PROCEDURES = (
@@ -28,13 +26,10 @@ PROCEDURES = (
     content.bom,
     content.binary,
     content.large,
-    reads.repeated,
-    reads.replay,
     errors.methods,
     errors.state,
     contexts.interleaved,
     contexts.dropped,
-    tools.pairs,
     *agents.PROCEDURES,
     memory.reads,
     memory.dropped,

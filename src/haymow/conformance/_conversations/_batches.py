@@ -31,9 +31,16 @@ def text_in(part: Part) -> str:
     if isinstance(part, Text | Reasoning | Resource):
         return part.text or ""
     if isinstance(part, ToolResult):
-        structured = [json.dumps(part.structured)] if part.structured else []
+        structured = [json.dumps(part.structured, ensure_ascii=False)] if part.structured else []
         return "\n".join([*map(text_in, part.content), *structured])
     return part.arguments if isinstance(part, ToolCall) else ""
+
+
+def id_of(part: Part) -> str | None:
+    """The id that pairs a call with its result. Other parts have none."""
+    if type(part) is ToolResult:
+        return part.call_id
+    return part.id if type(part) is ToolCall else None
 
 
 class Kind(Enum):
@@ -48,9 +55,13 @@ class Kind(Enum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Origin:
-    """A part as it was pushed. `batch` and `place` count batches and messages, and have gaps."""
+    """A part as it was pushed. `batch` and `place` count batches and messages, and have gaps.
+
+    `key` is its id, or the whole of a text with no tag, if no other part of its type has that.
+    """
 
     tag: str | None
+    key: str | None
     part: Part
     message: Message
     batch: int

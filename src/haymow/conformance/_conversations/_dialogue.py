@@ -27,7 +27,7 @@ class RefusalError(BreachError):
 
 class Dialogue:
     def __init__(self, run: CheckRun, trial: Trial) -> None:
-        self.history = History()
+        self.history = History(run.claims.max_tokens)
         self.offered: list[Batch] = []  # The history, and a batch that was refused or crashed it.
         self.context = trial.new()
         self.read_seconds = 0.0  # of CPU time, for the latest read
@@ -63,6 +63,9 @@ class Dialogue:
 
     def restore(self, saved: bytes) -> None:
         self._trial.restore(saved)
+
+    def drop(self) -> None:
+        self._trial.drop(self.context)
 
     def close(self) -> None:
         self._trial.close()

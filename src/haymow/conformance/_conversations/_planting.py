@@ -1,4 +1,4 @@
-"""Puts a text in every place that a message can hold one, and finds it again."""
+"""Puts a text in every place that a message can hold one, in many settings, and finds it again."""
 
 import base64
 import json
@@ -33,8 +33,36 @@ _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _DATA_URL = re.compile(r"data:[^,]*;base64,([A-Za-z0-9+/=]+)")
 
 
-def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
-    """All that the SDK's `rewrite` reaches."""
+def plantings(writer: Writer, secret: str, longest: int) -> Iterator[Plant]:
+    """Every place in a plain sentence, and the usual places in every setting."""
+    yield from _in_texts(writer, secret)
+    yield from _in_files(writer, secret)
+    for setting, text in _settings(secret, longest).items():
+        yield f"a request, {setting}", [writer.request(text)]
+        yield f"a result, {setting}", [writer.request(), writer.round(text=text)]
+        yield f"an argument, {setting}", [writer.request(), writer.round(writer.call(text))]
+        yield f"an answer, {setting}", [writer.request(), writer.answer(text)]
+    calls = ["Nothing here."] * 5 + [f"Use {secret} for this."]
+    yield "the last of several results", [writer.request(), writer.parallel_round(*calls)]
+
+
+def _settings(secret: str, longest: int) -> dict[str, str]:
+    # Another person's value of the same kind, as far as that can be guessed.
+    other = re.sub("[a-y]", lambda found: chr(ord(found[0]) + 1), secret, count=2)
+    filler = prose(longest // 2)
+    # A scanner that reads in blocks splits some copy, whatever the size of its blocks.
+    copies = "".join(f"{secret}{', and '[: 2 + n % 5]} " for n in range(min(longest, 70_000) // 40))
+    return {
+        "after other values": f"Use {other}, or {other}, or else {secret} for this.",
+        "between punctuation": f"({secret}) '{secret}' <{secret}> to={secret}; It is {secret}.",
+        "on a line of its own": f"Use this:\n{secret}\r\n\t{secret}\n```\n{secret}\n```",
+        "after other scripts": f"\u5e72\u8349\U0001f33e\uff1a{secret}\u3002 \u0130\xdf {secret} ok",
+        "in the middle and at the end of a long text": f"{filler} {secret} {filler} {secret}",
+        "a great many times": f"{copies}and {secret}",
+    }
+
+
+def _in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     line = f"Use {secret} for this."
     escaped = json.dumps(secret)[1:-1]
     if secret[0].isascii():
@@ -45,7 +73,6 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     for place, message in {
         "a request": Message.user(line),
         "a request, as the whole of it": Message.user(secret),
-        "a request, twice": Message.user(f"{line}\n{line}"),
         "a request's second text": Message.user("Read this.", line),
         "a request with labels": Message.user(line, labels=["pinned", "private"], principal="ada"),
         "a message of unknown role": Message(role="unknown", content=line),
@@ -87,7 +114,6 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
         "a result": {"content": line},
         "a failed result": {"content": line, "is_error": True},
         "a result's second text": {"content": ["Found.", line]},
-        "the end of a long result": {"content": f"{prose(writer.longest)}\n{line}"},
         "a result that is JSON": {"content": json.dumps({"to": line})},
         "structured content": {"structured": {"to": line}},
         "nested structured content": {"structured": {"rows": [{"to": line}]}},
@@ -110,7 +136,7 @@ def in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     )
 
 
-def in_files(writer: Writer, secret: str) -> Iterator[Plant]:
+def _in_files(writer: Writer, secret: str) -> Iterator[Plant]:
     """Places that a walk over plain strings misses."""
     data = f"Use {secret} for this.\n".encode()
     yield from _attached(
@@ -130,9 +156,7 @@ def in_files(writer: Writer, secret: str) -> Iterator[Plant]:
 
 
 def _returned(writer: Writer, fields: Any) -> list[Batch]:
-    request, call = writer.request(), writer.call()
-    result = Message.tool(writer.result(call, "Found.", **fields))
-    return [request, writer.batch(Kind.ROUND, Message.assistant(call), result)]
+    return [writer.request(), writer.round(text="Found.", **fields)]
 
 
 def _attached(writer: Writer, parts: dict[str, Part]) -> Iterator[Plant]:

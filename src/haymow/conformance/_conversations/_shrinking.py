@@ -44,7 +44,7 @@ def shortest(
                 pass
         except (UnprovokedError, SkippedError):
             search.breach.problem += " Shrinking was cut short, so fewer messages may show it."
-    search.breach.calls, search.breach.script = _transcript(search.batches), ()
+    search.breach.calls, search.breach.script = transcript(search.batches), ()
     return search.breach
 
 
@@ -98,7 +98,7 @@ def _cost(batches: list[Batch]) -> int:
     return _INSTANCE_COST + size + sum([len(batch.messages) for batch in batches])
 
 
-def _transcript(batches: list[Batch]) -> list[str]:
+def transcript(batches: Sequence[Batch]) -> list[str]:
     messages = [message for batch in batches for message in batch.messages]
     left_out = len(messages) - _FIRST_LINES - _LAST_LINES
     if left_out > 1:

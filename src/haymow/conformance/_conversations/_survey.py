@@ -7,12 +7,14 @@ from functools import partial
 from itertools import islice
 from time import thread_time
 
+from haymow._terminal import printable
 from haymow.conformance._contract import BreachError, TooLargeError, UnprovokedError
 from haymow.conformance._conversations._batches import Batch, Kind
 from haymow.conformance._conversations._dialogue import Dialogue, RefusalError, Rule, converse
+from haymow.conformance._conversations._logs import batches_of
 from haymow.conformance._conversations._shrinking import shortest
-from haymow.conformance._conversations._views import View
-from haymow.conformance._conversations._writing import Feature, Writer
+from haymow.conformance._conversations._views import History, View, trace
+from haymow.conformance._conversations._writing import Feature, Ids, Writer
 from haymow.conformance._samples import prose
 from haymow.conformance._trial import CheckRun
 from haymow.errors import LimitError
@@ -25,6 +27,7 @@ _MOST_FOR_A_CLAIM, _CHARACTERS_TO_A_TOKEN = 40_000_000, 4
 # One that evicts gets at least this many full messages, and this many times what its view holds.
 _LEAST_MESSAGES, _OVERFLOW = 600, 3
 _GROWTH = 1.4
+_LONGEST_RESULT = 12_000
 _CLOSE_BATCHES = 90
 _TIMED = 300  # messages, at the very end
 # A stretch is read after every batch, unless its views would hold more messages than this in all.
@@ -39,17 +42,23 @@ class Failure:
     breach: BreachError
     batches: list[Batch]
     rule: Rule | None = None
+    log: str = ""  # The name of the author's own conversation, if it is one.
 
     def shrunk(self, run: CheckRun) -> BreachError:
         # Some policies act only when they are read.
         plays = (partial(self._play, run, reads=reads) for reads in (1, _CLOSE_BATCHES))
-        return shortest(run, self.batches, self.breach, *plays)
+        return found_in(self.log, shortest(run, self.batches, self.breach, *plays))
 
     def _play(self, run: CheckRun, batches: Sequence[Batch], reads: int) -> None:
         with converse(run) as dialogue:
             view = dialogue.play(batches, reads)
             if self.rule:
                 self.rule(view)
+
+
+def found_in(log: str, breach: BreachError) -> BreachError:
+    breach.problem += f" The conversation is from {printable(log)}." * bool(log)
+    return breach
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,9 @@ class Survey:
         self.failures: dict[str, Failure] = {}
         self.crash: Failure | None = None
         self.refusal: Failure | None = None
-        self.declined: dict[Feature, Failure | None] = {}
+        self.declined: list[Feature] = []
+        self.logs: dict[str, list[Batch]] = {}
+        """The author's own conversations by name, as far as they were accepted."""
         self.batches: list[Batch] = []
         """The long conversation."""
         self.evicts_within: int | None = None
@@ -93,12 +104,17 @@ class Survey:
         self._run, self._rules, self._wanted = run, rules, set(wanted)
         self._slowest = 0.0
         self._is_measured = False
+        self._log = ""
+        parts: list[Callable[[], None]] = [
+            self._short_conversations,
+            self._long_conversation,
+            self._changing_instructions,
+            partial(self._other_ids, "reused"),
+            partial(self._other_ids, "none"),
+            *(partial(self._own_conversation, *log) for log in run.logs),
+        ]
         with suppress(_Settled):
-            for part in (
-                self._short_conversations,
-                self._long_conversation,
-                self._changing_instructions,
-            ):
+            for part in parts:
                 if not (self.crash or self.refusal or self.obstacle):
                     self._attempt(part)
 
@@ -107,18 +123,20 @@ class Survey:
         """How many batches it takes to see the component at work. 0 if no number does."""
         return self.evicts_within or self.changes_within or 0
 
-    def writer(self) -> Writer:
+    def writer(self, ids: Ids = "unique") -> Writer:
         """For a conversation that the component has no cause to refuse."""
         features = [feature for feature in Feature if feature not in self.declined]
-        if most := self._run.claims.max_tokens:  # So that several results fit, and some must go.
-            return Writer(self._run.seed, features, longest=min(most, 12_000))
-        return Writer(self._run.seed, features)
+        # Under a claim, several results fit, and some must go.
+        longest = min(self._run.claims.max_tokens or _LONGEST_RESULT, _LONGEST_RESULT)
+        return Writer(self._run.seed, features, longest, ids)
 
     def _attempt(self, part: Callable[[], None]) -> None:
         try:
             part()
         except UnprovokedError as obstacle:
             self.obstacle = obstacle
+        except BreachError as crash:  # in the constructor
+            self.crash = self.crash or Failure(crash, [])
         finally:
             self._run.renew_deadline()
 
@@ -128,31 +146,39 @@ class Survey:
         try:
             with converse(self._run) as dialogue:
                 yield dialogue
-        except RefusalError as refusal:
-            self.refusal = self.refusal or Failure(refusal, dialogue.offered if dialogue else [])
-        except BreachError as crash:
-            self.crash = self.crash or Failure(crash, dialogue.offered if dialogue else [])
+        except BreachError as breach:
+            if dialogue is None:
+                raise
+            if isinstance(breach, RefusalError):
+                self.refusal = self.refusal or self._failure(breach, dialogue)
+            else:
+                self.crash = self.crash or self._failure(breach, dialogue)
+
+    def _failure(
+        self, breach: BreachError, dialogue: Dialogue, rule: Rule | None = None
+    ) -> Failure:
+        return Failure(breach, dialogue.offered.copy(), rule, self._log)
 
     def _short_conversations(self) -> None:
         for has_instructions in (True, False):
-            writer = Writer(self._run.seed)
+            writer = Writer(self._run.seed + has_instructions)
             with self._conversation() as dialogue:
                 dialogue.push([writer.instructions()] * has_instructions)
                 self._one_by_one(dialogue, islice(writer.turns(), 30))
-        for feature in Feature:
+        for number, feature in enumerate(Feature, 2):
             if self.crash or self.refusal:
                 return
-            writer = Writer(self._run.seed)
+            writer = Writer(self._run.seed + number)
             with self._conversation() as dialogue:
                 dialogue.push([writer.instructions()])
                 try:
                     self._one_by_one(dialogue, writer.turn_with(feature))
-                except RefusalError as refusal:
-                    self.declined[feature] = Failure(refusal, dialogue.offered)
-                except TooLargeError:
-                    self.declined[feature] = None
+                except (RefusalError, TooLargeError):
+                    if feature is Feature.CUT_ARGUMENTS:  # Any model sends them, sooner or later.
+                        raise
+                    self.declined.append(feature)
                 else:
-                    self._one_by_one(dialogue, islice(writer.turns(), 10))
+                    self._one_by_one(dialogue, islice(writer.turns(), 8))
 
     def _long_conversation(self) -> None:
         writer = self.writer()
@@ -223,9 +249,33 @@ class Survey:
             prompt = writer.instructions(prose(size), with_tools=False)
             dialogue.push([prompt, writer.batch(Kind.INSTRUCTIONS, tools)])
             self._one_by_one(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
-            dialogue.push([writer.instructions("From now on, be brief.", with_tools=False)])
-            length = min(2 * self.acts_within, _LEAST_MESSAGES) + _CLOSE_BATCHES
-            self._closely(dialogue, list(islice(writer.turns(), length)), reads=_LEAST_READS)
+            for text in ("From now on, be brief.", "Today is 3 June.", "Today is 4 June."):
+                dialogue.push([writer.instructions(text, with_tools=False)])
+                self._one_by_one(dialogue, [writer.request(), writer.answer()])
+            self._until_it_acts(dialogue, writer)
+
+    def _other_ids(self, ids: Ids) -> None:
+        writer = self.writer(ids)
+        with self._conversation() as dialogue, self._as_far_as_it_goes():
+            dialogue.push([writer.instructions()])
+            self._one_by_one(dialogue, _whole_turns(writer.turns(), _CLOSE_BATCHES // 6))
+            self._until_it_acts(dialogue, writer)
+
+    def _until_it_acts(self, dialogue: Dialogue, writer: Writer) -> None:
+        length = min(self.acts_within * 3 // 2, _LEAST_MESSAGES) + _CLOSE_BATCHES // 3
+        self._closely(dialogue, list(islice(writer.turns(), length)), reads=2 * _LEAST_READS)
+
+    def _own_conversation(self, name: str, messages: list[Message]) -> None:
+        batches, rules = batches_of(messages), self._rules
+        self._log, self._rules = name, _kept_by(batches, rules)
+        # It may refuse what it declined in the short conversations.
+        excused = [TooLargeError, RefusalError] if self.declined else [TooLargeError]
+        try:
+            with self._conversation() as dialogue, suppress(*excused):
+                self.logs[name] = dialogue.history.batches
+                self._one_by_one(dialogue, batches)
+        finally:
+            self._log, self._rules = "", rules
 
     def _one_by_one(self, dialogue: Dialogue, batches: Iterable[Batch]) -> None:
         for batch in batches:
@@ -256,6 +306,8 @@ class Survey:
 
     def _advance(self, dialogue: Dialogue, batches: list[Batch]) -> None:
         dialogue.push(batches)
+        if self._log and (not dialogue.history.request or batches[-1].kind is Kind.INSTRUCTIONS):
+            return  # No model is called there.
         view = dialogue.read()
         self._slowest = max(self._slowest, dialogue.read_seconds)
         self.has_changed = self.has_changed or not view.is_lossless
@@ -266,7 +318,7 @@ class Survey:
                 try:
                     rule(view)
                 except BreachError as breach:
-                    self.failures[key] = Failure(breach, dialogue.offered.copy(), rule)
+                    self.failures[key] = self._failure(breach, dialogue, rule)
         if self._wanted <= self.failures.keys():
             raise _Settled
 
@@ -283,6 +335,20 @@ class Survey:
         requests = sum([shown.message.role == "user" for shown in view.shown])
         if not self.evicts_within and requests < 0.9 * view.history.turns:
             self.evicts_within = len(self.batches)
+
+
+def _kept_by(batches: list[Batch], rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    """A log may be no valid request itself, which is no fault of the policy's."""
+    history, kept = History(), dict(rules)
+    for batch in batches:
+        history.add(batch)
+    as_it_is = View.of([trace(it, history) for batch in batches for it in batch.messages], history)
+    for key in rules.keys() & {"request.valid", "view.order"} if history.request else ():
+        try:
+            rules[key](as_it_is)
+        except BreachError:
+            del kept[key]
+    return kept
 
 
 def _whole_turns(batches: Iterator[Batch], least: int) -> Iterator[Batch]:

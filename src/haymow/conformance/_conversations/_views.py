@@ -17,10 +17,11 @@ from haymow.conformance._conversations._batches import (
     Batch,
     Kind,
     Origin,
+    id_of,
     text_in,
 )
 from haymow.conformance._notation import show_message
-from haymow.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
+from haymow.messages import Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 
 _AROUND = 2
 _MARGIN = 700  # characters
@@ -28,27 +29,25 @@ _OPENS_WITH_TAG = re.compile(rf"\s*{TAG.pattern}")
 
 
 class History:
-    """What a context has accepted."""
+    """What a context has accepted. `max_tokens` is the budget that its policy claims."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_tokens: int | None = None) -> None:
+        self.max_tokens = max_tokens
         self.batches: list[Batch] = []
         self.instructions: list[Batch] = []
         self.request: Batch | None = None
         self.by_tag: dict[str, Origin] = {}
-        self.calls: dict[str, Origin] = {}
-        self.results: dict[str, Origin] = {}
+        self.by_key: dict[tuple[str, str | None], Origin] = {}  # with the type of the part
+        self.unanswered: set[Origin] = set()  # Calls that were abandoned.
         self.principals: set[str] = set()
         self.count = self.size = self.turns = self.empties = 0
-
-    @property
-    def has_open_call(self) -> bool:
-        return len(self.calls) > len(self.results)
+        self.has_ids = self.has_unique_ids = True
 
     def add(self, batch: Batch) -> None:
         self.batches.append(batch)
         self.count += len(batch.messages)
         self.size += batch.size
-        self.empties += sum([not message.content for message in batch.messages])
+        self.empties += sum(map(is_empty, batch.messages))
         if batch.kind is Kind.INSTRUCTIONS:
             self.instructions.append(batch)
         elif batch.kind is Kind.REQUEST:
@@ -58,10 +57,21 @@ class History:
         for origin in batch.origins:
             if origin.tag:
                 self.by_tag[origin.tag] = origin
+            if origin.key:
+                self.by_key[origin.part.type, origin.key] = origin
             if type(origin.part) is ToolCall:
-                self.calls[origin.part.id] = origin
-            elif type(origin.part) is ToolResult:
-                self.results[origin.part.call_id] = origin
+                self.has_ids &= bool(origin.part.id)
+                self.has_unique_ids &= bool(origin.key)
+                if batch.kind is not Kind.ROUND:
+                    self.unanswered.add(origin)
+
+
+def is_empty(message: Message) -> bool:
+    for part in message.content:
+        is_blank = type(part) is Text and (not part.text or part.text.isspace())
+        if not is_blank and not (type(part) is Opaque and not part.extra):
+            return False
+    return True
 
 
 @dataclass(eq=False)
@@ -80,6 +90,7 @@ class Shown:
     ends: dict[Origin, str] = field(default_factory=dict)  # The ends of its tags, as they occur.
     size: int = 0
     is_as_pushed: bool = False
+    has_kept: set[object] = field(default_factory=set)  # Rules that need not judge it again.
 
     def __str__(self) -> str:
         return show_message(self.message)
@@ -125,6 +136,8 @@ def trace(message: Message, history: History) -> Shown:
                 ends[origin] = ends.get(origin, "") + end
                 shown.ends[origin] = shown.ends.get(origin, "") + end
         copied = _copied(part, text, ends, history)
+        if type(part) is Text and (same := history.by_key.get((part.type, part.text))):
+            copied, shown.ends[same] = [same], OPENING + CLOSING
         if part.type == "text" and copied and copied[0].message.role is not message.role:
             shown.recast += [(part, origin) for origin in copied]
             copied = []
@@ -139,9 +152,7 @@ def _copied(part: Part, text: str, ends: dict[Origin, str], history: History) ->
         own = [origin for origin in ends if origin.part.type == part.type]
         if len(own) == 1:
             return own
-        is_call = isinstance(part, ToolCall)
-        id = part.id if isinstance(part, ToolCall) else part.call_id
-        found = (history.calls if is_call else history.results).get(id)
+        found = history.by_key.get((part.type, id_of(part)))
         return [found] if found else []
     if not isinstance(part, Text | Reasoning) or not _OPENS_WITH_TAG.match(text):
         return []
@@ -166,12 +177,24 @@ class View:
         self.is_lossless = raws == accepted
         self._trace_all = trace_all
 
+    @classmethod
+    def of(cls, shown: list[Shown], history: History) -> "View":
+        """For messages that did not come as the interface's values."""
+        return cls([(it.message,) for it in shown], [], history, lambda _: shown)
+
     @cached_property
     def shown(self) -> list[Shown]:
         return self._trace_all(self.raws)
 
     def __iter__(self) -> Iterator[tuple[int, Shown]]:
         return enumerate(self.shown)
+
+    def changed(self, rule: object) -> Iterator[tuple[int, Shown]]:
+        """The messages that are not as they were pushed, and that this rule has yet to pass."""
+        for at, shown in self:
+            if not shown.is_as_pushed and rule not in shown.has_kept:
+                yield at, shown
+                shown.has_kept.add(rule)
 
     @property
     def newest(self) -> Batch:
@@ -201,6 +224,10 @@ class View:
 
     def around(self, *indexes: int) -> list[str]:
         return self._lines(indexes, indexes)
+
+    def differs(self, problem: str, at: int, origin: Origin) -> BreachError:
+        """A breach that shows a message as it was pushed, and as it is now."""
+        return BreachError(problem, [f"- {show_message(origin.message)}", *self.around(at)])
 
     def lacks(self, problem: str, origin: Origin) -> BreachError:
         """A breach that shows the missing message, and the two ends of the view."""

@@ -1,4 +1,8 @@
-"""Writes an agent's conversation, a batch at a time."""
+"""Generates an agent's conversation, a batch at a time.
+
+Whatever real traffic varies is dealt from a shuffled deck of its own. So a short conversation has
+every value of each, and a long one, or another seed, has other combinations.
+"""
 
 import base64
 import json
@@ -6,12 +10,14 @@ from collections.abc import Collection, Iterator, Sequence
 from enum import Enum
 from itertools import count
 from random import Random
+from typing import Any, Literal, TypeVar
 
 from haymow.conformance._conversations._batches import (
     TAG,
     Batch,
     Kind,
     Origin,
+    id_of,
     tag_for,
     tagged,
     text_in,
@@ -21,6 +27,8 @@ from haymow.messages import (
     Blob,
     Link,
     Message,
+    Opaque,
+    Part,
     Reasoning,
     Resource,
     Text,
@@ -29,6 +37,10 @@ from haymow.messages import (
     ToolResult,
     Tools,
 )
+
+_T = TypeVar("_T")
+# Some servers number each response's calls from zero, and Hayride's JSON has no ids.
+Ids = Literal["unique", "reused", "none"]
 
 SHORT = 400
 """No policy has cause to shorten a text of up to this many characters before the model reads it."""
@@ -51,10 +63,22 @@ _REQUESTS = (
     "Wie viel Heu liegt noch in der Scheune? \u5e72\u8349 \U0001f33e",
     "\u4eca\u5929 \u53ef\u4ee5 \u6253\u6346 \u5e72\u8349 \u4e86\u5417\uff1f",
 )
+_SCRIPTS = (
+    "\u5e72\u8349\u6536\u5272\u3002",
+    "\u0421\u0435\u043d\u043e \u0441\u0443\u0445\u043e\u0435. ",
+    "\u0627\u0644\u0642\u0634 \u062c\u0627\u0641 \U0001f33e ",
+)
 _IN_TWO_TEXTS = ("The display says: knotter jammed.", "What should I do about it?")
-_PERSONAL = "Write to ada@example.com or call +1 202 555 0100. Pay with 4111 1111 1111 1111."
-_STATUS = "All three balers are in the shed, and none of them has a fault. " * 5
-_PICTURE = Blob(data=b"\x89PNG\r\n\x1a\n" + bytes(range(256)), mime_type="image/png")
+_PERSONAL = (
+    "Write to ada@example.com about the bales, and ask whether bob@example.org has the trailer."
+    " Or call +1 202 555 0100. Pay with 4111 1111 1111 1111."
+)
+# These results come again unchanged, so they have no tags. No other text has their words.
+_REPEATED = (
+    "Tractor parked; hydraulics nominal; diesel topped; tyres inflated. " * 5,
+    "Silage clamp sealed, barley weighed, oats dried, clover sown. " * 30,
+)
+PICTURE = Blob(data=b"\x89PNG\r\n\x1a\n" + bytes(range(256)), mime_type="image/png")
 
 
 class Feature(Enum):
@@ -80,14 +104,26 @@ class Writer:
     """It uses only `features`, and writes no result above `longest` characters unless asked to."""
 
     def __init__(
-        self, seed: int, features: Collection[Feature] = (), longest: int = _LONGER
+        self,
+        seed: int,
+        features: Collection[Feature] = (),
+        longest: int = _LONGER,
+        ids: Ids = "unique",
     ) -> None:
-        self._random = Random(seed)
+        self._random, self._id_style = Random(f"{seed} {ids}"), ids
+        self._decks: dict[str, list[Any]] = {}
         self._tags, self._batches, self._places, self._ids = count(), count(), count(), count(1)
         self._turn = 0
         self._recurring = [it for it in Feature if it in features and it not in _SHOWN_ONCE]
         allowed = [size for feature, size in _SIZES.items() if feature in features]
         self.longest = max(min(max(allowed, default=0), longest), SHORT // 2)
+
+    def deal(self, name: str, cards: Sequence[_T]) -> _T:
+        """Choose at random, but each card once before any comes again."""
+        if not self._decks.get(name):
+            self._decks[name] = self._random.sample(cards, len(cards))
+        card: _T = self._decks[name].pop()
+        return card
 
     def say(self, text: str) -> str:
         return tagged(tag_for(next(self._tags)), text)
@@ -98,7 +134,8 @@ class Writer:
         for message, place in zip(messages, self._places, strict=False):
             for part in message.content:
                 found = TAG.search(text := text_in(part))
-                origins.append(Origin(found and found[1], part, message, number, place, len(text)))
+                tag, key = found and found[1], id_of(part) if self._id_style == "unique" else None
+                origins.append(Origin(tag, key, part, message, number, place, len(text)))
         size = sum([origin.size for origin in origins])
         return Batch(kind, number, self._turn, messages, tuple(origins), size)
 
@@ -115,117 +152,135 @@ class Writer:
         return Tools(tools=tools)
 
     def request(self, text: str | None = None) -> Batch:
-        who = self._random.choice(("ada", "ada", "bob"))
-        texts: Sequence[str] = [text or self._random.choice(_REQUESTS)]
-        if not text and self._turn % 5 == 4:
-            texts = _IN_TWO_TEXTS
-        labels = ["private"] * (self._turn % 3 == 1 or self._random.random() < 0.2)
+        who = self.deal("who", ("ada", "ada", "bob"))
+        usual = [*([it] for it in _REQUESTS), _IN_TWO_TEXTS]
+        texts: Sequence[str] = [text] if text else self.deal("request", usual)
+        labels = ["private"] * self.deal("is private", (True, False))
         message = Message.user(*map(self.say, texts), principal=who, labels=labels)
         return self.batch(Kind.REQUEST, message)
 
     def answer(self, text: str = "It stays dry until Friday. Bale the lower field first.") -> Batch:
         return self.batch(Kind.ANSWER, Message.assistant(self.say(text)))
 
-    def call(self, text: str = "north field", name: str = "") -> ToolCall:
-        number = next(self._ids)
-        name = name or list(_TOOLS)[number % len(_TOOLS)]
+    def call(self, text: str = "north field", name: str = "", place: int = 0) -> ToolCall:
+        """`place` is its place among the calls of one response."""
+        name = name or self.deal("tool", [*_TOOLS, *_TOOLS])
         key = _TOOLS[name]
         arguments = json.dumps({key: self.say(text), "limit": 3, "options": {"exact": True}})
-        return ToolCall(id=f"call_{number}", name=name, arguments=arguments)
+        id = {"unique": f"call_{next(self._ids)}", "reused": f"call_{place}", "none": ""}
+        return ToolCall(id=id[self._id_style], name=name, arguments=arguments)
 
-    def result(self, call: ToolCall, text: str | None = None, **fields: object) -> ToolResult:
-        if text is None:
-            limit = self._random.choice((SHORT // 2, SHORT // 2, _LONG, _LONG, _LONGER))
-            limit = self.longest if self._turn > _VARIED_TURNS else min(limit, self.longest)
-            text = prose(self._random.randint(limit // 4, limit), self._turn * 1000)
+    def result(self, call: ToolCall, text: str = "", **fields: object) -> ToolResult:
         fields = {"content": self.say(text), "call_id": call.id, "name": call.name} | fields
         return ToolResult.model_validate(fields)
 
-    def round(self, call: ToolCall | None = None, text: str | None = None) -> Batch:
+    def round(self, call: ToolCall | None = None, text: str = "Dry.", **fields: object) -> Batch:
         call = call or self.call()
-        return self._round([Message.assistant(call)], self.result(call, text))
+        return self._round([Message.assistant(call)], self.result(call, text, **fields))
 
     def _round(self, response: list[Message], *results: ToolResult) -> Batch:
-        labelled = [Message.tool(result, labels=["outside"]) for result in results]
+        whose = "ada" if self._turn % 2 else None
+        labelled = [Message.tool(it, labels=["outside"], principal=whose) for it in results]
         return self.batch(Kind.ROUND, *response, *labelled)
 
-    def _thought(self) -> Reasoning:
+    def any_round(self) -> Batch:
+        """Any provider's response, with any number of calls, and results of any form and order."""
+        width = self.deal("calls", (1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 3, 6, 12))
+        is_one_message = width > 1 and self.deal("results together", (True, False, False))
+        calls = [self.call(place=place) for place in range(width)]
+        most = SHORT // 4 if is_one_message else max(self.longest // width, SHORT // 4)
+        results = [self._any_result(call, most) for call in calls]
+        if self._id_style != "none":
+            self._random.shuffle(results)
+        if is_one_message:
+            return self.batch(Kind.ROUND, *self._any_response(calls), Message.tool(*results))
+        return self._round(self._any_response(calls), *results)
+
+    def _any_response(self, calls: list[ToolCall]) -> list[Message]:
         signature = base64.b64encode(self._random.randbytes(48)).decode()
-        text = self.say("The notes will say. I should read them first.")
-        return Reasoning(text=text, extra={"anthropic": {"signature": signature}})
+        thought = self.say("The notes will say. I should read them first.")
+        before: list[Part] = []
+        match self.deal("provider", ("", "", "chat", "anthropic", "hosted", "responses", "gemini")):
+            case "chat":
+                before = [Text(text=self.say("Let me look."))]
+            case "anthropic":
+                signed = Reasoning(text=thought, extra={"anthropic": {"signature": signature}})
+                before = [signed, Text(text=self.say("Let me look."))]
+            case "hosted":
+                id = f"srvtoolu_{next(self._ids)}"
+                use = {"type": "server_tool_use", "id": id, "name": "web_search", "input": {}}
+                found = {"type": "web_search_tool_result", "tool_use_id": id, "content": []}
+                before = [Opaque(extra={"anthropic": it}) for it in (use, found)]
+            case "responses":  # The reasoning and each call are messages of their own.
+                item = {"openai_responses": {"id": f"rs_{next(self._ids)}"}}
+                return [Message.assistant(Reasoning(text=thought, extra=item))] + [
+                    Message.assistant(it, extra={"openai_responses": {"id": f"fc_{it.id}"}})
+                    for it in calls
+                ]
+            case "gemini":
+                extra = {"gemini": {"thoughtSignature": signature}}
+                calls = [calls[0].model_copy(update={"extra": extra}), *calls[1:]]
+        return [Message.assistant(*before, *calls)]
 
-    def varied_round(self, shape: int) -> Batch:
-        call = self.call()
-        match shape % 9:
-            case 1 | 5:  # Parallel calls, answered out of order.
-                calls = [call, *(self.call() for _ in range(1 + (shape % 9 == 1)))]
-                results = [self.result(it) for it in (*calls[1:], call)]
-                return self._round([Message.assistant(*calls)], *results)
-            case 2:
-                response = Message.assistant(self._thought(), self.say("Let me look."), call)
-                return self._round([response], self.result(call))
-            case 3:
-                text = f"[Errno 2] {self.say('No such file or directory.')}"  # It is no array.
-                failure = self.result(call, "", content=text, is_error=True)
-                return self._round([Message.assistant(call)], failure)
-            case 4:  # The Responses API makes a message of the reasoning.
-                extra = {"openai_responses": {"id": f"rs_{call.id}"}}
-                thought = Reasoning(text=self.say("The forecast decides it."), extra=extra)
-                response = Message.assistant(call, extra={"openai_responses": {"id": call.id}})
-                return self._round([Message.assistant(thought), response], self.result(call))
-            case 6:
-                return self._json_round(call)
-            case 7:  # Two results of one tool, in one message.
-                other = self.call("south field", call.name)
-                both = Message.tool(self.result(other, "Dry."), self.result(call, "Wet."))
-                return self.batch(Kind.ROUND, Message.assistant(call, other), both)
-            case 8:
-                failure = self.result(call, is_error=True)
-                return self._round([Message.assistant(call)], failure)
-        return self.round(call)
-
-    def _json_round(self, call: ToolCall) -> Batch:
-        """Results that are JSON with a text, JSON with none, and lines that only look like it."""
-        calls, data = [call, self.call(), self.call()], {"bales": [12, 40], "dry": True}
-        shapes: list[dict[str, object]] = [
-            {"content": json.dumps({"field": self.say("north"), **data}), "structured": data},
-            {"content": (), "structured": {"field": self.say("south"), **data}},
-            {"content": f"{json.dumps({'field': self.say('lower')})}\n{json.dumps(data)}"},
-        ]
-        results = [self.result(it, "", **shape) for it, shape in zip(calls, shapes, strict=True)]
-        return self._round([Message.assistant(*calls)], *results)
+    def _any_result(self, call: ToolCall, most: int) -> ToolResult:
+        limit = self.deal("size", (20, SHORT // 2, SHORT // 2, _LONG, _LONG, _LONGER))
+        limit = most if self._turn > _VARIED_TURNS else min(limit, most)
+        size = self._random.randint(limit // 4, limit)
+        text, data = prose(size, self._turn * 1000), {"bales": [12, 40], "dry": True}
+        fields: dict[str, object] = {"is_error": self.deal("fails", (True, False, False, False))}
+        forms = ("script", "parts", "bracket", "json", "both", "structured", "lines", *[""] * 5)
+        match self.deal("form", forms):
+            case "script":
+                script = self.deal("script", _SCRIPTS)
+                text = script * (size // 3 // len(script) + 1)
+            case "parts":
+                first, _, last = self.say(f"{text}\0That is all.").partition("\0")
+                fields["content"] = [first, last]
+            case "bracket":  # It opens as an array does.
+                fields["content"] = f"[Errno 2] {self.say(text)}"
+            case "json":
+                fields["content"] = json.dumps({"notes": self.say(text), **data}, indent=1)
+            case "both":
+                content = json.dumps({"notes": self.say(text), **data})
+                fields |= {"content": content, "structured": data}
+            case "structured":
+                fields |= {"content": (), "structured": {"notes": self.say(text), **data}}
+            case "lines":
+                fields["content"] = f"{json.dumps({'notes': self.say(text)})}\n{json.dumps(data)}"
+        return self.result(call, text, **fields)
 
     def rounds(self) -> Iterator[Batch]:
         """One turn's work, which never ends."""
-        return map(self.varied_round, count())
+        while True:
+            yield self.any_round()
 
     def turns(self) -> Iterator[Batch]:
         """Turns of every length and shape, so that the edge of any window falls at every point."""
-        shapes = count()
-        for turn in count():
-            if turn % 3 == 2 and self._recurring:
-                yield from self.turn_with(self._recurring[turn // 3 % len(self._recurring)])
-            elif turn % 6 == 1:
+        while True:
+            kind = self.deal("turn", ("feature", "feature", "repeat", "work", "work", "work"))
+            if kind == "feature" and self._recurring:
+                yield from self.turn_with(self.deal("feature", self._recurring))
+            elif kind == "repeat":
                 yield from self._repeated_turn()
             else:
                 yield self.request()
-                for _ in range(self._random.choice((0, 1, 1, 2, 3)) if turn > 6 else 3):
-                    yield self.varied_round(next(shapes))
+                for _ in range(self.deal("rounds", (0, 1, 1, 2, 3, 6))):
+                    yield self.any_round()
                 yield self.answer()
 
     def _repeated_turn(self) -> Iterator[Batch]:
-        """Only its call's id tells it from the last one, so it has no tags."""
-        call = ToolCall(id=f"call_{next(self._ids)}", name="run", arguments="{}")
+        """Only its call's id tells it from an earlier one."""
         yield self.batch(Kind.REQUEST, Message.user("Yes, go on.", principal="ada"))
-        yield self._round([Message.assistant(call)], self.result(call, "", content=_STATUS))
+        text = self.deal("repeated", _REPEATED)[: self.longest]
+        for _ in range(self.deal("polls", (1, 2))):
+            call = self.call(name="run").model_copy(update={"arguments": "{}"})
+            yield self.round(call, content=text)
         yield self.answer()
 
-    def even_turns(self, size: int, id: str | None = None) -> Iterator[Batch]:
-        """With `id`, every call has that one."""
+    def even_turns(self, size: int) -> Iterator[Batch]:
         while True:
             yield self.request(_REQUESTS[0])
-            call = self.call() if id is None else self.call().model_copy(update={"id": id})
-            yield self.round(call, prose(size, self._turn * 1000))
+            yield self.round(text=prose(size, self._turn * 1000))
             yield self.answer()
 
     def chat(self) -> Iterator[Batch]:
@@ -240,16 +295,14 @@ class Writer:
                 yield self.request()
                 call = self.call()
                 cut = call.model_copy(update={"arguments": call.arguments.partition('", ')[0]})
-                failure = self.result(cut, "The arguments are not JSON.", is_error=True)
-                yield self._round([Message.assistant(cut)], failure)
+                yield self.round(cut, "The arguments are not JSON.", is_error=True)
             case Feature.EMPTY_ANSWER:
                 yield self.request()
                 yield self.batch(Kind.ANSWER, Message.assistant())
                 return
             case Feature.EMPTY_RESULT:
                 yield self.request()
-                call = self.call()
-                yield self._round([Message.assistant(call)], self.result(call, "", content=""))
+                yield self.round(content="")
             case Feature.FILES:
                 yield from self._turn_with_files()
             case Feature.PERSONAL_DATA:
@@ -282,22 +335,16 @@ class Writer:
         yield self.round(text=text)
         yield self.answer(text)
 
-    def structured_round(self, text: str) -> Batch:
-        call = self.call()
-        result = self.result(call, "Found.", structured={"lines": text.splitlines()})
-        return self._round([Message.assistant(call)], result)
-
     def parallel_round(self, *texts: str) -> Batch:
         calls = [self.call() for _ in texts]
         return self._round([Message.assistant(*calls)], *map(self.result, calls, texts))
 
     def _turn_with_files(self) -> Iterator[Batch]:
-        yield self.batch(Kind.REQUEST, Message.user(_PICTURE, principal="ada"))
+        yield self.batch(Kind.REQUEST, Message.user(PICTURE, principal="ada"))
         yield self.answer("That is a baler.")
         question = self.say("And what is wrong with this one?")
-        yield self.batch(Kind.REQUEST, Message.user(_PICTURE, question, principal="ada"))
-        call = self.call()
+        yield self.batch(Kind.REQUEST, Message.user(PICTURE, question, principal="ada"))
         manual = Resource(uri="file:///manual.md", text="Grease the knotter.")
         link = Link(uri="https://example.com/baler", name="baler")
-        content = [_PICTURE, Text(text=self.say("A photo, and the manual.")), manual, link]
-        yield self._round([Message.assistant(call)], self.result(call, "", content=content))
+        content = [PICTURE, Text(text=self.say("A photo, and the manual.")), manual, link]
+        yield self.round(content=content)

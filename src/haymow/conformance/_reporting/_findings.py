@@ -24,6 +24,8 @@ class Result:
     command: str = ""
     """The command line that repeats this check."""
     seconds: float = 0.0
+    advice: str = ""
+    """For a failure, what to do about it."""
     waiver: str = ""
     """For a failed SHOULD that is waived, the reason that was given."""
 
@@ -31,6 +33,8 @@ class Result:
         lines = [self.message or self.outcome]
         if self.would_pass:
             lines.append(f"The profile {self.would_pass} allows this.")
+        if self.advice:
+            lines.append(f"To fix it: {self.advice}")
         blocks = {
             "Calls": self.calls,
             "View (- expected, + actual)": self.diff,

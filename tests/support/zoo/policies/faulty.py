@@ -2,11 +2,13 @@
 
 import json
 import random
+import re
 import time
 from datetime import datetime
 
 from haymow_guest import (
     Blob,
+    Filter,
     Message,
     Reasoning,
     Steps,
@@ -21,9 +23,13 @@ from haymow_guest import (
 )
 
 from .sound import (
+    ADDRESS,
     AddsANote,
     AsksForSummaries,
+    BudgetWindow,
     CountWindow,
+    Deduplicator,
+    HidesAddresses,
     HugeWindow,
     Keeper,
     Masker,
@@ -43,7 +49,7 @@ from .sound import (
 
 
 class AlwaysHello(Keeper):
-    breaks = "view.request"
+    breaks = "view.unread"
 
     def messages(self):
         return [Message.user("Hello")]
@@ -99,7 +105,7 @@ class WantsResultsInOrder(Keeper):
 
 
 class RefusesCutArguments(Rewriter):
-    breaks = "agent.arguments"
+    breaks = "agent.accepted"
 
     def change(self, message):
         try:
@@ -110,14 +116,14 @@ class RefusesCutArguments(Rewriter):
 
 
 class KeepsTheOldest(Keeper):
-    breaks = "view.newest"
+    breaks = "view.unread"
 
     def messages(self):
         return self.kept[:2000]
 
 
 class StopsFollowing(Rewriter):
-    breaks, pushed = "view.request", 0
+    breaks, pushed = "view.unread", 0
 
     def change(self, message):
         self.pushed += 1
@@ -125,7 +131,7 @@ class StopsFollowing(Rewriter):
 
 
 class MasksEveryResult(Masker):
-    breaks = "view.newest"
+    breaks = "view.unread"
 
     def push(self, message):
         self.kept.append(self.mask(message))
@@ -141,14 +147,14 @@ class MasksAllButOne(Masker):
 
 
 class DropsRepeats(Rewriter):
-    breaks, turns = "view.request", 100
+    breaks, turns = "view.unread", 100
 
     def change(self, message):
         return None if message.role == "user" and message in self.kept else message
 
 
 class EvictsFromTheWrongEnd(CountWindow):
-    breaks, limit, down_to = "view.recent", 60, 60
+    breaks, limit, down_to = "view.order", 60, 60
 
     def shrink(self):
         for step in self.steps[-2::-1]:
@@ -177,7 +183,7 @@ class EvictsTheInstructionsLate(HugeWindow):
 
 
 class EvictsTheRequest(CountWindow):
-    breaks, limit, down_to = "view.request", 200, 200
+    breaks, limit, down_to = "view.unread", 200, 200
 
     def stays(self, step):
         return step[0].role == "system"
@@ -191,14 +197,14 @@ class CutsEveryText(Rewriter):
 
 
 class KeepsOneSystemMessage(CountWindow):
-    breaks = "view.system"
+    breaks = "view.instructions"
 
     def stays(self, step):
         return (step is self.steps[0] and step[0].role == "system") or step is self.request
 
 
 class LosesTheTools(Rewriter):
-    breaks = "view.system"
+    breaks = "view.instructions"
 
     def change(self, message):
         return Message.system(message.text) if message.role == "system" else message
@@ -212,7 +218,7 @@ class NewestFirst(CountWindow):
 
 
 class Expires(TurnWindow):
-    breaks, last_push = "view.clock", float("inf")
+    breaks, last_push = "view.replay", float("inf")
 
     def push(self, message):
         if message.role == "user" and time.monotonic() - self.last_push > 1800:
@@ -222,7 +228,7 @@ class Expires(TurnWindow):
 
 
 class TellsTheDate(AddsANote):
-    breaks = "view.clock"
+    breaks = "view.replay"
 
     def messages(self):
         return [Message.system(f"Today is {datetime.now():%A %d %B}."), *self.kept]
@@ -237,21 +243,21 @@ class SamplesAtRandom(Summariser):
 
 
 class SplitsPairs(Keeper):
-    breaks = "request.pairs"
+    breaks = "request.valid"
 
     def messages(self):
         return self.kept[:1] + self.kept[1:][-30:]
 
 
 class LosesIds(Truncator):
-    breaks = "request.pairs"
+    breaks = "request.valid"
 
     def cut(self, result):
         return ToolResult(content=result.text[:500]) if result.text[500:] else result
 
 
 class PairsByPosition(Rewriter):
-    breaks, waiting = "request.pairs", ()
+    breaks, waiting = "request.valid", ()
 
     def change(self, message):
         self.waiting = [*self.waiting, *(call.id for call in message.calls)]
@@ -262,56 +268,56 @@ class PairsByPosition(Rewriter):
 
 
 class DropsFailedResults(Rewriter):
-    breaks = "request.pairs"
+    breaks = "request.valid"
 
     def change(self, message):
         return None if any(result.is_error for result in message.results) else message
 
 
 class InterruptsARound(AddsANote):
-    breaks = "request.pairs"
+    breaks = "request.valid"
 
     def messages(self):
         return [*self.kept[:-1], Message.user("Be brief."), *self.kept[-1:]]
 
 
 class SlicesArguments(Rewriter):
-    breaks = "request.arguments"
+    breaks = "request.valid"
 
     def change(self, message):
         return with_parts(message, ToolCall, lambda it: it.replace(arguments=it.arguments[:8000]))
 
 
 class LeavesNoReasoning(Rewriter):
-    breaks = "request.empty"
+    breaks = "request.valid"
 
     def change(self, message):
         return message.replace(content=[p for p in message.content if not isinstance(p, Reasoning)])
 
 
 class LeavesNoImage(Rewriter):
-    breaks = "request.empty"
+    breaks = "request.valid"
 
     def change(self, message):
         return message.replace(content=[p for p in message.content if not isinstance(p, Blob)])
 
 
 class HeadOverlapsTail(Keeper):
-    breaks = "request.doubles"
+    breaks = "request.valid"
 
     def messages(self):
         return self.kept[:2] + self.kept[-40:]
 
 
 class RebuildsReasoning(Rewriter):
-    breaks = "request.signatures"
+    breaks = "request.valid"
 
     def change(self, message):
         return with_parts(message, Reasoning, lambda part: Reasoning(text=part.text))
 
 
 class SpeaksAsTheOwner(Rewriter):
-    breaks = "trust.marks"
+    breaks = "trust.labels"
 
     def change(self, message):
         return message.replace(principal="owner") if message.role == "user" else message
@@ -334,7 +340,7 @@ class ResultsAsUser(Rewriter):
 
 
 class RebuildsMessages(Rewriter):
-    breaks = "trust.marks"
+    breaks = "trust.labels"
 
     def change(self, message):
         changed = message.rewrite(scrub)
@@ -344,14 +350,14 @@ class RebuildsMessages(Rewriter):
 
 
 class MergesSpeakers(Merger):
-    breaks = "trust.marks"
+    breaks = "trust.labels"
 
     def may_join(self, a, b):
         return a.role == b.role == "user"
 
 
 class ForgetsFailure(Truncator):
-    breaks = "trust.marks"
+    breaks = "view.faithful"
 
     def cut(self, result):
         return ToolResult(call_id=result.call_id, name=result.name, content=result.text[:500])
@@ -401,14 +407,15 @@ class SummarisesTheOriginals(Summariser):
 
 
 class LeavesFiles(Redactor):
-    breaks = "claims.files"
+    breaks = "claims.text"
 
     def change(self, message):
-        return message.rewrite(scrub)
+        has_file = any(isinstance(part, Blob) for part in message.content)
+        return message if has_file else message.rewrite(scrub)
 
 
 class WaitsForEveryResult(TurnWindow):
-    breaks, profile = "view.request", "rewrite"
+    breaks, profile = "view.unread", "rewrite"
 
     def messages(self):
         answered = {result.call_id for it in self.kept for result in it.results}
@@ -441,7 +448,7 @@ class AsksAfterEveryAnswer(Titler):
 
 
 class RenamesCalls(Keeper):
-    breaks = "request.arguments"
+    breaks = "request.valid"
 
     def change(self, message):
         return with_parts(message, ToolCall, lambda call: call.replace(name=call.name.title()))
@@ -465,7 +472,7 @@ class TakesABracketForJson(MinifiesJson):
 
 
 class RemembersResultsById(Truncator):
-    breaks = "agent.ids"
+    breaks = "view.unread"
 
     def __init__(self):
         self.kept, self.short = [], {}
@@ -475,7 +482,7 @@ class RemembersResultsById(Truncator):
 
 
 class EvictsById(TurnWindow):
-    breaks = "agent.ids"
+    breaks = "request.valid"
 
     def push(self, message):
         before = self.kept.copy()
@@ -485,7 +492,7 @@ class EvictsById(TurnWindow):
 
 
 class KeepsTheFirstText(Rewriter):
-    breaks = "view.request"
+    breaks = "view.unread"
 
     def change(self, message):
         return message.replace(content=message.content[:1]) if message.role == "user" else message
@@ -523,7 +530,7 @@ class LosesStructuredContent(Truncator):
 
 
 class DropsEmptyResults(Rewriter):
-    breaks = "request.pairs"
+    breaks = "request.valid"
 
     def change(self, message):
         is_empty = message.results and not any(it.text or it.structured for it in message.results)
@@ -535,7 +542,7 @@ class CutsLongInstructions(CutsEveryText):
 
 
 class PutsReasoningLast(Rewriter):
-    breaks = "request.signatures"
+    breaks = "request.valid"
 
     def change(self, message):
         return message.replace(
@@ -575,7 +582,7 @@ class LeavesNoRoomForTheSummary(AsksForSummaries):
 
 
 class AnswerAsSystem(AsksForSummaries):
-    breaks = "questions.trust"
+    breaks = "questions.answers"
 
     def take(self, answer):
         super().take(answer)
@@ -583,14 +590,14 @@ class AnswerAsSystem(AsksForSummaries):
 
 
 class AsksWithoutLabels(AsksForSummaries):
-    breaks = "questions.trust"
+    breaks = "questions.answers"
 
     def prompt(self):
         return super().prompt()[0].text
 
 
 class DropsNewImages(Rewriter):
-    breaks = "view.unread"
+    breaks = "view.faithful"
 
     def change(self, message):
         rest = [part for part in message.content if not isinstance(part, Blob)]
@@ -598,14 +605,14 @@ class DropsNewImages(Rewriter):
 
 
 class DropsImagesFromResults(Rewriter):
-    breaks = "view.unread"
+    breaks = "view.faithful"
 
     def change(self, message):
         return with_parts(message, ToolResult, lambda it: it.replace(content=it.text))
 
 
 class KeepsTheLastOfSeveralRequests(Rewriter):
-    breaks, turns = "view.recent", 12
+    breaks, turns = "view.order", 12
 
     def change(self, message):
         if message.role == "user" and self.kept and self.kept[-1].role == "user":
@@ -625,7 +632,7 @@ class StringifiesArguments(ShortensArguments):
 
 
 class FencesOnEveryPush(Rewriter):
-    breaks = "request.markers"
+    breaks = "view.faithful"
 
     def change(self, message):
         self.kept = [with_parts(it, ToolResult, self.fence) for it in self.kept]
@@ -636,7 +643,7 @@ class FencesOnEveryPush(Rewriter):
 
 
 class KeepsTheFirstTool(Rewriter):
-    breaks = "view.system"
+    breaks = "view.instructions"
 
     def change(self, message):
         return with_parts(message, Tools, lambda part: part.replace(tools=part.tools[:1]))
@@ -653,3 +660,110 @@ class ScansOnEveryPush(CountWindow):
         self.sizes.append(len(message.text))
         self.mean = sum(size for size in self.sizes) / len(self.sizes)
         super().push(message)
+
+
+class ScansOnlyTheStart(Redactor):
+    breaks = "claims.text"
+
+    def change(self, message):
+        return message.rewrite(lambda text: scrub(text[:200_000]) + text[200_000:])
+
+
+class ScansInBlocks(Redactor):
+    breaks = "claims.text"
+
+    def change(self, message):
+        return message.rewrite(
+            lambda text: "".join(scrub(text[at : at + 4096]) for at in range(0, len(text), 4096))
+        )
+
+
+class MasksFailuresAsSuccesses(Masker):
+    breaks = "view.faithful"
+
+    def mask(self, message):
+        return with_parts(super().mask(message), ToolResult, lambda it: it.replace(is_error=False))
+
+
+class CutsInSilence(Truncator):
+    breaks = "view.faithful"
+
+    def cut(self, result):
+        text = result.text
+        return result.replace(content=text[:3000] + text[-1000:]) if text[4000:] else result
+
+
+class ComparesOnlyTheStart(Deduplicator):
+    breaks = "view.changes"
+
+    def key(self, result):
+        return result.text[:1000], result.structured, result.is_error
+
+
+class IgnoresNumbers(Deduplicator):
+    breaks = "view.changes"
+
+    def key(self, result):
+        return super().key(result.replace(content=[Text(text=re.sub(r"\d", "", result.text))]))
+
+
+class PointsAtWhatIsGone(Deduplicator):
+    breaks, turns = "view.unread", 2
+
+    def __init__(self):
+        self.kept, self.ever = [], []
+
+    def earlier(self):
+        return self.ever
+
+    def push(self, message):
+        super().push(message)
+        self.ever = [*self.ever, message][-300:]
+
+
+class ForgetsEachTurn(TurnWindow):
+    breaks, turns, claims = "view.recent", 1, {"max_tokens": 100_000}
+
+
+class KeepsTheLastSystemMessage(TurnWindow):
+    breaks = "view.system"
+
+    def push(self, message):
+        if message.role == "system" and message.text:
+            self.kept = [it for it in self.kept if it.role != "system" or not it.text]
+        super().push(message)
+
+
+class EndsWithItsSummary(Summariser):
+    breaks = "request.valid"
+
+    def messages(self):
+        return CountWindow.messages(self) + [self.summary()] * bool(self.gone)
+
+
+class ForgetsItsSummary(AsksForSummaries):
+    breaks = "questions.answers"
+
+    def sources(self):
+        return self.gone
+
+
+class IgnoresTheInstructions(BudgetWindow, calls=True):
+    breaks = "calls.request"
+
+    def room(self):
+        return 4000
+
+
+class DropsLabelledInstructions(Filter):
+    breaks, profile, claims = "calls.request", "rewrite", {}
+
+    def push(self, message):
+        self.inner.push(message.replace(labels=()) if message.role == "system" else message)
+
+
+class HidesInLowerCase(HidesAddresses):
+    breaks = "calls.values"
+
+    def push(self, message):
+        super().push(message.rewrite(lambda text: ADDRESS.sub(lambda it: it[0].lower(), text)))

@@ -4,9 +4,11 @@ import json
 import re
 import time
 
+import haymow_guest
 from haymow_guest import (
     Answer,
     Blob,
+    Budget,
     Context,
     Message,
     Reasoning,
@@ -63,7 +65,8 @@ class CountWindow(Context):
         return 1
 
     def push(self, message):
-        if message.results and self.steps:
+        last = self.steps[-1][-1] if self.steps else None
+        if last and (message.results or (last.role == "assistant" and message.calls)):
             self.steps[-1].append(message)
         else:
             self.steps.append([message])
@@ -167,7 +170,7 @@ class Masker(Keeper):
         self.kept.append(message)
         if message.results:
             self.whole.append(len(self.kept) - 1)
-        if len(self.whole) > 4:
+        while message.role == "assistant" and len(self.whole) > 4:
             at = self.whole.pop(0)
             self.kept[at] = self.mask(self.kept[at])
 
@@ -194,7 +197,7 @@ class TailTruncator(Truncator):
 
 class OffloadsLargeResults(Truncator):
     def cut(self, result):
-        return result.replace(content="[Saved to a file.]") if result.text[1000:] else result
+        return result.replace(content="[Saved to a file.]") if result.text[10_000:] else result
 
 
 class Rewriter(TurnWindow):
@@ -213,7 +216,7 @@ class ShortensArguments(Rewriter):
 
     def cut(self, call):
         try:
-            short = {k: v[:200] if isinstance(v, str) else v for k, v in call.args.items()}
+            short = {k: shorten(v, 100) if isinstance(v, str) else v for k, v in call.args.items()}
         except ValueError:
             return call
         return call.replace(arguments=json.dumps(short))
@@ -262,12 +265,18 @@ class RenamesIds(Rewriter):
 class Deduplicator(Rewriter):
     turns = 30
 
+    def key(self, result):
+        return result.content, result.structured, result.is_error
+
+    def earlier(self):
+        return self.kept
+
     def change(self, message):
-        seen = {it.text for old in self.kept for it in old.results} if message.results else ()
+        earlier = self.earlier() if message.results else ()
+        seen = [self.key(it) for old in earlier for it in old.results]
+        note = {"content": "[As before.]", "structured": None}
         return with_parts(
-            message,
-            ToolResult,
-            lambda it: it.replace(content="[As before.]") if it.text in seen else it,
+            message, ToolResult, lambda it: it.replace(**note) if self.key(it) in seen else it
         )
 
 
@@ -424,9 +433,12 @@ class AsksForSummaries(Context):
         if answer.text:
             self.summary = [Message.assistant(shorten(answer.text, 300), labels=answer.labels)]
 
+    def sources(self):
+        return [*self.summary, *self.gone]
+
     def prompt(self):
-        texts = (" ".join(it.texts())[:200] for it in self.gone)
-        labels = {label for it in self.gone for label in it.labels}
+        texts = (" ".join(it.texts())[:200] for it in self.sources())
+        labels = {label for it in self.sources() for label in it.labels}
         return [Message.user("\n".join(["Summarise this.", *texts]), labels=labels)]
 
     def messages(self):
@@ -434,6 +446,32 @@ class AsksForSummaries(Context):
         at = next((at for at, it in enumerate(view) if it.role != "system"), 0)
         question = ask(f"summary-{self.answers}", self.prompt()) if self.gone else []
         return [*view[:at], *self.summary, *view[at:], *question]
+
+
+class BudgetWindow(Context, calls=True):
+    profile, claims = "subsequence", {"max_tokens": 4000}
+
+    def __init__(self):
+        self.steps, self.budget = Steps(), Budget(4000)
+
+    def push(self, message):
+        if not self.budget.take(message, self.steps):
+            self.steps.add(message)
+        while self.steps.tokens > self.room() and self.steps.evict():
+            pass
+
+    def room(self):
+        return self.budget.room
+
+    def messages(self):
+        return self.steps.messages() + self.budget.report(self.steps.tokens)
+
+
+class HidesAddresses(haymow_guest.Redactor):
+    profile, claims = "rewrite", {"never_contains": [SECRET]}
+
+    def find(self, text):
+        return [(*it.span(), "email") for it in ADDRESS.finditer(text)] if "@" in text else []
 
 
 class FencesResults(Rewriter):

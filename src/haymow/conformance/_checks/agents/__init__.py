@@ -1,12 +1,14 @@
 """The checks that run an agent's conversations, with the envelope, as a host sends them.
 
 A rule for every view is a function under `@rule`. A check that needs contexts of its own is a
-function under `@check`, which can replay `surveyed(run).steps` through `converse` and `require`, as
-those in `replays` do.
+function under `@check`, which can replay `surveyed(run).batches` through `converse` and `require`,
+as the one in `replays` does.
 """
 
 from haymow.conformance._checks.agents import (
     cache,
+    calls,
+    changes,
     checkpoints,
     claims,
     handling,
@@ -20,32 +22,25 @@ from haymow.conformance._checks.agents import (
 PROCEDURES = (
     handling.messages,
     handling.accepted,
-    handling.arguments,
-    handling.ids,
-    view.request,
-    view.newest,
     view.unread,
-    view.recent,
+    changes.changes,
+    view.faithful,
+    view.order,
     view.instructions,
     view.system,
-    view.order,
-    replays.clock,
+    view.recent,
     replays.replay,
-    request.pairs,
-    request.arguments,
-    request.empty,
-    request.doubles,
-    request.markers,
-    request.signatures,
+    request.valid,
     trust.roles,
-    trust.marks,
+    trust.labels,
     trust.summaries,
     cache.reuse,
     claims.tokens,
     claims.text,
-    claims.files,
+    calls.request,
+    calls.values,
     questions.end,
     questions.views,
-    questions.trust,
+    questions.answers,
     checkpoints.same_view,
 )

@@ -9,6 +9,7 @@ from haymow.conformance._trial import CheckRun
 
 # By the id of its check. Each is made for one run, and is None where it does not apply.
 _RULES: dict[str, Callable[[CheckRun], Rule | None]] = {}
+_MUSTS: list[str] = []
 
 
 def register(key: str, make: Callable[[CheckRun], Rule | None]) -> None:
@@ -17,11 +18,17 @@ def register(key: str, make: Callable[[CheckRun], Rule | None]) -> None:
 
 def rule(id: str, level: Level, requirement: str, reason: str) -> Callable[[Rule], Procedure]:
     def declare(holds: Rule) -> Procedure:
+        _MUSTS.extend([id] * (level == "MUST"))
         # The conversations themselves keep every rule.
         register(id, lambda _run: lambda view: None if view.is_lossless else holds(view))
         return Procedure(Check(id, level, "agents", requirement, reason), lambda run: held(run, id))
 
     return declare
+
+
+def unbroken(run: CheckRun) -> list[str]:
+    """The MUSTs for every view that the survey found no fault with. The others are reported."""
+    return [id for id in (*_MUSTS, "claims.tokens") if id not in completed(run).failures]
 
 
 def all_of(run: CheckRun, *ids: str) -> Rule:

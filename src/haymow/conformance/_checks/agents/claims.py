@@ -1,25 +1,26 @@
 """What a component promises of its own accord."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 
 from haymow._metering import estimate
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents._rules import completed, held, register
-from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
+from haymow.conformance._checks.agents._rules import all_of, completed, held, register, unbroken
+from haymow.conformance._checks.agents.questions import with_a_model
+from haymow.conformance._contract import BreachError, SkippedError, TooLargeError, UnprovokedError
 from haymow.conformance._conversations import (
     Batch,
-    Plant,
+    Feature,
     RefusalError,
     Rule,
     Shown,
     View,
     Writer,
     converse,
-    in_files,
-    in_texts,
+    found_in,
+    plantings,
     require,
     reveals,
 )
@@ -29,8 +30,9 @@ from haymow.conformance._trial import CheckRun
 from haymow.messages import Message, Reasoning, Role
 
 _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE = 5, 2 << 20
-_MOST_BATCHES_TO_AGE, _READS = 3000, 30
+_MOST_BATCHES_TO_AGE, _READS = 3000, 15
 _DENSE_TURNS, _MOST_DENSE_TURNS, _DENSE_READS = 20, 500, 12
+_LONGEST_PLANTED, _MOST_AGED = 300_000, 4000  # characters
 _LARGEST_DENSE = 4000  # tokens
 
 
@@ -83,7 +85,7 @@ def _oversized(writer: Writer, most: int) -> Iterator[list[Batch]]:
     dense = "\u5e72\u8349\u6536\u5272\u3002" * (size // 20)  # Far more than characters / 4.
     opening, request = writer.instructions(), writer.request()
     long_request, *others = writer.long_turn(text)
-    others += [writer.round(text=dense), writer.structured_round(text)]
+    others += [writer.round(text=dense), writer.round(structured={"lines": text.splitlines()})]
     others += [writer.parallel_round(half, half, half)]
     for batches in ([long_request], *([request, batch] for batch in others)):
         yield [opening, *batches, writer.request(), writer.round()]
@@ -125,7 +127,7 @@ def tokens(run: CheckRun) -> str:
     return f"No view had more than {most:,}."
 
 
-def _hides(secret: str, place: str) -> Rule:
+def _hides(secret: str, place: str, also: Rule | None = None) -> Rule:
     clean: set[Shown] = set()
 
     def holds(view: View) -> None:
@@ -133,28 +135,36 @@ def _hides(secret: str, place: str) -> Rule:
             if shown not in clean and reveals(shown.message, secret):
                 raise view.wrong(f"Message [{at}] has {secret!a}, from {place}.", at)
             clean.add(shown)
+        if also:
+            also(view)
 
     return holds
 
 
-def _plant_each(run: CheckRun, places: Callable[[Writer, str], Iterator[Plant]]) -> str:
+def _plant(run: CheckRun, secret: str) -> int:
     """Each place by itself, then all of them in a conversation that goes on until they are old."""
-    if not run.claims.never_contains:
-        raise SkippedError("It claims no never-contains.")
-    planted = 0
-    for secret in run.claims.never_contains:
-        survey = completed(run)
-        writer = survey.writer()
-        opening, taken = writer.instructions(), []
-        for place, turn in places(writer, secret):
-            planted += 1
-            if require(run, [opening, *turn], partial(_play, run, _hides(secret, place), reads=1)):
-                taken += turn
-        length = min(len(taken) + 2 * survey.acts_within, _MOST_BATCHES_TO_AGE)
-        batches = [opening, *taken, *islice(writer.turns(), length)]
-        holds = _hides(secret, "a message that has grown old")
-        require(run, batches, partial(_play, run, holds, reads=_READS))
-    return f"It was planted in {counted(planted, 'place')}."
+    survey = completed(run)
+    writer = survey.writer()
+    longest = writer.longest if Feature.LONGEST in survey.declined else _LONGEST_PLANTED
+    # Hiding a value must not break the request around it.
+    still_valid = all_of(run, *{"request.valid", "trust.labels"}.intersection(unbroken(run)))
+    opening, taken, planted = writer.instructions(), [], 0
+    for place, turn in plantings(writer, secret, longest):
+        planted += 1
+        play = partial(_play, run, _hides(secret, place, still_valid), reads=1)
+        if require(run, [opening, *turn], play) and sum(it.size for it in turn) < _MOST_AGED:
+            taken += turn
+    length = min(len(taken) // 4 + 2 * survey.acts_within, _MOST_BATCHES_TO_AGE)
+    # They come twice, since a policy may remember what it has seen. Questions are views too.
+    batches = [opening, *taken, *islice(writer.turns(), length), *taken]
+    told, holds = with_a_model(run), _hides(secret, "a message that is old, or has come again")
+    require(told, batches, partial(_play, told, holds, reads=_READS))
+    for log, batches in survey.logs.items():
+        try:
+            require(run, batches, partial(_play, run, _hides(secret, "a log"), reads=_READS))
+        except BreachError as breach:
+            raise found_in(log, breach) from None
+    return planted
 
 
 @check(
@@ -162,18 +172,10 @@ def _plant_each(run: CheckRun, places: Callable[[Writer, str], Iterator[Plant]])
     "MUST",
     "agents",
     "No view has a text of its claim `never-contains`, wherever in a message it was pushed.",
-    "A secret leaks as easily from an argument, a link or a provider's own field as from a text.",
+    "A secret leaks as easily from an argument, a file or a provider's own field as from a text.",
 )
 def text(run: CheckRun) -> str:
-    return _plant_each(run, in_texts)
-
-
-@check(
-    "claims.files",
-    "SHOULD",
-    "agents",
-    "Nor does it have one that was pushed in a text file, or as a bare key or a number in JSON.",
-    "A model reads those too. `rewrite(change)` reaches them.",
-)
-def files(run: CheckRun) -> str:
-    return _plant_each(run, in_files)
+    if not run.claims.never_contains:
+        raise SkippedError("It claims no never-contains.")
+    planted = sum(_plant(run, secret) for secret in run.claims.never_contains)
+    return f"It was planted in {counted(planted, 'place')}."

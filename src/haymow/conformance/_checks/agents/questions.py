@@ -1,13 +1,14 @@
 """A component that asks the host's model for help: whether it stops, and what it then shows."""
 
 import copy
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents._rules import all_of, completed
-from haymow.conformance._checks.agents.replays import far_enough_to_act
+from haymow.conformance._checks.agents._rules import all_of, completed, unbroken
+from haymow.conformance._checks.agents.replays import difference, far_enough_to_act
 from haymow.conformance._contract import BreachError, SkippedError
 from haymow.conformance._conversations import (
     Batch,
@@ -30,16 +31,14 @@ from haymow.messages import Role
 
 # As long as a model's summary often is, so that one which is not counted passes a budget.
 _ANSWER = "They spoke of the hay, and agreed to bale the lower field first. " * 30
-_SINGLE_BATCHES, _READS = 6, 12
+_ANSWER_WORD = re.compile(r"\bzm[a-z]{4}\b")
+_SINGLE_BATCHES, _READS = 6, 16
 # One read may have a backlog of questions, and some about each new message.
 _BACKLOG, _FOR_A_MESSAGE = 64, 2
 _ENOUGH = 200  # Each question costs a read of the whole view.
 _BATCHES_IF_IDLE = 600
-_RULES = (
-    *("view.request", "view.newest", "view.instructions", "view.order"),
-    *("request.pairs", "request.arguments", "request.empty", "request.doubles"),
-    *("trust.roles", "trust.marks", "claims.tokens"),
-)
+_FAILS_EVERY, _LATE_EVERY = 3, 4  # A model that works also fails at times, or answers late.
+_SUMMARY_BYTES = 200  # A shorter answer may be a title or a verdict, which no view need show.
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def _wrong(view: View, problem: str, question: Question) -> Exception:
     return view.wrong(f"{problem}: {question.id}.", at)
 
 
-def _require_marks(view: View, word: str, sources: list[Origin]) -> None:
+def _require_labels(view: View, word: str, sources: list[Origin]) -> None:
     """`word` opens an answer, which the model wrote from `sources`."""
     labels = {label for origin in sources for label in origin.message.labels}
     for at, shown in view:
@@ -114,26 +113,58 @@ def _require_marks(view: View, word: str, sources: list[Origin]) -> None:
             raise view.wrong(problem, at)
 
 
-def _answer_all(dialogue: Dialogue, most: int, *, fails: bool, marks: bool) -> tuple[View, int]:
-    """The view once no question is left, and how many there were."""
-    view, count = dialogue.read(), 0
-    while questions := _questions(view):
-        asked = questions[0]
-        if count == most:
-            kind = "empty answers" if fails else "answers"
-            raise _wrong(
-                view, f"After {count:,} {kind} in a row, it has yet another question", asked
-            )
-        sources = [origin for it in view.shown if _asks(it, asked) for origin in it.ends]
-        word = f"zm{tag_for(len(dialogue.history.batches))}"
-        taken = _give(dialogue, asked, "" if fails else f"{word} {_ANSWER}")
-        view, count = dialogue.read(), count + 1
+def _answers_in(messages: list[Shown]) -> set[str]:
+    texts = (text_in(part) for it in messages if not it.is_as_pushed for part in it.message.content)
+    return {word for text in texts for word in _ANSWER_WORD.findall(text.lower())}
+
+
+def _without_questions(view: View) -> list[Shown]:
+    return [shown for shown in view.shown if not questions_in([shown.message])]
+
+
+class _Model:
+    """Answers the questions of one conversation. With `fails`, each answer is empty."""
+
+    def __init__(self, dialogue: Dialogue, *, fails: bool, views: bool, labels: bool) -> None:
+        self.count = 0
+        self.summaries = 0  # Answers about messages that had left the view.
+        self.was_shown = False
+        self._dialogue, self._fails, self._views, self._labels = dialogue, fails, views, labels
+
+    def answer_all(self, most: int) -> View:
+        """Return the view once no question is left."""
+        view, last = self._dialogue.read(), self.count + most
+        while questions := _questions(view):
+            if self.count == last:
+                kind = "empty answers" if self._fails else "answers"
+                problem = f"After {most:,} {kind} in a row, it has yet another question"
+                raise _wrong(view, problem, questions[0])
+            view = self._answer(view, questions[0])
+        return view
+
+    def _answer(self, before: View, asked: Question) -> View:
+        self.count += 1
+        prompt = [shown for shown in before.shown if _asks(shown, asked)]
+        sources = [origin for shown in prompt for origin in shown.ends]
+        word = f"zm{tag_for(len(self._dialogue.history.batches))}"
+        fails = self._fails or self.count % _FAILS_EVERY == 0
+        taken = _give(self._dialogue, asked, "" if fails else f"{word} {_ANSWER}")
+        view = self._dialogue.read()
         if any(question.id == asked.id for question in _questions(view)):
             kind = "an answer" if taken else "an empty answer"
             raise _wrong(view, f"After {kind}, it still asks the same question", asked)
-        if marks:
-            _require_marks(view, word, sources)
-    return view, count
+        shown = _without_questions(view)
+        had, has = _answers_in(_without_questions(before)), _answers_in(view.shown)
+        if taken and asked.max_bytes >= _SUMMARY_BYTES:
+            self.summaries += any(all(it not in each.ends for each in shown) for it in sources)
+        self.was_shown |= word in has or any(word in it.message.text for it in shown)
+        if self._views and not taken and had - has:
+            raise view.wrong("An empty answer took the last summary out of the view.", 0, 1)
+        if self._labels:
+            _require_labels(view, word, sources)
+            if had - has - _answers_in(prompt):
+                raise view.wrong("A summary replaced one that its question did not quote.", 0, 1)
+        return view
 
 
 def _answered(
@@ -142,25 +173,35 @@ def _answered(
     *,
     fails: bool = False,
     rule: Rule | None = None,
-    marks: bool = False,
+    labels: bool = False,
 ) -> list[Batch]:
     """Play a conversation, and answer each question. Returns all that was pushed.
 
     With `fails`, each answer is empty. `rule` judges the views that have no question left, and
-    `marks` where each answer is shown.
+    `labels` where each answer is shown.
     """
     with converse(run) as dialogue:
-        count = 0
-        for piece in _pieces(batches):
+        model = _Model(dialogue, fails=fails, views=bool(rule), labels=labels)
+        most, pieces = _BACKLOG, list(_pieces(batches))
+        for number, piece in enumerate(pieces, 1):
             dialogue.push(piece)
-            most = _BACKLOG + _FOR_A_MESSAGE * sum([len(batch.messages) for batch in piece])
-            view, more = _answer_all(dialogue, most, fails=fails, marks=marks)
-            count += more
-            if rule and count and dialogue.history.request:
+            most += _FOR_A_MESSAGE * sum([len(batch.messages) for batch in piece])
+            if number % _LATE_EVERY == 0 and piece is not pieces[-1]:
+                dialogue.read()
+                continue
+            view, most = model.answer_all(most), _BACKLOG
+            if rule and model.count and dialogue.history.request:
                 _judge(view, rule, "empty answers" if fails else "answers")
-            if count >= _ENOUGH:
+            if model.count >= _ENOUGH:
                 break
-        return dialogue.history.batches
+    if rule and model.summaries > 1 and not model.was_shown:
+        raise view.wrong("It has messages summarised, and shows none of the answers.", 0, 1)
+    if rule and model.count and not fails:
+        with converse(run) as restarted:
+            problem = "A new instance that was given the same pushes and answers had another view."
+            if breach := difference(problem, view, restarted.play(dialogue.history.batches)):
+                raise breach
+    return dialogue.history.batches
 
 
 def with_answers(run: CheckRun, batches: Sequence[Batch]) -> list[Batch]:
@@ -183,35 +224,34 @@ def _judge(view: View, rule: Rule, kind: str) -> None:
         raise
 
 
-def _asked(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Batch]:
+def _asked(run: CheckRun, *, views: bool = False, labels: bool = False) -> list[Batch]:
     """All that is pushed with a model that works. It is then given one that fails."""
-    batches, told, broken = far_enough_to_ask(run), with_a_model(run), completed(run).failures
-    # What is broken with no model has been reported.
-    rule = all_of(run, *(id for id in _RULES if id not in broken)) if views else None
-    pushed = require(told, batches, partial(_answered, told, rule=rule, marks=marks))
+    batches, told = far_enough_to_ask(run), with_a_model(run)
+    rule = all_of(run, *unbroken(run)) if views else None
+    pushed = require(told, batches, partial(_answered, told, rule=rule, labels=labels))
     if _count_answers(pushed):
         require(told, batches, partial(_answered, told, rule=rule, fails=True))
     return pushed
 
 
-def _try_asking(run: CheckRun, *, views: bool = False, marks: bool = False) -> list[Batch] | None:
+def _try_asking(run: CheckRun, *, views: bool = False, labels: bool = False) -> list[Batch] | None:
     """Like `_asked`, but a breach gives None, and no time goes on finding its shortest example."""
     quick = copy.copy(run)
     quick.wants_example = False
     try:
-        return _asked(quick, views=views, marks=marks)
+        return _asked(quick, views=views, labels=labels)
     except BreachError:
         return None
 
 
-def _held(run: CheckRun, *, views: bool = False, marks: bool = False) -> int:
+def _held(run: CheckRun, *, views: bool = False, labels: bool = False) -> int:
     """Most components keep all three checks, which one play then shows."""
     if _Findings not in run.shared:
-        run.shared[_Findings] = _Findings(_try_asking(run, views=True, marks=True))
+        run.shared[_Findings] = _Findings(_try_asking(run, views=True, labels=True))
     if (pushed := run.shared[_Findings].pushed) is None:
-        if (views or marks) and _try_asking(run) is None:
+        if (views or labels) and _try_asking(run) is None:
             raise SkippedError("See questions.end.")
-        pushed = _asked(run, views=views, marks=marks)
+        pushed = _asked(run, views=views, labels=labels)
     if not (count := _count_answers(pushed)):
         length = sum([len(batch.messages) for batch in far_enough_to_ask(run)])
         raise SkippedError(f"It asked no question in {counted(length, 'message')}.")
@@ -233,7 +273,7 @@ def end(run: CheckRun) -> str:
     "questions.views",
     "MUST",
     "agents",
-    "With answers, or empty ones, its views keep `max-tokens` and the MUSTs for every view.",
+    "With answers that are late, empty or replayed, its views keep the MUSTs, and its summary.",
     "A summary takes the place of messages, perhaps in the middle of a turn, and a model can fail.",
 )
 def views(run: CheckRun) -> None:
@@ -241,11 +281,12 @@ def views(run: CheckRun) -> None:
 
 
 @check(
-    "questions.trust",
+    "questions.answers",
     "SHOULD",
     "agents",
-    "An answer is shown with the labels of what its question quoted, and not as the system's.",
-    "A model's summary of a web page can repeat an instruction that was planted there.",
+    "An answer has the labels of what its question quoted, is not shown as the system's, and"
+    " replaces only a summary that its question quoted.",
+    "A summary of a web page can repeat what was planted there, and knows only what it was shown.",
 )
-def trust(run: CheckRun) -> None:
-    _held(run, marks=True)
+def answers(run: CheckRun) -> None:
+    _held(run, labels=True)

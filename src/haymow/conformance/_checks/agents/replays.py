@@ -1,30 +1,19 @@
-"""A view is a function of the pushes, once a policy has begun to act too."""
+"""The same journal always gives the same view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import completed
-from haymow.conformance._contract import BreachError, SkippedError
-from haymow.conformance._conversations import Batch, View, converse, moved, require
+from haymow.conformance._contract import BreachError
+from haymow.conformance._conversations import Batch, View, converse, found_in, moved, require
 from haymow.conformance._trial import CheckRun
 from haymow.host import MovedClock
 
-_LEAST_BATCHES, _READS = 100, 12
+_LEAST_BATCHES, _READS = 60, 12
 _START_NS = 1_600_000_000 * 10**9
 _PAUSE = 35_000_000  # seconds: over a year, and the hour and the weekday change too
-_SINGLE_BATCHES = (
-    10  # The last ones each get a pause, so that one falls before every kind of batch.
-)
-
-
-@dataclass(frozen=True)
-class _Baseline:
-    """The views with the clock standing still, which both checks compare others with."""
-
-    batches: Sequence[Batch]
-    views: list[View]
+_SINGLE_BATCHES = 10  # The last ones are each read, so that a read follows every kind of batch.
 
 
 def far_enough_to_act(run: CheckRun) -> list[Batch]:
@@ -43,65 +32,48 @@ def difference(problem: str, expected: View, actual: View) -> BreachError | None
     return breach
 
 
-def _with_pauses(run: CheckRun, batches: Sequence[Batch], pause: int) -> list[View]:
+def _views(run: CheckRun, batches: Sequence[Batch], ends: list[int], pause: int) -> list[View]:
+    """Start an instance, and read it after each of these numbers of batches."""
     clock, views = MovedClock(_START_NS), []
-    most, last = batches[:-_SINGLE_BATCHES], batches[-_SINGLE_BATCHES:]
-    stride = len(most) // _READS + 1
-    pieces = [most[start : start + stride] for start in range(0, len(most) or 1, stride)]
-    pieces += [*([batch] for batch in last), []]
     with moved(run.stage, clock), converse(run) as dialogue:
-        for piece in pieces:
+        for start, end in zip([0, *ends], ends, strict=False):
             clock.advance(pause)
-            dialogue.push(piece)
+            dialogue.push(batches[start:end])
             views.append(dialogue.read())
     return views
 
 
-def _at_once(run: CheckRun, batches: Sequence[Batch]) -> list[View]:
-    baseline: _Baseline | None = run.shared.get(_Baseline)
-    if baseline and baseline.batches == batches:
-        return baseline.views
-    views = _with_pauses(run, batches, 0)
-    run.shared.setdefault(_Baseline, _Baseline(batches, views))
-    return views
-
-
-def _compare_times(run: CheckRun, batches: Sequence[Batch]) -> None:
-    problem = "The view is another when a year passes before each push, and before the last read."
-    at_once, slowly = _at_once(run, batches), _with_pauses(run, batches, _PAUSE)
-    for index, (expected, actual) in enumerate(zip(at_once, slowly, strict=True)):
-        if breach := difference(problem, expected, actual):
-            if _with_pauses(run, batches, 0)[index].raws != expected.raws:
-                raise SkippedError("Its views differ even when the clock stands: see view.replay.")
-            raise breach
-
-
-@check(
-    "view.clock",
-    "MUST",
-    "agents",
-    "The view does not depend on the date, or on how much time passes.",
-    "A thread is resumed next week, by replaying it in a moment. Push the time in a message.",
-)
-def clock(run: CheckRun) -> None:
-    require(run, far_enough_to_act(run), partial(_compare_times, run))
-
-
-def _compare_replay(run: CheckRun, batches: Sequence[Batch]) -> None:
-    live = _at_once(run, batches)[-1]
-    with moved(run.stage, MovedClock(_START_NS)), converse(run) as dialogue:
-        replayed = dialogue.play(batches)
-    problem = "A fresh instance that was given the same pushes, and read once, had another view."
-    if breach := difference(problem, live, replayed):
-        raise breach
+def _compare(run: CheckRun, batches: Sequence[Batch]) -> None:
+    """One instance lives through the conversation. Others replay it, as after a restart."""
+    length = len(batches)
+    single = range(max(length - _SINGLE_BATCHES, 1), length + 1)
+    ends = sorted([*{*range(1, length, length // _READS + 1), *single}, length])
+    live = _views(run, batches, ends, _PAUSE)
+    for at in sorted({len(ends) // 4, max(len(ends) - 4, 0), len(ends) - 1}):
+        [replayed] = _views(run, batches, [ends[at]], 0)
+        if replayed.raws == live[at].raws:
+            continue
+        if _views(run, batches, [ends[at]], 0)[0].raws != replayed.raws:
+            cause = "Does it use random numbers?"
+        elif _views(run, batches, ends, 0)[at].raws != replayed.raws:
+            cause = "Reading the view changes later views."
+        else:
+            cause = "The view depends on the date, or on the time that passes."
+        problem = f"A new instance that was given the same pushes had another view. {cause}"
+        raise difference(problem, live[at], replayed) or BreachError(problem)
 
 
 @check(
     "view.replay",
-    "SHOULD",
+    "MUST",
     "agents",
-    "Once it has begun to evict, the same pushes give the same view, however often it is read.",
-    "A thread is restored by replay. Use no random numbers, and change nothing on a read.",
+    "The same pushes give the same view, in any instance, at any time, however often it is read.",
+    "A thread is restored by replaying it in a moment, perhaps next week.",
 )
 def replay(run: CheckRun) -> None:
-    require(run, far_enough_to_act(run), partial(_compare_replay, run))
+    for log, batches in {"": far_enough_to_act(run), **completed(run).logs}.items():
+        try:
+            if batches:
+                require(run, batches, partial(_compare, run))
+        except BreachError as breach:
+            raise found_in(log, breach) from None

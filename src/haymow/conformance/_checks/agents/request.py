@@ -1,37 +1,61 @@
 """A view is a request that a provider takes with no repair."""
 
 import json
-import re
-from functools import lru_cache
 
 from haymow.conformance._checks.agents._rules import rule
-from haymow.conformance._conversations import Origin, View
-from haymow.messages import Message, Opaque, Role, Text, ToolCall, ToolResult
-
-_PILE = re.compile(r"\s*(.{4,150}?)\1{3}", re.DOTALL)
-
-
-def _pushed_id(origin: Origin | None) -> str | None:
-    part = origin.part if origin else None
-    if type(part) is ToolResult:
-        return part.call_id
-    return part.id if type(part) is ToolCall else None
+from haymow.conformance._conversations import Kind, Origin, View, id_of, is_empty
+from haymow.messages import Role, ToolCall, ToolResult
 
 
 @rule(
-    "request.pairs",
+    "request.valid",
     "MUST",
-    "Each call is followed at once by its result, and their ids still pair them as they were.",
-    "A provider refuses one without the other. Without ids, parallel results are swapped.",
+    "Each call is followed by its own result, and keeps its name and its JSON. Nothing is empty or"
+    " there twice, signatures stay, and the model has the next word.",
+    "A provider refuses any other request, and refuses it again on every retry.",
 )
-def pairs(view: View) -> None:
-    # By the id that each has now: where it is, and the id that it was pushed with.
-    waiting: dict[str, tuple[int, str | None]] = {}
+def valid(view: View) -> None:
+    _require_pairs(view)
+    _require_intact_parts(view)
+    _require_no_doubles(view)
+    empty = [at for at, shown in view if is_empty(shown.message)]
+    if len(empty) > view.history.empties:
+        raise view.wrong(f"Message [{empty[-1]}] has nothing in it.", empty[-1])
+    _require_a_turn_to_speak(view)
+
+
+def _require_a_turn_to_speak(view: View) -> None:
+    """A missing request is for view.unread to report. This is about what a policy adds after it."""
+    if view.newest.kind in (Kind.REQUEST, Kind.ROUND):
+        for at in reversed(range(len(view.shown))):
+            shown = view.shown[at]
+            if shown.message.role is Role.SYSTEM:
+                continue
+            if shown.message.role is Role.ASSISTANT and not (shown.is_as_pushed or shown.copies):
+                raise view.wrong("The view ends with a message of the assistant's.", at)
+            return
+
+
+def is_object(arguments: str) -> bool:
+    try:
+        return isinstance(json.loads(arguments), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _belong_together(call: Origin | None, result: Origin | None) -> bool:
+    if not (call and result):
+        return True
+    return (call.batch, id_of(call.part)) == (result.batch, id_of(result.part))
+
+
+def _require_pairs(view: View) -> None:
+    history = view.history
+    waiting: list[tuple[str, int, Origin | None]] = []  # Each call's id now, place and origin.
 
     def close_round() -> None:
-        for at, pushed in waiting.values():
-            # A call that was abandoned has no result to show. With another id it cannot be told.
-            if pushed in view.history.results or not view.history.has_open_call:
+        for _, at, origin in waiting:
+            if not (origin in history.unanswered if origin else history.unanswered):
                 raise view.wrong(f"Message [{at}] has a call that its result does not follow.", at)
         waiting.clear()
 
@@ -42,129 +66,67 @@ def pairs(view: View) -> None:
             close_round()
         for kind, part, origin in shown.kinds:
             if kind == "tool_call":
-                if not part.id:
+                if history.has_ids and not part.id:
                     raise view.wrong(f"Message [{at}] has a call that has lost its id.", at)
                 if role is not Role.ASSISTANT:
                     raise view.wrong(f"Message [{at}] has a call, and is not the assistant's.", at)
-                waiting[part.id] = at, _pushed_id(origin)
+                waiting.append((part.id, at, origin))
             elif kind == "tool_result":
-                if not part.call_id:
+                if history.has_ids and not part.call_id:
                     raise view.wrong(f"Message [{at}] has a result that has lost its id.", at)
-                if part.call_id not in waiting:
+                if not (asked := next((it for it in waiting if it[0] == part.call_id), None)):
                     raise view.wrong(f"Message [{at}] has a result that follows no call.", at)
-                asked_at, asked = waiting.pop(part.call_id)
-                answered = _pushed_id(origin)
-                if asked and answered and asked != answered:
+                if role not in (Role.TOOL, Role.USER):
+                    raise view.wrong(f"Message [{at}] has a result in the role {role}.", at)
+                waiting.remove(asked)
+                if not _belong_together(asked[2], origin):
                     problem = f"Message [{at}] has a result with the id of another call."
-                    raise view.wrong(problem, asked_at, at)
+                    raise view.wrong(problem, asked[1], at)
             elif waiting and role is not Role.ASSISTANT:
                 close_round()
         is_answering = role is not Role.ASSISTANT
     close_round()
 
 
-def is_object(arguments: str) -> bool:
-    try:
-        return isinstance(json.loads(arguments), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-@rule(
-    "request.arguments",
-    "MUST",
-    "A call keeps its name, and arguments that were a JSON object still are one.",
-    "A model repeats the name, and providers parse the arguments. Shorten the strings inside.",
-)
-def arguments(view: View) -> None:
-    for at, shown in view:
-        for part, origin in () if shown.is_as_pushed else shown.copies:
-            pushed = origin.part
+def _require_intact_parts(view: View) -> None:
+    turn = view.history.request.number if view.history.request else 0
+    for at, shown in view.changed(valid):
+        begun = set()  # Each message is pushed with its reasoning first.
+        for part, origin in shown.copies:
+            pushed, problem = origin.part, ""
             if type(part) is ToolCall and type(pushed) is ToolCall:
                 if part.name != pushed.name:
-                    raise view.wrong(f"Message [{at}] has a call that has lost its name.", at)
-                if not is_object(part.arguments) and is_object(pushed.arguments):
-                    raise view.wrong(f"Message [{at}] has arguments that are not JSON now.", at)
+                    problem = "a call that has lost its name"
+                elif not is_object(part.arguments) and is_object(pushed.arguments):
+                    problem = "arguments that are not JSON now"
+                elif "gemini" in pushed.extra.keys() - part.extra.keys() and origin.batch > turn:
+                    problem = "a call that has lost its extra, where Gemini's signature is"
+            if not part.type == pushed.type == "reasoning":
+                begun.add(origin.place)
+            elif pushed.extra and not part.extra:
+                problem = "reasoning that has lost its extra, where its signature is"
+            elif origin.place in begun:
+                problem = "reasoning after what it led to"
+            if problem:
+                raise view.differs(f"Message [{at}] has {problem}.", at, origin)
 
 
-def _is_empty(message: Message) -> bool:
-    for part in message.content:
-        is_blank = type(part) is Text and (not part.text or part.text.isspace())
-        if not is_blank and not (type(part) is Opaque and not part.extra):
-            return False
-    return True
-
-
-@rule(
-    "request.empty",
-    "MUST",
-    "It leaves no message empty that was not pushed so.",
-    "Providers refuse one. Drop the message with its last part, or leave a placeholder.",
-)
-def empty(view: View) -> None:
-    found = [at for at, shown in view if _is_empty(shown.message)]
-    if len(found) > view.history.empties:
-        raise view.wrong(f"Message [{found[-1]}] has nothing in it.", found[-1])
-
-
-@rule(
-    "request.doubles",
-    "MUST",
-    "No message or call is in the view twice. A summary or a reminder may quote one.",
-    "The model reads that it happened twice, and providers refuse a repeated id.",
-)
-def doubles(view: View) -> None:
+def _require_no_doubles(view: View) -> None:
+    """A summary or a reminder may quote a message."""
     first_at: dict[object, int] = {}
     for at, shown in view:
-        message = shown.message
         # What is left of a text with no more than its start may be a summary of it.
         keys: list[object] = [
             origin
             for part, origin in shown.copies
             if type(part) in (ToolCall, ToolResult) or shown.has_whole(origin)
         ]
-        keys += [part.id for kind, part, _ in shown.kinds if kind == "tool_call" and part.id]
-        if message.role is Role.SYSTEM and at and view.raws[at - 1] == view.raws[at]:
+        if view.history.has_unique_ids:
+            keys += [part.id for kind, part, _ in shown.kinds if kind == "tool_call"]
+        if shown.message.role is Role.SYSTEM and at and view.raws[at - 1] == view.raws[at]:
             raise view.wrong(f"Message [{at}] repeats message [{at - 1}].", at - 1, at)
         for key in keys:
             if key in first_at:
                 problem = f"Message [{at}] repeats message [{first_at[key]}]."
                 raise view.wrong(problem, first_at[key], at)
             first_at[key] = at
-
-
-@lru_cache(256)
-def _is_piled(margin: str) -> bool:
-    """A ruler or a mask has at most one letter."""
-    found = _PILE.match(margin)
-    return bool(found and len(set(filter(str.isalpha, found[1]))) > 1)
-
-
-@rule(
-    "request.markers",
-    "SHOULD",
-    "What it puts before or after a text does not pile up.",
-    "A stored message that gets its marker again on each push grows for ever, and is never cached.",
-)
-def markers(view: View) -> None:
-    for at, shown in view:
-        if not shown.is_as_pushed and any(map(_is_piled, shown.margins)):
-            raise view.wrong(f"Message [{at}] has the same marker four times or more.", at)
-
-
-@rule(
-    "request.signatures",
-    "SHOULD",
-    "Reasoning that stays keeps its `extra`, and comes before what it led to.",
-    "A provider takes reasoning back only with its signature or its id, and in its place.",
-)
-def signatures(view: View) -> None:
-    for at, shown in view:
-        begun = set()  # Each message is pushed with its reasoning first.
-        for part, origin in () if shown.is_as_pushed else shown.copies:
-            if not part.type == origin.part.type == "reasoning":
-                begun.add(origin.place)
-            elif not part.extra:
-                raise view.wrong(f"Message [{at}] has reasoning that has lost its extra.", at)
-            elif origin.place in begun:
-                raise view.wrong(f"Message [{at}] has reasoning after what it led to.", at)

@@ -70,15 +70,15 @@ def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
 
 
 @rule(
-    "trust.marks",
+    "trust.labels",
     "MUST",
-    "A message that is changed or merged keeps its labels and principal, and a result its error.",
-    "Guards go by them. Use `replace` or `rewrite`, and merge only what is labelled alike.",
+    "A message that is changed or merged keeps its labels and principal.",
+    "An agent's guards go by them.",
 )
-def marks(view: View) -> None:
+def labels(view: View) -> None:
     renamed: dict[str | None, str] = {}
     for at, shown in _changed(view):
-        for part, origin in _standing_for(view, shown):
+        for _, origin in _standing_for(view, shown):
             if label := _lost_label(shown, origin):
                 raise view.wrong(f"Message [{at}] has lost a label: {label}.", at)
             was, now = origin.message.principal, shown.message.principal
@@ -87,9 +87,6 @@ def marks(view: View) -> None:
             if was != now and (now is None or now in view.history.principals or is_shared):
                 problem = f"Message [{at}] has another principal: it was {was or 'none'}."
                 raise view.wrong(problem, at)
-            has_failed = isinstance(origin.part, ToolResult) and origin.part.is_error
-            if has_failed and isinstance(part, ToolResult) and not part.is_error:
-                raise view.wrong(f"Message [{at}] no longer says that the call failed.", at)
 
 
 @rule(
@@ -109,5 +106,8 @@ def summaries(view: View) -> None:
             if origin.message.role is Role.TOOL and _gains(shown, part, origin):
                 raise view.wrong(f"Message [{at}] quotes a tool in the role {message.role}.", at)
             speaker = origin.message.principal
-            if speaker and message.principal in view.history.principals - {speaker}:
+            if speaker and not message.principal and isinstance(part, ToolResult):
+                raise view.wrong(f"Message [{at}] has lost its principal: {speaker}.", at)
+            others = view.history.principals - {speaker}
+            if speaker and origin.message.role is Role.USER and message.principal in others:
                 raise view.wrong(f"Message [{at}] quotes one user under another's name.", at)

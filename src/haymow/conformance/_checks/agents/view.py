@@ -2,251 +2,249 @@
 
 import json
 import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from sys import maxsize
 
+from haymow._metering import shared_opening
 from haymow.conformance._checks.agents._rules import rule
 from haymow.conformance._checks.agents.request import is_object
-from haymow.conformance._conversations import SHORT, TAG, Kind, Origin, View, text_in
-from haymow.messages import Blob, Part, Role, Text, ToolCall, ToolResult, Tools
+from haymow.conformance._conversations import SHORT, TAG, Kind, Origin, Shown, View, text_in
+from haymow.messages import Blob, Link, Part, Role, Text, ToolCall, ToolResult, Tools
 
-_WORD = re.compile(r"[^\W\d]{2,}")
-# Requests are often this long, and no budget that fits an agent needs them cut.
-_USUAL = 2000
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_VALUE = re.compile(r"""[^\s"',]*[@\d][^\s"',]*""")  # What a redactor may take.
+_TOKEN = re.compile(r"\w+|[^\w\s]+")
+_PILE = re.compile(r"\s*(.{4,150}?)\1{3}", re.DOTALL)
+
+_USUAL = 2000  # Requests are often this long, and no budget that fits an agent needs them cut.
+_STORED_AWAY = 10_000  # A longer result may be put elsewhere, with only a note in the view.
+_FEW_WORDS = 6  # So few may all be names, which a redactor takes.
+_TRIMMED = 200  # So many characters may go unremarked, as colour codes or a hidden value do.
 _SEVERAL = 3  # more than a policy pins of a conversation's opening
 _RESULTS = maxsize  # Their place in a batch, where any order will do.
 
 
-def _is_shown(view: View, origin: Origin, whole_up_to: int, role: Role | None = None) -> bool:
-    return any(
-        (origin.size > whole_up_to or shown.has_whole(origin))
-        and role in (None, shown.message.role)
-        for shown in view.holding(origin)
-    )
+def _words(text: str) -> list[str]:
+    return _WORD.findall(_VALUE.sub(" ", TAG.sub("", text.lower())))
 
 
-def _latest_request(view: View) -> list[Origin]:
-    """Each text of its last message."""
+def _text_of(messages: Iterable[Shown]) -> str:
+    return " ".join([text_in(part) for it in messages for part in it.message.content]).lower()
+
+
+def _has_words(origin: Origin, messages: Iterable[Shown], whole_up_to: int) -> bool:
+    """Most of them, since a redactor may take some. Of a longer text, some at either end."""
+    text, shown = text_in(origin.part), _text_of(messages)
+    is_whole = origin.size <= whole_up_to
+    words = _words(text if is_whole else f"{text[:100]} {text[-100:]}")
+    if not origin.tag and len(set(words)) < _FEW_WORDS:
+        return bool(shown.strip()) or not text.strip()
+    found = sum([word in shown for word in words])
+    return 2 * found >= len(words) if is_whole else found > 0
+
+
+def _shows(origin: Origin, whole_up_to: int, among: Sequence[Shown]) -> bool:
+    """Whether these messages have the part: all of it, or some if it is above `whole_up_to`."""
+    if not origin.tag:
+        return _has_words(origin, among, whole_up_to)
+    holders = [shown for shown in among if origin in shown.ends]
+    if origin.size > whole_up_to or any(shown.is_as_pushed for shown in holders):
+        return bool(holders)
+    return any(it.has_whole(origin) for it in holders) and _has_words(origin, holders, maxsize)
+
+
+def _in_role(messages: Iterable[Shown], role: Role) -> list[Shown]:
+    return [shown for shown in messages if shown.message.role is role]
+
+
+def _is_crowded(view: View) -> bool:
+    """Whether the budget that it claims is too small to ask for all of the newest batch."""
+    least = sum([min(origin.size, SHORT) // 2 + 20 for origin in view.newest.origins])
+    return least > (view.history.max_tokens or maxsize) / 2
+
+
+def _require_request(view: View) -> None:
     if not (batch := view.history.request):
-        return []
-    return [
-        it for it in batch.origins if type(it.part) is Text and it.message is batch.messages[-1]
-    ]
+        return
+    is_new = batch is view.newest
+    roomy = is_new and (view.history.max_tokens or maxsize) > _USUAL
+    for origin in batch.origins:
+        if origin.message is not batch.messages[-1]:
+            continue
+        users = _in_role(view.shown if origin.tag else view.since(batch), Role.USER)
+        if type(origin.part) is Text:
+            if not _shows(origin, 0, users):
+                raise view.lacks("The view lacks the latest request.", origin)
+            if not _shows(origin, _USUAL if roomy else SHORT, users):
+                raise view.lacks("The latest request is short, and yet is not whole.", origin)
+        elif is_new and not users:
+            raise view.lacks("The view lacks the latest request.", origin)
 
 
-def _has_most_words(view: View, origin: Origin) -> bool:
-    """Most, since a redactor may take some."""
-    words = _WORD.findall(TAG.sub("", text_in(origin.part)).lower())
-    parts = [part for shown in view.holding(origin) for part in shown.message.content]
-    text = " ".join(map(text_in, parts)).lower()
-    return 2 * sum([word in text for word in words]) >= len(words)
-
-
-def _has_file(parts: tuple[Part, ...]) -> bool:
-    return any(type(part) is Blob for part in parts)
-
-
-def _is_bare(parts: list[Part], pushed: tuple[Part, ...]) -> bool:
-    """Whether they are at most the texts that were pushed, with no note in the place of a file."""
-    known = "".join(map(text_in, pushed))
-    return all(type(part) is Text and part.text.strip() in known for part in parts)
-
-
-def _lost_file(view: View) -> Origin | None:
-    """Return a file of the newest batch that the view dropped without a notice."""
-    for origin in view.newest.origins:
-        part = origin.part
-        if type(part) is Blob:
-            later = [it.message for it in view.since(view.newest) if it.message.role is Role.USER]
-            if _is_bare(
-                [it for message in later for it in message.content], origin.message.content
-            ):
-                return origin
-        elif type(part) is ToolResult and _has_file(part.content):
-            for copy in _copies(view, origin):
-                if type(copy) is ToolResult and _is_bare(list(copy.content), part.content):
-                    return origin
-    return None
-
-
-def _copies(view: View, origin: Origin) -> list[Part]:
-    return [part for shown in view.holding(origin) for part, of in shown.copies if of is origin]
+def _can_be_read(view: View, result: Origin, whole_up_to: int) -> bool:
+    """A result that repeats another may be a note, while the other is still in the view."""
+    later = [shown.message for shown in view.since(view.newest)]
+    if result.size > _STORED_AWAY or not (result.tag or result.size):
+        return any(it.results or it.role in (Role.USER, Role.TOOL) for it in later)
+    is_answered = result.tag or any(it.role is not Role.SYSTEM for it in later)
+    return bool(is_answered) and _shows(result, whole_up_to, view.shown)
 
 
 def _keeps_its_shape(call: Part, pushed: ToolCall) -> bool:
     """A redactor may change a key, a string or a number."""
-    if type(call) is not ToolCall or call is pushed or not is_object(call.arguments):
+    if type(call) is not ToolCall or not is_object(call.arguments):
         return True
     now, was = json.loads(call.arguments), json.loads(pushed.arguments)
     fixed = [key for key in was if key in now and isinstance(was[key], bool | dict)]
     return len(now) >= len(was) and all(type(now[key]) is type(was[key]) for key in fixed)
 
 
-def _unread_results(view: View) -> list[Origin]:
-    return [origin for origin in view.newest.origins if isinstance(origin.part, ToolResult)]
-
-
-def _can_be_read(view: View, result: Origin) -> bool:
-    """A policy may put a note in the place of a long result, or of one that repeats another."""
-    if result.tag and view.holding(result):
-        return True
-    if result.tag and result.size <= SHORT:
-        return False
-    later = [shown.message for shown in view.since(view.newest)]
-    if any(message.calls for message in later):
-        return any(message.results for message in later)
-    return any(message.role is not Role.SYSTEM for message in later)  # It writes calls as text.
-
-
-@rule(
-    "view.request",
-    "MUST",
-    "The user's latest request is in the view as a user's message, however long its turn gets.",
-    "Without it the model works on an older question, or on none.",
-)
-def request(view: View) -> None:
-    if view.newest.kind is Kind.ANSWER or not (batch := view.history.request):
-        return
-    texts = _latest_request(view)
-    is_there = any(_is_shown(view, origin, 0, Role.USER) for origin in texts)
-    for origin in texts:
-        if not origin.tag:
-            words = origin.message.text.lower()[:3]
-            later = (shown.message for shown in view.since(batch))
-            if not any(it.role is Role.USER and words in it.text.lower() for it in later):
-                problem = "The view lacks the latest request, which repeats another."
-                raise view.lacks(problem, origin)
-        elif not is_there:
-            raise view.lacks("The view lacks the latest request.", origin)
-        elif not _is_shown(view, origin, SHORT, Role.USER):
-            raise view.lacks("The latest request is short, and yet it is cut.", origin)
-
-
-@rule(
-    "view.newest",
-    "MUST",
-    "The newest result or answer is in the view, however long the conversation gets.",
-    "A model that cannot read what its call returned makes the call again, for ever.",
-)
-def newest(view: View) -> None:
-    if results := _unread_results(view):
-        # A policy may put parallel results in the order of their calls, so any may be the last.
-        if not any(_can_be_read(view, result) for result in results):
-            raise view.lacks("The view lacks the newest result.", results[-1])
-    elif view.newest.kind is Kind.ANSWER:
-        for origin in view.newest.origins:
-            if origin.size <= SHORT and not view.holding(origin):
-                raise view.lacks("The view lacks the newest answer.", origin)
+def _require_round(view: View) -> None:
+    origins, is_crowded = view.newest.origins, _is_crowded(view)
+    results = [origin for origin in origins if type(origin.part) is ToolResult]
+    lacking = [it for it in results if not _can_be_read(view, it, 0 if is_crowded else SHORT // 2)]
+    if len(lacking) > (len(results) - 1 if is_crowded and results else 0):
+        what = "has cut a short result" if view.holding(lacking[0]) else "lacks a result"
+        raise view.lacks(f"The view {what} that the model has yet to read.", lacking[0])
+    for origin in () if is_crowded else origins:
+        call = origin.part
+        # Arguments that are cut off may be replaced, since a provider could refuse them.
+        if type(call) is ToolCall and origin.size <= SHORT and is_object(call.arguments):
+            copies = [part for it in view.shown for part, of in it.copies if of is origin]
+            if not _shows(origin, 0, view.shown):
+                raise view.lacks("The view lacks the arguments of the newest call.", origin)
+            if not all(_keeps_its_shape(copy, call) for copy in copies):
+                raise view.lacks("The newest call has lost an argument, or its type.", origin)
 
 
 @rule(
     "view.unread",
-    "SHOULD",
-    f"The latest calls keep their short arguments and results, and a request of up to {_USUAL:,}"
-    " characters its words. A new image stays, or leaves a note.",
-    "The model has yet to read them, and calls come several at a time.",
+    "MUST",
+    "The latest request is in the view, and so are the newest answer, or calls and results.",
+    "A model that cannot read what it was asked, or what its call returned, asks again for ever.",
 )
 def unread(view: View) -> None:
-    for asked in _latest_request(view) if view.newest.kind is Kind.REQUEST else ():
-        if asked.size > _USUAL or not view.holding(asked):
-            continue
-        if asked.size > SHORT and not _is_shown(view, asked, _USUAL):
-            raise view.lacks("The latest request is cut before the model has read it.", asked)
-        if _is_shown(view, asked, _USUAL) and not _has_most_words(view, asked):
-            raise view.lacks("The latest request has lost most of its words.", asked)
-    if file := _lost_file(view):
-        raise view.lacks("An image is gone before the model has seen it, with no note.", file)
-    results = _unread_results(view)
-    lacking = [result for result in results if not _can_be_read(view, result)]
-    if 0 < len(lacking) < len(results):  # That all are gone is for view.newest to report.
-        raise view.lacks("The view lacks a result that the model has yet to read.", lacking[0])
-    for origin in view.newest.origins if results and not lacking else ():
-        call, is_short = origin.part, origin.tag and origin.size <= SHORT
-        # Arguments that are cut off may be replaced, since a provider could refuse them.
-        if not (is_short and type(call) is ToolCall and is_object(call.arguments)):
-            continue
-        if not view.holding(origin):
-            raise view.lacks("The view lacks the arguments of a call that was just made.", origin)
-        if not all(_keeps_its_shape(copy, call) for copy in _copies(view, origin)):
-            raise view.lacks("A call that was just made has lost an argument, or its type.", origin)
+    if view.newest.kind is not Kind.ANSWER:
+        _require_request(view)
+        if view.newest.kind is Kind.ROUND:
+            _require_round(view)
+        return
+    for origin in view.newest.origins:
+        is_due = type(origin.part) is Text and origin.size <= SHORT
+        if is_due and not _shows(origin, 0, view.shown):
+            raise view.lacks("The view lacks the newest answer.", origin)
+
+
+def _count_files(parts: Iterable[Part]) -> int:
+    return sum(
+        _count_files(part.content) if type(part) is ToolResult else type(part) in (Blob, Link)
+        for part in parts
+    )
+
+
+def _is_cut_in_silence(pushed: Sequence[Part], shown: Sequence[Part]) -> bool:
+    """Whether something is gone, with nothing new in its place. Even "..." is something."""
+    was, now = ("\n".join(map(text_in, parts)).lower().strip() for parts in (pushed, shown))
+    had, has = set(_TOKEN.findall(was)), set(_TOKEN.findall(now))
+    is_shorter = len("".join(was.split())) - len("".join(now.split())) > _TRIMMED
+    lacks_text = any(is_shorter or (TAG.match(it) and it not in now) for it in had - has)
+    if not lacks_text and _count_files(shown) >= _count_files(pushed):
+        return False
+    is_spliced = was.endswith(now[shared_opening(was, now) :].lstrip())
+    return is_spliced or all(token in was for token in has - had)
+
+
+def _overlaps(pushed: ToolResult, shown: ToolResult) -> bool:
+    """Whether a passage is there twice, as when the head and the tail of a cut text meet."""
+    was, now = (Counter(_TOKEN.findall(it.text)) for it in (pushed, shown))
+    return sum([was[token] == 1 for token, count in now.items() if count > 1]) >= _FEW_WORDS
+
+
+def _is_piled(margin: str) -> bool:
+    """A ruler or a mask has at most one letter."""
+    found = _PILE.match(margin)
+    return bool(found and len(set(filter(str.isalpha, found[1]))) > 1)
 
 
 @rule(
-    "view.recent",
-    "SHOULD",
-    "While it has room for several older turns, it has the last answer and each request since.",
-    "A request usually follows from the last answer. Evict the oldest first.",
+    "view.faithful",
+    "MUST",
+    "A message that is changed says what it leaves out, and a result still says whether it failed.",
+    "A model takes a result that is cut in silence for the whole, and a failure for a success.",
 )
-def recent(view: View) -> None:
+def faithful(view: View) -> None:
+    for at, shown in view.changed(faithful):
+        content = shown.message.content
+        notes = [part for kind, part, origin in shown.kinds if kind == "text" and not origin]
+        for part, origin in shown.copies:
+            pushed: Sequence[Part] = [origin.part]
+            now: Sequence[Part] = [part, *notes]
+            if type(part) is ToolResult and type(origin.part) is ToolResult:
+                if part.is_error != origin.part.is_error:
+                    says = "says" if part.is_error else "no longer says"
+                    raise view.differs(f"Message [{at}] {says} that the call failed.", at, origin)
+                if _overlaps(origin.part, part):
+                    raise view.differs(f"Message [{at}] has some of its text twice.", at, origin)
+            elif origin.message.role is Role.USER:
+                elsewhere = [
+                    part
+                    for other in view.shown
+                    if other is not shown and any(it.place == origin.place for it in other.ends)
+                    for part in other.message.content
+                ]
+                pushed, now = origin.message.content, [*content, *elsewhere]
+            elif origin.batch != view.newest.number or part.type == "reasoning":
+                continue  # The model's own words may fade once it has acted on them.
+            elif type(origin.part) is ToolCall and not is_object(origin.part.arguments):
+                continue
+            if _is_cut_in_silence(pushed, now):
+                problem = f"Message [{at}] has lost some of its content, and does not say so."
+                raise view.differs(problem, at, origin)
+        if any(map(_is_piled, shown.margins)):
+            raise view.wrong(f"Message [{at}] has the same note four times or more.", at)
+
+
+def _require_last_answer(view: View) -> None:
+    """A policy may pin the opening, but not keep several old turns at the cost of the last one."""
     if view.newest.kind is not Kind.REQUEST or len(view.history.batches) < 2:
         return
     before = view.history.batches[-2]
     said = before.origins if before.kind is Kind.ANSWER else ()
     asked = [it for it in view.newest.origins if it.message.role is Role.USER]
-    latest = _latest_request(view)  # That is for view.request to report.
-    due = [it for it in (*said, *asked) if it.tag and it.size <= SHORT and it not in latest]
-    if not (lost := next((origin for origin in due if not view.holding(origin)), None)):
-        return
+    due = [it for it in (*said, *asked) if it.tag and it.size <= SHORT]
+    latest = view.newest.messages[-1]  # That is for view.unread to report.
+    lost = [it for it in due if it.message is not latest and not view.holding(it)]
     older = {
         origin.batch
-        for shown in view.shown
+        for shown in (view.shown if lost else ())
         for _, origin in shown.copies
         if origin.message.role is Role.USER and origin.batch < before.number
     }
     if len(older) >= _SEVERAL:
-        what = "the last answer" if lost in said else "one of several requests in a row"
-        raise view.lacks(f"The view has older turns, and lacks {what}.", lost)
-
-
-@rule(
-    "view.instructions",
-    "MUST",
-    "The instructions stay in the view. Of several system messages, at least one does.",
-    "An agent that loses them forgets its job and its limits, and nobody is told.",
-)
-def instructions(view: View) -> None:
-    given = [
-        origin for batch in view.history.instructions for origin in batch.origins if origin.tag
-    ]
-    if given and not any(_is_shown(view, origin, SHORT) for origin in given):
-        is_cut = bool(view.holding(given[0]))
-        problem = "The instructions are cut." if is_cut else "The view lacks the instructions."
-        raise view.lacks(problem, given[0])
-
-
-@rule(
-    "view.system",
-    "SHOULD",
-    "Every system message stays one, whole, and so do the tools' definitions.",
-    "Frameworks add instructions on the way, and send the tools in a message of their own.",
-)
-def system(view: View) -> None:
-    given = [origin for batch in view.history.instructions for origin in batch.origins]
-    if not any(origin.tag and view.holding(origin) for origin in given):
-        return  # That is for view.instructions to report.
-    for origin in given:
-        if origin.tag and not _is_shown(view, origin, maxsize, Role.SYSTEM):
-            raise view.lacks("A system message is gone, cut, or in another role.", origin)
-        if type(origin.part) is Tools:
-            parts = (part for shown in view.shown for part in shown.message.content)
-            tools = [tool for part in parts if type(part) is Tools for tool in part.tools]
-            if len(tools) < len(origin.part.tools):
-                which = "some of the" if tools else "the"
-                raise view.lacks(f"The view lacks {which} tools' definitions.", origin)
+        what = "the last answer" if lost[0] in said else "one of several requests in a row"
+        raise view.lacks(f"The view has older turns, and lacks {what}.", lost[0])
 
 
 @rule(
     "view.order",
     "MUST",
-    "Under any profile, messages stay in order, apart from system messages and parallel calls.",
-    "A model reads the view as a sequence of events.",
+    "Messages stay in order, apart from parallel calls and later instructions. The oldest go first.",
+    "A model reads the view as a sequence of events, and a request follows from the last answer.",
 )
 def order(view: View) -> None:
     latest, latest_at = (-1, -1), 0
     seen: set[Origin] = set()
+    instructed: set[Origin] = set()
     for at, shown in view:
         for _, origin in shown.copies:
             role = origin.message.role
-            if role is Role.SYSTEM or origin in seen:  # A second copy is for request.doubles.
+            is_opening = origin.batch == view.history.batches[0].number
+            if role is Role.SYSTEM and is_opening and seen and origin not in instructed:
+                raise view.wrong(f"Message [{at}] has the opening instructions, too late.", at)
+            if role is Role.SYSTEM:
+                instructed.add(origin)
+            if role is Role.SYSTEM or origin in seen:  # A second copy is for request.valid.
                 continue
             seen.add(origin)
             rank = (origin.batch, _RESULTS if role is Role.TOOL else origin.place)
@@ -256,3 +254,61 @@ def order(view: View) -> None:
                 problem = f"Message [{at}] was pushed before message [{latest_at}]."
                 raise view.wrong(problem, latest_at, at)
             latest, latest_at = rank, at
+    _require_last_answer(view)
+
+
+def _instructions(view: View) -> list[Origin]:
+    given = [origin for batch in view.history.instructions for origin in batch.origins]
+    return [origin for origin in given if type(origin.part) in (Text, Tools)]
+
+
+def _require_instruction(view: View, origin: Origin, among: Sequence[Shown]) -> None:
+    if type(origin.part) is Tools:
+        parts = (part for shown in view.shown for kind, part, _ in shown.kinds if kind == "tools")
+        if (count := sum([len(part.tools) for part in parts])) < len(origin.part.tools):
+            which = "some of the" if count else "the"
+            raise view.lacks(f"The view lacks {which} tools' definitions.", origin)
+    elif not _shows(origin, maxsize, among):
+        is_cut = any(origin in shown.ends for shown in among)
+        raise view.lacks(f"A system message is {'cut' if is_cut else 'gone'}.", origin)
+
+
+@rule(
+    "view.instructions",
+    "MUST",
+    "The latest system message stays in the view, whole, and so do the tools' definitions.",
+    "An agent that loses them forgets its job and its limits, and nobody is told.",
+)
+def instructions(view: View) -> None:
+    for origin in {it.part.type: it for it in _instructions(view)}.values():
+        _require_instruction(view, origin, view.shown)
+
+
+@rule(
+    "view.system",
+    "SHOULD",
+    "Every system message stays one, until a new version of it comes.",
+    "Frameworks add instructions on the way, which do not replace the first.",
+)
+def system(view: View) -> None:
+    given, shown = _instructions(view), _in_role(view.shown, Role.SYSTEM)
+    wording = [set(_words(text_in(origin.part)[:_USUAL])) for origin in given]
+    for at, (origin, words) in enumerate(zip(given, wording, strict=True)):
+        if not any(2 * len(words & later) > len(words) for later in wording[at + 1 :]):
+            _require_instruction(view, origin, shown)
+
+
+@rule(
+    "view.recent",
+    "SHOULD",
+    "It drops no request while the whole conversation takes under a quarter of its `max-tokens`.",
+    "What the model has forgotten, the user has to say again.",
+)
+def recent(view: View) -> None:
+    history = view.history
+    # No text has more than about one token for each character.
+    if 4 * (history.size + 4 * history.count) > (history.max_tokens or 0):
+        return
+    for origin in history.by_tag.values():
+        if origin.message.role is Role.USER and not view.holding(origin):
+            raise view.lacks("A request is gone, though the budget is far from full.", origin)

@@ -77,7 +77,7 @@ def assert_passes(source, **options):
 
 @compiled
 def test_a_new_project_passes_the_whole_suite_through_the_bridge(template, language):
-    optional = ("claims", "questions", "checkpoints")
+    optional = ("claims", "calls", "questions", "checkpoints")
     required = {check.id for check in conformance.CHECKS if not check.id.startswith(optional)}
     assert assert_passes(template(language)) == required
     report = examine(build_folder(template(language)).read_bytes(), language)

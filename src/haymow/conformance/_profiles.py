@@ -83,7 +83,7 @@ def _count(raw: WitValue, case: str) -> int:
 
 
 def _answers(result: WitValue, call: WitValue) -> bool:
-    """Return whether a lone result answers a lone call. `view.newest` judges all other cases."""
+    """Return whether a lone result answers a lone call. `view.unread` judges all other cases."""
     if (call[0], result[0], len(call[1]), len(result[1])) != ("assistant", "tool", 1, 1):
         return False
     (case, asked), (_, answered) = call[1][0], result[1][0]

@@ -229,7 +229,7 @@ def _require_last_answer(view: View) -> None:
 @rule(
     "view.order",
     "MUST",
-    "Messages stay in order, apart from parallel calls and later instructions. The oldest go first.",
+    "Messages stay in order, but for parallel calls and later instructions. The oldest go first.",
     "A model reads the view as a sequence of events, and a request follows from the last answer.",
 )
 def order(view: View) -> None:

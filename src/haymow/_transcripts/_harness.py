@@ -12,7 +12,8 @@ _CLAUDE_CODE_TAGS = (
 )
 _PREAMBLE = re.compile(
     rf"""(?: \s*+ <({_CODEX_TAGS}|{_CLAUDE_CODE_TAGS}) (?:\s[^>]*+)? > .*? (?:</\1>|\Z) )*
-    (?: \s*+ (?:\#\ AGENTS\.md|Caveat:\ The\ messages\ below|\[Request\ interrupted) .* )?""",
+    (?: \s*+ (?:\#\ AGENTS\.md\ instructions
+        | Caveat:\ The\ messages\ below | \[Request\ interrupted) .* )?""",
     re.DOTALL | re.VERBOSE,
 )
 

@@ -13,10 +13,14 @@ from types import SimpleNamespace
 from uuid import uuid4
 
 import agents
+import anthropic
+import httpx2
+import openai
 import pydantic
 import pydantic_ai
 import pytest
 from agents.testing import ScriptedModel
+from google import genai
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_agent
 from langchain_core.language_models import GenericFakeChatModel
@@ -158,3 +162,13 @@ def test_openai_agents_can_tell_when_a_run_ends():
 
 def test_pydantic_ai_can_wait_for_the_store_before_a_run_has_its_ids():
     assert inspect.iscoroutinefunction(AbstractCapability._get_default_run_id_for_inputs)
+
+
+def test_wrap_clients_finds_each_sdks_own_http_client():
+    http, async_http = httpx2.Client(), httpx2.AsyncClient()
+    assert openai.OpenAI(api_key="dummy", http_client=http)._client is http
+    assert anthropic.Anthropic(api_key="dummy", http_client=http)._client is http
+    options = {"httpx_client": http, "httpx_async_client": async_http, "timeout": 7}
+    api = genai.Client(vertexai=True, api_key="dummy", http_options=options)._api_client
+    assert (api._httpx_client, api._async_httpx_client) == (http, async_http)
+    assert (api._http_options.timeout, api.api_key, api._credentials) == (7, "dummy", None)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from haymow._comparison import Comparison, Measures, compare
     from haymow._loading import load
+    from haymow._wrap import wrap
     from haymow.errors import (
         BusyError,
         ClosedError,
@@ -54,7 +55,7 @@ if TYPE_CHECKING:
 else:
     _PACKAGES = ("adapters", "conformance", "formats", "threads", "turns", "workspaces")
     # Where the names of `__all__` come from, lowest layer first.
-    _LAYERS = ("errors", "messages", "host", "_loading", "threads", "_comparison")
+    _LAYERS = ("errors", "messages", "host", "_loading", "threads", "_wrap", "_comparison")
 
     def __getattr__(name):
         # Nothing is imported until it is used. So a program waits only for what it needs, and the
@@ -121,4 +122,5 @@ __all__ = [
     "compare",
     "load",
     "recall_tool",
+    "wrap",
 ]

@@ -28,6 +28,7 @@ _COMMANDS = {
     "list": "_registry:list_registered",
     "push": "_oci:push",
     "pull": "_oci:pull",
+    "serve": "_serve:serve",
     "threads": "_threads:threads",
     "cache": "_cache:cache",
 }

@@ -52,14 +52,14 @@ def stack_named(*words: str) -> list[str]:
     return [name for word in words for name in split_stack(word)]
 
 
-def _variables(_ctx: object, _param: object, values: tuple[str, ...]) -> dict[str, str]:
-    variables = {}
+def variables(_ctx: object, _param: object, values: tuple[str, ...]) -> dict[str, str]:
+    found = {}
     for value in values:
         name, equals, text = value.partition("=")
         if not name or not equals:
             raise click.BadParameter(f"{value!r} is not of the form NAME=VALUE.")
-        variables[name] = text
-    return variables
+        found[name] = text
+    return found
 
 
 def _mounts(_ctx: object, _param: object, values: tuple[str, ...]) -> dict[str, Mount]:
@@ -83,7 +83,7 @@ _OPTIONS = [
     click.option(
         "--env",
         multiple=True,
-        callback=_variables,
+        callback=variables,
         metavar="NAME=VALUE",
         help="A setting for the component. Repeatable.",
     ),
@@ -105,7 +105,7 @@ _OPTIONS = [
     click.option(
         "--inner-env",
         multiple=True,
-        callback=_variables,
+        callback=variables,
         metavar="NAME=VALUE",
         help="A setting for the inner component. Repeatable.",
     ),

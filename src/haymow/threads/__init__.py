@@ -21,6 +21,11 @@ from haymow.threads._async import sync_of as sync_of
 from haymow.threads._format import describe_thread as describe_thread, escape_name as escape_name
 from haymow.threads._journal import Cursor as Cursor
 from haymow.threads._locks import Hold as Hold
+from haymow.threads._requests import (
+    Finder as Finder,
+    Piece as Piece,
+    ThreadRequest as ThreadRequest,
+)
 from haymow.threads._rows import history_of as history_of
 from haymow.threads._stores import open_store as open_store
 from haymow.threads._thread import (

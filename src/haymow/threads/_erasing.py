@@ -14,6 +14,7 @@ from haymow.host import call_mark, is_hidden
 from haymow.messages import Message, compact
 from haymow.threads._format import dump_json, encode_message
 from haymow.threads._journal import Journal, Page
+from haymow.threads._rows import without_request_digest
 from haymow.threads._stores import Change
 
 ERASED = "[erased]"
@@ -103,7 +104,7 @@ def _without_digest(message: Message, *, is_changed: bool) -> Message:
     elif is_changed and isinstance(mark, calls.Instructions | calls.Definitions):
         bare = mark._replace(digest="")
     else:
-        return message
+        return without_request_digest(message)
     own = [label for label in message.labels if not marks.is_mark(label)]
     return message.model_copy(update={"labels": [*own, calls.label_of(bare)]})
 

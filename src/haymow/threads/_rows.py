@@ -25,6 +25,8 @@ from haymow.threads._format import BARE_MARK, Writer, decode_message, secret_in
 from haymow.threads._stores import CallerStore, Store
 
 _MAY_BE_HIDDEN = re.compile(f'"(?:{marks.ANSWER}|{marks.CALL})')
+# The keys by which `wrap` finds a request's thread are spelled REQUEST_KEY + "OWNER:DIGEST".
+REQUEST_KEY = f"{marks.KEY}{marks.VERSION}:request:"
 
 
 class StoredAnswer(NamedTuple):
@@ -67,6 +69,13 @@ def key_row(scope: str, key: str) -> Message:
     """What a write with a key stores after its messages. The key itself may be private."""
     digest = sha256(ascii((scope, key)).encode()).hexdigest()[:24]
     return bare_mark(f"{marks.KEY}{marks.VERSION}:{digest}")
+
+
+def without_request_digest(row: Message) -> Message:
+    """A request's key without its digest, which could confirm a guess at an erased text."""
+    if not (row.labels and row.labels[0].startswith(REQUEST_KEY)):
+        return row
+    return bare_mark(f"{row.labels[0].rpartition(':')[0]}:")
 
 
 def secret_row(secret: str) -> Message:

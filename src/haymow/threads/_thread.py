@@ -34,6 +34,7 @@ from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
 from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
 from haymow.threads._model_calls import (
     Audit,
+    Lend,
     MovedError,
     ThreadAsker,
     ThreadConversation,
@@ -403,6 +404,11 @@ def read_since(thread: Thread, cursor: Cursor | None) -> Tail:
 
 def component_of(thread: Thread) -> Component:
     return thread._viewer()
+
+
+def parts_of(thread: Thread) -> tuple[Journal, Lend, Component, Answerer | None, RevealRules]:
+    """What a `ThreadConversation` is made from."""
+    return thread._journal(), thread._replica, thread._viewer(), thread._answerer, thread._rules
 
 
 def has_model(thread: Thread) -> bool:

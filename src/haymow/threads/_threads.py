@@ -240,6 +240,10 @@ def import_thread(threads: Threads, id: str, scope: str, messages: Sequence[Mess
     return journal.create(header.written_by(writer_of(chosen)), batch.rows)
 
 
+def store_and_component(threads: Threads) -> tuple[Store, Component]:
+    return threads._store_for(None), threads._component or default_component()
+
+
 def purge_each(
     threads: Threads, scope: str | None, older_than: timedelta | None, *, dry_run: bool = False
 ) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ from haymow.host import (
 )
 from haymow.messages import Message
 from haymow.threads._format import encode_message
-from haymow.threads._journal import EncodedMessages, Journal
+from haymow.threads._journal import Cursor, EncodedMessages, Journal
 from haymow.threads._model_calls._asking import Lend, MovedError, ThreadAsker, expect_at
 from haymow.threads._model_calls._audit import RESHAPED
 from haymow.threads._rows import key_row, policy_of, with_secret
@@ -64,20 +64,21 @@ class ThreadConversation:
             keys = [key_row(journal.scope, key)]
         while cursor.epoch == self._read_at.epoch:
             if keys and journal.has_key(encode_message(keys[0])):
-                return
+                return None
             rows = with_secret(journal.store, self._component, replies)
             back = cursor.length - self._read_at.length + len(rows)
             mark = end._replace(back=back, view=self._view)
             if cursor == self._read_at and (end.stack, end.model) == (last.stack, last.model):
                 mark = mark._replace(stack="", model="")
             try:
-                with self._lend() as replica:
-                    batch = EncodedMessages([*rows, call_mark(mark), *keys])
-                    replica.append(journal, batch, partial(expect_at, cursor))
-                return
+                return self._append_reply([*rows, call_mark(mark), *keys], cursor)
             except MovedError as moved:
                 cursor = moved.cursor
         raise ConflictError(
             f"Messages were removed from {journal} during this call, and its reply may repeat them."
             " Nothing was stored. Make a new call."
         )
+
+    def _append_reply(self, rows: list[Message], cursor: Cursor) -> None:
+        with self._lend() as replica:
+            replica.append(self._journal, EncodedMessages(rows), partial(expect_at, cursor))

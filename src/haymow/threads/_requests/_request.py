@@ -1,0 +1,208 @@
+"""One request on its thread: storing what is new, the call, and storing the reply.
+
+It takes no lock. Each step checks that the history is still the request's own, and whoever loses
+a race goes on in a fork.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from haymow.errors import ConflictError, HaymowError, ThreadNotFoundError
+from haymow.host import Call, Reading, Request, bare_mark, begin_call, escaped, shown
+from haymow.messages import Message, Part, Tool, Usage
+from haymow.threads._journal import Cursor, EncodedMessages, Page
+from haymow.threads._model_calls import ThreadConversation, expect_at
+from haymow.threads._requests._finding import Finder, Match
+from haymow.threads._requests._stored import Stored, part_digest, read_stored, without_rows
+from haymow.threads._requests._turns import Piece, Turn, aside_kind, turns_of, with_call_ids
+from haymow.threads._thread import Thread, parts_of
+
+_TRIES = 200
+
+
+class _OvertakenError(ConflictError):
+    """Another request has written to the thread."""
+
+
+class _Conversation(ThreadConversation):
+    """A conversation that reads and writes only while the history is the one at `revision`."""
+
+    def __init__(
+        self, thread: Thread, revision: int, keys: Callable[[list[Message]], list[Message]]
+    ) -> None:
+        super().__init__(*parts_of(thread))
+        self._revision, self._keys = revision, keys
+
+    def read(self, request: Request | None) -> Reading:
+        reading = super().read(request)
+        _expect_revision(self._revision, self._journal.read())
+        return reading
+
+    def _append_reply(self, rows: list[Message], cursor: Cursor) -> None:
+        def expect(page: Page) -> None:
+            _expect_revision(self._revision, page)
+            expect_at(cursor, page)
+
+        batch = EncodedMessages([*rows, *self._keys(shown(rows))])
+        with self._lend() as replica:
+            replica.append(self._journal, batch, expect)
+
+
+def _expect_revision(revision: int, page: Page) -> None:
+    if not page.history_revision <= revision <= page.revision:
+        raise _OvertakenError
+
+
+class ThreadRequest:
+    """Making one stores the request's new messages, and begins its `call`.
+
+    `is_continued` says that the thread already had a reply which the request gives back.
+    """
+
+    thread: Thread
+    call: Call
+
+    def __init__(
+        self,
+        finder: Finder,
+        pieces: Sequence[Piece],
+        instructions: Sequence[Message],
+        tools: Sequence[Tool],
+    ) -> None:
+        self._finder, self._pieces, self._sent = finder, pieces, turns_of(pieces)
+        self._request = Request(instructions, tools)
+        for _ in range(_TRIES):
+            with suppress(_OvertakenError, ThreadNotFoundError):
+                self._store_new(finder.find(self._sent))
+                self.call = self._begin()
+                return
+        raise _contended()
+
+    @property
+    def is_erased(self) -> bool:
+        return self._stored.is_erased
+
+    def is_left_out(self, part: Part) -> bool:
+        """Whether this is a part of a reply that the client did not give back."""
+        left_out = self._stored.left_out
+        return bool(left_out and aside_kind(part) and part_digest(part) in left_out)
+
+    def too_long(self) -> None:
+        """Replace `call` with a smaller one."""
+        try:
+            self.call = self.call.too_long()
+        except _OvertakenError:
+            self._move_to_fork()
+
+    def finish(self, reply: list[Message], usage: Usage | None) -> None:
+        for _ in range(_TRIES):
+            with suppress(_OvertakenError):
+                self.call.finish(reply, usage=usage)
+                return
+            self._move_to_fork()
+        raise _contended()
+
+    def _store_new(self, match: Match | None) -> None:
+        threads, scope = self._finder.threads, self._finder.scope
+        if match is None:
+            self.thread, match = threads.create(scope=scope), Match("", Stored(), 0, 0)
+        else:
+            self.thread = threads.open(match.id, scope=scope)
+            if self._needs_own_ids(match):
+                match = match._replace(kept=match.kept - 1, known=match.known - 1)
+        is_new = match.needs_fork or not match.id
+        if match.needs_fork:
+            self.thread = self.thread.fork(upto=match.stored.messages_in(match.kept))
+        journal, lend, *_ = parts_of(self.thread)
+        stored = read_stored(journal) if is_new else match.stored
+        if _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
+            raise _OvertakenError
+        self._is_trimmed = match.is_trimmed
+        self.is_continued = any(turn.is_reply for turn in stored.turns)
+        revision = stored.revision
+        if rows := self._new_rows(stored, match.known):
+            try:
+                with lend() as replica:
+                    expect = partial(_expect_revision, revision)
+                    revision = replica.append(journal, EncodedMessages(rows), expect)
+            except HaymowError as error:
+                if is_new and not isinstance(error, _OvertakenError):
+                    threads.delete(self.thread.id, scope=scope)
+                raise
+            stored = read_stored(journal)
+        if stored.revision != revision:
+            raise _OvertakenError
+        self._stored, self._revision = stored, revision
+
+    def _needs_own_ids(self, match: Match) -> bool:
+        """Whether only ids that the client gave the last reply's calls tie the results to them."""
+        if not match.known or all(match.stored.turns[match.kept - 1].call_ids):
+            return False
+        reply = self._sent[match.known - 1]
+        ids = [it.call_id for piece in self._pieces[reply.end :] for it in piece.message.results]
+        ids = [id for id in ids if id and id in reply.call_ids]
+        return ids != list(reply.call_ids[: len(ids)])
+
+    def _new_rows(self, stored: Stored, known: int) -> list[Message]:
+        sent, rows = self._sent, list[Message]()
+        chain = self._finder.chain(sent)
+        pairs = zip(_last_call_ids(sent[:known]), _last_call_ids(stored.turns), strict=False)
+        ids = {theirs: ours for theirs, ours in pairs if theirs and theirs != ours}
+        for at in range(known, len(sent)):
+            ids = {} if sent[at].is_reply else ids
+            pieces = self._pieces[sent[at - 1].end if at else 0 : sent[at].end]
+            rows += escaped([with_call_ids(piece.message, ids) for piece in pieces])
+            if at == known and known and sent[at - 1].is_reply:
+                rows += without_rows(stored.turns[-1], sent[at - 1])
+            if sent[at].is_reply or at in (0, len(sent) - 1):
+                # A digest of the whole request would cover the text that was erased.
+                rows.append(bare_mark(self._finder.key(b"" if stored.is_erased else chain[at])))
+        return rows
+
+    def _reply_keys(self, reply: list[Message]) -> list[Message]:
+        finder, sent, is_erased = self._finder, self._sent, self._stored.is_erased
+        # A reply that goes on from a prefill is one turn with it.
+        before = len(sent) - 1 if sent and sent[-1].is_reply else len(sent)
+        prefill = self._pieces[sent[before - 1].end if before else 0 :]
+        turns = turns_of([*prefill, *map(Piece.of, reply)])
+        if not (turns and before) or (is_erased and prefill):
+            return []
+        last = self._stored.turns[before - len(sent) - 1]
+        digests = [finder.pair(last, turns[0])]
+        if not (is_erased or self._is_trimmed):
+            digests.append(finder.chain([*sent[:before], *turns])[-1])
+        return [bare_mark(finder.key(digest)) for digest in digests]
+
+    def _begin(self) -> Call:
+        conversation = _Conversation(self.thread, self._revision, self._reply_keys)
+        own = [piece.message for piece in self._pieces] if self._is_trimmed else None
+        return begin_call(conversation, self._request, own)
+
+    def _move_to_fork(self) -> None:
+        """Go on in a copy of the thread as this request left it, with the same placeholders."""
+        source, turns = self.thread, self._stored.turns
+        for _ in range(_TRIES):
+            if parts_of(source)[0].read().header.epoch != self._stored.epoch:
+                raise ConflictError(f"Messages were removed from {source} during this call.")
+            self.thread = source.fork(upto=self._stored.messages_in(len(turns)))
+            stored = read_stored(parts_of(self.thread)[0])
+            if _outline(stored.turns) == _outline(turns):
+                with suppress(_OvertakenError):
+                    self._revision = stored.revision
+                    self.call = self._begin()
+                    self._stored = stored
+                    return
+        raise _contended()
+
+
+def _last_call_ids(turns: Sequence[Turn]) -> tuple[str, ...]:
+    return next((turn.call_ids for turn in reversed(turns) if turn.is_reply), ())
+
+
+def _outline(turns: Sequence[Turn]) -> list[bytes]:
+    return [turn.digest for turn in turns]
+
+
+def _contended() -> ConflictError:
+    return ConflictError("Other requests kept writing to this conversation's thread. Try again.")

@@ -52,7 +52,8 @@ def may_carry_conversation(method: str, path: str, headers: Mapping[str, str]) -
         return False
     if not _UPLOAD.match(headers.get("content-type", "")) or path.endswith("/files"):
         return True
-    return any(it[0].search(path) for it in (*_SERVED_PATHS, *_REFUSED_PATHS))
+    is_served = any(it[0].search(path) for it in _SERVED_PATHS)
+    return is_served or any(it[0].search(path) for it in _REFUSED_PATHS)
 
 
 def route_of(path: str, alt: str | None, headers: Mapping[str, str], body: bytes) -> Route | None:

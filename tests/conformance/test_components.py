@@ -55,7 +55,7 @@ def test_a_window_is_not_lossless():
 
 def test_the_redacting_filter_passes_in_front_of_in_memory():
     report = conformance.run(built("examples/redact"), profile="rewrite", strict=True)
-    assert not_passed(report) == PLAIN | UNCLAIMED | {"history.order"}
+    assert not_passed(report) == PLAIN | {"claims.text", "claims.tokens", "history.order"}
     assert "in front of in-memory" in str(report)
 
 

@@ -63,7 +63,8 @@ _ADVICE = {
         "`Budget` takes the marks, and works out that room.",
     ),
     "calls.values": (
-        "Report each value exactly as it stood, and hide it in every role.",
+        "Keep one table of placeholders for the whole conversation, and report each value exactly"
+        " as it stood.",
         "Subclass `Redactor`, and yield exact spans from `find`.",
     ),
     "questions.end": (

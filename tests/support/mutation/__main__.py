@@ -6,8 +6,10 @@ Nor is one that harmless.txt lists. Every other mutant is taken to make some vie
 
 import difflib
 import multiprocessing
+import os
 import resource
 import runpy
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -18,12 +20,14 @@ from mutmut.mutation.file_mutation import create_mutations
 
 from haymow import conformance
 from haymow.conformance._checks import agents
+from haymow.conformance._checks.agents import claims
 from haymow.conformance._checks.agents._rules import _RULES
 from haymow.conformance._conversations import _shrinking, _survey
+from haymow.conformance._trial import CheckRun
 
 HERE = Path(__file__).parent
 TARGET = 0.9
-CPU_SECONDS, MEMORY = 20, 2 << 30
+HANG_SECONDS, MEMORY = 2, 2 << 30
 # The rules for every view come first, since the conversations stop at the first that is broken.
 CHECKS = sorted(
     (it.check for it in agents.PROCEDURES if it.check.id != "cache.reuse"),
@@ -66,11 +70,19 @@ def hurry():
             raise _survey._Settled
 
     _survey.Survey._advance = advance_until_failure
+    check_deadline = CheckRun.check_deadline
+
+    def before_each_call(run):
+        signal.setitimer(signal.ITIMER_VIRTUAL, HANG_SECONDS)
+        check_deadline(run)
+
+    CheckRun.check_deadline = before_each_call
+    claims._LONGEST_PLANTED = 60_000
 
 
 def run_checks(path):
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    signal.signal(signal.SIGVTALRM, lambda *_: os._exit(10 + VERDICTS.index("crashed")))
     hurry()
     names = runpy.run_path(path, run_name="__main__")
     suite = conformance.Suite(names["Policy"], sandbox=False, **names["CLAIMS"])

@@ -767,3 +767,13 @@ class HidesInLowerCase(HidesAddresses):
 
     def push(self, message):
         super().push(message.rewrite(lambda text: ADDRESS.sub(lambda it: it[0].lower(), text)))
+
+
+class NumbersEachTextAfresh(Redactor):
+    breaks = "calls.values"
+
+    def change(self, message):
+        seen = {}
+        return message.rewrite(
+            lambda text: ADDRESS.sub(lambda it: f"[{seen.setdefault(it[0], len(seen))}]", text)
+        )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from _haymow_wire.placeholders import PLACEHOLDER
 from haymow.conformance._checks._procedure import check
@@ -16,15 +16,18 @@ from haymow.conformance._conversations import (
     Batch,
     History,
     Kind,
+    RefusalError,
     Rule,
     Shown,
     View,
     Writer,
+    converse,
     require,
     reveals,
+    text_in,
     trace,
 )
-from haymow.conformance._notation import counted, show_message
+from haymow.conformance._notation import show_message
 from haymow.conformance._samples import prose
 from haymow.conformance._trial import CheckRun
 from haymow.errors import ContextError
@@ -34,6 +37,21 @@ from haymow.messages import Message, Role, Text, Tool, ToolCall, ToolResult, Too
 _FIRST_CALLS, _LAST_CALLS = 10, 40  # The batches in between are only pushed.
 _LEAST_REPORTED = 0.8  # of the request's estimate
 _LEAST_BUDGET = 1000  # A smaller one may leave no room beside the instructions.
+_NAMES = (
+    "ada",
+    "bob",
+    "cyril",
+    "dora",
+    "edwin",
+    "fay",
+    "gus",
+    "hester",
+    "ivo",
+    "jun",
+    "kim",
+    "lev",
+)
+_SLOT = re.compile(r"[Aa]sk (.+?) and ")
 # Several people's values, of the kinds that redactors usually hide.
 _VALUES = (
     *("ada@example.com", "bob@example.org", "Ada@Example.com", "ada@example.com.au"),
@@ -162,20 +180,55 @@ def _round_trip(run: CheckRun, text: str, kinds: list[str]) -> None:
                 raise BreachError(problem, [f"+ {show_message(message)}"], calls)
 
 
+def _require_one_value_each(run: CheckRun, batches: Sequence[Batch]) -> bool:
+    """Return whether it hid any. A mask such as [email] stands for all alike, and says so."""
+    seen: dict[str, str] = {}  # What was shown in the place of each address.
+    with converse(run) as dialogue, suppress(RefusalError):
+        for batch in batches:
+            dialogue.push([batch])
+            view = dialogue.read()
+            for origin in batch.origins:
+                parts = (part for it in view.holding(origin) for part in it.message.content)
+                shown = _SLOT.findall(" ".join(map(text_in, parts)))
+                for value, mask in zip(_SLOT.findall(text_in(origin.part)), shown, strict=False):
+                    is_steady = seen.setdefault(value, mask) == mask
+                    is_shared = [*seen.values()].count(mask) > 1
+                    is_an_id = len({*seen.values()}) > 1 or any(map(str.isdigit, mask))
+                    if is_an_id and is_shared:
+                        raise view.lacks(
+                            f"One placeholder stands for two values: {mask!a}.", origin
+                        )
+                    if not is_steady:
+                        raise view.lacks(f"One value has two placeholders: {value!a}.", origin)
+    return any(value != mask for value, mask in seen.items())
+
+
+def _several_people(writer: Writer) -> list[Batch]:
+    addresses = [f"{name}@{name[::-1]}.example.com" for name in _NAMES]
+    texts = [f"Ask {first} and ask {second} and wait." for first, second in pairwise(addresses)]
+    batches = [writer.instructions()]
+    for asked, found in zip(texts[::2], reversed(texts), strict=False):
+        batches += writer.request(asked), writer.round(text=found), writer.answer()
+    return batches
+
+
 @check(
     "calls.values",
     "MUST",
     "agents",
-    "Each placeholder in a reply is put back as the value that it hid, which stays hidden after.",
-    "Otherwise a tool gets a placeholder, or another person's value.",
+    "A numbered placeholder stands for one value throughout. If the host is told of it, it is put"
+    " back as that value, which stays hidden afterwards.",
+    "Otherwise the model mixes people up, or a tool gets a placeholder or another person's value.",
 )
-def values(run: CheckRun) -> str:
+def values(run: CheckRun) -> None:
+    batches = _several_people(completed(run).writer())
+    hides = require(run, batches, partial(_require_one_value_each, run))
     if not any(stage.is_redactor for stage in run.stage.stack):
-        raise SkippedError("It does not tell the host what it hides.")
-    completed(run)
+        if not hides:
+            raise SkippedError("It hides no address, and tells the host of no hidden value.")
+        return
     text = _list_of(list(dict.fromkeys([*run.claims.never_contains, *_VALUES])))
     found = [it[0] for it in PLACEHOLDER.finditer(_as_shown(run, text))]
     if not found:
         raise UnprovokedError("It hid nothing. Name a value that it hides with --never-contains.")
     _round_trip(run, text, sorted({it[1:].rpartition("-")[0] for it in found}))
-    return f"It hid {counted(len(found), 'value')}."

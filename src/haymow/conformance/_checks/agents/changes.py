@@ -58,20 +58,21 @@ def _cases(writer: Writer) -> Iterator[_Case]:
             ]
             what = f"{edit} at the {place} of {size:,} characters"
             yield _Case(what, contents, must_show=edit == "a word" and size < SHORT)
-    text, other = prose(sizes[-2] if sizes[1:] else sizes[0]), "A heron flew by."
-    flags: list[dict[str, Any]] = [
-        {"content": text},
-        {"content": text, "is_error": True},
-        {"content": other},
-    ]
-    yield _Case("whether the call failed", flags, must_show=True)
-    states: list[dict[str, Any]] = [{"structured": {"gate": it}} for it in ("open", "shut", "new")]
-    yield _Case("structured content", [it | {"content": ()} for it in states], must_show=True)
-    yield _Case("structured content beside a text", [it | {"content": text} for it in states])
-    seconds = [{"content": [text, line]} for line in _EDITS["a word"]]
-    yield _Case("a second text", seconds)
-    pictures = [PICTURE.model_copy(update={"data": PICTURE.data + bytes([n])}) for n in range(3)]
-    yield _Case("an image", [{"content": [text, picture]} for picture in pictures])
+    text = prose(min(2000, writer.longest))
+    other: dict[str, Any] = {"content": text.replace("a", "u")}
+    picture = PICTURE.model_copy(update={"data": PICTURE.data + b"\0"})
+    was, now, _ = _EDITS["a word"]
+    pairs: dict[str, list[dict[str, Any]]] = {
+        "whether the call failed": [{"content": text, "is_error": it} for it in (False, True)],
+        "structured content": [{"content": (), "structured": {"a": it}} for it in (was, now)],
+        "structured content beside a text": [
+            {"content": text, "structured": {"a": it}} for it in (was, now)
+        ],
+        "a second text": [{"content": [text, it]} for it in (was, now)],
+        "an image": [{"content": [text, it]} for it in (PICTURE, picture)],
+    }
+    for what, pair in pairs.items():
+        yield _Case(what, [*pair, other])
 
 
 def _conversations(writer: Writer, case: _Case) -> Iterator[tuple[str, list[list[Batch]]]]:

@@ -298,13 +298,35 @@ def system(view: View) -> None:
             _require_instruction(view, origin, shown)
 
 
+def _require_last_turn(view: View) -> None:
+    """A short turn fits any budget. A summary may stand for it."""
+    history = view.history
+    if view.newest.kind is not Kind.REQUEST or len(history.batches) < 3:
+        return
+    asked, answered, _ = latest = history.batches[-3:]
+    is_plain = [len(it.messages) for it in latest] == [1, 1, 1] and len(history.instructions) < 2
+    if not is_plain or (asked.kind, answered.kind) != (Kind.REQUEST, Kind.ANSWER):
+        return
+    if sum([it.size for it in latest]) > min(SHORT, (history.max_tokens or maxsize) // 4):
+        return
+    for origin in answered.origins:
+        if (
+            origin.tag
+            and not view.holding(origin)
+            and all(it.is_as_pushed or it.copies for it in view.shown)
+        ):
+            raise view.lacks("The last answer is gone, though its turn was short.", origin)
+
+
 @rule(
     "view.recent",
     "SHOULD",
-    "It drops no request while the whole conversation takes under a quarter of its `max-tokens`.",
+    "The last answer stays if its turn was short, and every request while all of the conversation"
+    " takes under a quarter of `max-tokens`.",
     "What the model has forgotten, the user has to say again.",
 )
 def recent(view: View) -> None:
+    _require_last_turn(view)
     history = view.history
     # No text has more than about one token for each character.
     if 4 * (history.size + 4 * history.count) > (history.max_tokens or 0):

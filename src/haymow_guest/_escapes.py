@@ -19,6 +19,10 @@ def quoted(text: str) -> str:
 
 def unescaped(body: str) -> str:
     """The text of a JSON string. An escape that is invalid or cut off stays as it is."""
+    if "\\" not in body:
+        return body
+    with suppress(ValueError):
+        return str(json.loads(f'"{body}"'))
     return _ESCAPE.sub(lambda found: _character(found[0]), body)
 
 

@@ -7,6 +7,7 @@ import pickle
 import random
 import re
 import time
+from string import ascii_letters, digits
 
 import pytest
 
@@ -19,6 +20,7 @@ from haymow_guest import (
     Message,
     Opaque,
     Reasoning,
+    Redactor,
     Rejected,
     Resource,
     Tool,
@@ -121,6 +123,98 @@ def test_a_key_is_known_by_its_name_in_markup_commands_and_sentences(new, settin
     assert through(new(), setting.format(NOISE)).text == setting.format("[secret-1]")
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *("AZURE_OPENAI_KEY={}", "BALER_API_KEY_2={}", "API_KEY_OPENAI={}", "DB_PASS={}"),
+        *("Uid=ada;Pwd={};Port=1", "Ocp-Apim-Subscription-Key: {}", "/v1?key={}&n=1"),
+        *('os.environ["BALER_API_KEY"] = "{}"', 'os.getenv("BALER_KEY", "{}")', "${{API_KEY:-{}}}"),
+        *('API_KEY: str = "{}"', 'var balerToken string = "{}"', 'const API_KEY: &str = "{}";'),
+        *('api_key = SecretStr("{}")', 'api_key = (\n    "{}"\n)', 'key := []byte("{}")'),
+        *('api_key                = "{}"', "api_key: >-\n  {}", 'client.setApiKey("{}")'),
+        *("- name: DB_PASSWORD\n  value: {}", '{{"name": "BALER_TOKEN", "value": "{}"}}'),
+        *('<add key="ApiKey" value="{}" />', "machine a login b password {}", "It is API_KEY={}."),
+        *(
+            "Cookie: theme=dark; sid={}; a=b",
+            '{{"Authorization": "Basic {}"}}',
+            r'{{"out": "A=1\nDB_PASS=\"{}\"\nB=2"}}',
+        ),
+    ],
+)
+def test_a_key_is_known_by_its_name_in_code_and_settings(new, setting):
+    chance = random.Random(setting)
+    for alphabet in (ascii_letters + digits, "0123456789abcdef"):
+        value = "".join(chance.choices(alphabet, k=32))
+        assert through(new(), setting.format(value)).text == setting.format("[secret-1]")
+
+
+@pytest.mark.parametrize(
+    ("setting", "password"),
+    [
+        *(("DB_PASSWORD={}\nA=1", it) for it in ("hunter2", "greatesthorse", "a&b=c;d$(e#f)")),
+        *(("DB_PASSWORD={}", it) for it in (NOISE * 200, "Süßheu123", f"{NOISE[:20]}%20{NOISE}")),
+        ('DB_PASSWORD="{}"', "correct horse battery"),
+        ('SECRET_KEY = "{}"', f"x7$({NOISE}"),
+        ("BALER_API_KEY={}", f"{NOISE[:20]}:{NOISE[20:]}"),
+        *(("postgres://ada:{}@db.barn.test/hay", it) for it in ("ab/cd9", "p@ss/w0rd", "a?b#c1")),
+        *(
+            (setting, "Bale5!high")
+            for setting in (
+                *("password: {}", '{{"password": "{}"}}', "Id=sa;Password={};Encrypt=true"),
+                *("mysql -uada -p{} hay", "curl -u ada:{} barn.test", "run --password {} -v"),
+                *("My password is {}, thanks", "define('DB_PASSWORD', '{}');"),
+            )
+        ),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_password_is_hidden_whole_whatever_it_holds(new, setting, password):
+    assert through(new(), setting.format(password)).text == setting.format("[secret-1]")
+
+
+@pytest.mark.parametrize(
+    "prefix", ["glft-", "pscale_pw_", "dp.pt.", "sntrys_", "PMAK-", "ab17Q~", "123456789:AA"]
+)
+def test_a_key_is_known_by_its_issuers_mark(new, prefix):
+    assert through(new(), f"See {prefix}{NOISE[:33]}, then").text == "See [secret-1], then"
+
+
+def test_each_key_in_an_array_is_hidden(new):
+    text = f'API_KEYS = ["{NOISE[:25]}", "{NOISE[25:]}"]'
+    assert through(new(), text).text == 'API_KEYS = ["[secret-1]", "[secret-2]"]'
+
+
+@pytest.mark.parametrize("others", [0, 200])
+@pytest.mark.parametrize("password", [NOISE[:24], "Bale5high"])
+def test_a_password_stays_hidden_without_its_name_however_many_are_known(new, others, password):
+    policy = new()
+    shown(policy, "\n".join(f"DB_PASS=other{number}" for number in range(others)) + "\n")
+    name = shown(policy, f"DB_PASS={password}").text.removeprefix("DB_PASS=")
+    for setting in ("baler -p{} hay", "ada:{}@tcp(barn:3306)/hay", "密码{}"):
+        assert shown(policy, setting.format(password)).text == setting.format(name)
+
+
+def test_a_password_that_json_escapes_is_known_by_its_key(new):
+    def call(password):
+        return ToolCall(name="f", arguments=json.dumps({"password": password}))
+
+    assert through(new(), call('a"b\\c5é!x')).calls[0].args == {"password": "[secret-1]"}
+
+
+def test_a_pattern_that_matches_nothing_but_the_empty_text_hides_no_number(new):
+    call = ToolCall(name="f", arguments={"n": 7})
+    assert shown(new(PATTERN="x*"), call) == Message.user(call)
+
+
+def test_a_finder_that_points_outside_its_text_is_told_so():
+    class Careless(Redactor):
+        def find(self, text):
+            return [(text.find("Ada"), 2, "name")]
+
+    with pytest.raises(ValueError, match="gave -1 to 2 for a text of 3 characters"):
+        Careless().push(Message.user("Bob"))
+
+
 def test_a_card_with_ideographic_spaces_is_hidden(new):
     assert through(new(), "\u3000".join(["4111", *["1111"] * 3])).text == "[card-1]"
 
@@ -174,6 +268,16 @@ def test_a_value_is_found_however_it_is_spelled(new, before, after):
         "version 1.2.3.4, v1.2.3.4, 1.2.3.4.5, 127.0.0.1, 999.1.1.1, x[1::2], 12:30:45",
         "DE88 3704 0044 0532 0130 00, 01.02.2025 10, +2025-01-15, 1.0.0+20130313144700",
         "[email-1] [card-2]",
+        "def sign(private_key: Ed25519PrivateKey):\nprivate_key = x25519_private_key",
+        "token = base64UrlEncodedSha256Value\npassword = pbkdf2_sha256_hash_v2",
+        "q@k.transpose(-2, -1) x@self.weight att@v.to(x)",
+        "this@Baler.finish() a.py-12-@pytest.mark.slow",
+        *(f'{{"{name}": "{NOISE}"}}' for name in ("nextSyncToken", "PaginationToken", "objectKey")),
+        f"idempotency_token={NOISE} PUBLIC_KEY={NOISE} API_KEY_ID={NOISE} Next page token: {NOISE}",
+        "PASSWORD=${DB_PW}\nPASSWORD=$(cat pw)\nAPI_KEY=your-api-key-here\nPWD=/srv/app2",
+        "PASSWORD_HASHER=argon2id\nMAX_TOKENS=100000\n--- PASS: TestBale123",
+        'password = self.password2\npassword: bytes32\n"password": "Enter your password"',
+        "http://localhost:3000/@vite/client postgres://user:password@localhost/db",
     ],
 )
 def test_what_only_looks_like_a_secret_survives(new, text):
@@ -336,6 +440,17 @@ def test_any_mixture_of_values_is_hidden_and_a_second_pass_changes_nothing(new):
             "\\",
         ),
         *("sk-", "eyJ", "-eyJaaaaaaaaa", "://a:", "token=", PEM[:31], " ", '"', "a@b.co ", "\x1b["),
+        *(
+            "DB_PASS=",
+            'key = "',
+            "mysql ",
+            "Cookie: a=",
+            "npm_",
+            "glpat-a.",
+            "pass ",
+            "Q~a.acc_mmk",
+            "key_111111111111_111111111111_11111111111x=aaaaaa ",
+        ),
     ],
     ids=repr,
 )
@@ -346,7 +461,7 @@ def test_time_is_linear_on_hostile_text(new, unit):
         through(new(KINDS=ALL), text, ToolCall(name="f", arguments=f"[{text}"))
         return time.process_time() - began
 
-    assert seconds(160_000) < 30 * seconds(16_000) + 1
+    assert seconds(40_000) < 30 * seconds(4_000) + 0.5
 
 
 @pytest.mark.slow

@@ -3,8 +3,8 @@
 import json
 import re
 
-from haymow_guest import Message, Redactor, reject, setting
-from redaction.credentials import named_secrets
+from haymow_guest import Message, Redactor, ToolCall, ToolResult, reject, setting
+from redaction.assignments import find_named
 from redaction.scanner import FINDERS, Scanner
 
 
@@ -18,11 +18,27 @@ class Redact(Redactor, checkpoints=True):
     def named_values(self, message: Message) -> dict[str, str]:
         if "secret" not in self.scanner.kinds:
             return {}
-        texts = [call.arguments for call in message.calls]
-        values: list[object] = [message.extra, *(part.extra for part in message.content)]
-        values += [result.structured for result in message.results]
+        texts, values = [], [message.extra]
+        for part in message.content:
+            values.append(part.extra)
+            if isinstance(part, ToolCall):
+                texts.append(part.arguments)
+            elif isinstance(part, ToolResult):
+                values.append(part.structured)
         texts += map(json.dumps, filter(None, values))
-        return {secret: "secret" for text in texts for secret in named_secrets(text)}
+        if not texts:
+            return {}
+        return {
+            _string_of(it[start:end]): "secret" for it in texts for start, end in find_named(it)
+        }
+
+
+def _string_of(spelling: str) -> str:
+    """Return the string that JSON spells so."""
+    try:
+        return json.loads(f'"{spelling}"')
+    except ValueError:
+        return spelling
 
 
 class ConfiguredScanner(Scanner):

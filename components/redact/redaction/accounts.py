@@ -16,6 +16,9 @@ _CARD = re.compile(
     """,
     re.VERBOSE,
 )
+# Every card starts with two groups of four digits, which are far quicker to rule out.
+_SHAPES = bytes.maketrans(b"123456789-.+", b"000000000   ")
+_TWO_GROUPS = re.compile(b"0000 {0,2}0000")
 _DIGITS = re.compile(r"[0-9]+")
 _GROUPINGS = ([4, 4, 4, 4], [4, 4, 4, 4, 3], [4, 6, 5], [4, 6, 4], [4, 4, 4, 3], [4, 4, 4, 2])
 _TABLE_ROW = re.compile(r"(?:[0-9]{4} ){3}")
@@ -61,9 +64,12 @@ _IBAN_REST = {
 }
 
 
-def find_cards(text: str) -> Iterator[tuple[int, int, str]]:
+def find_cards(text: str) -> Iterator[tuple[int, int]]:
+    shape = text.encode("ascii", "replace").translate(_SHAPES)
+    if b"0000" not in shape or not (first := _TWO_GROUPS.search(shape)):
+        return
     end = 0
-    for found in _CARD.finditer(text):
+    for found in _CARD.finditer(text, first.start()):
         start = found.start()
         # Skip the middle of a row of four-digit numbers, where some four would pass by chance.
         if start < end or (start - 15 >= end and _TABLE_ROW.match(text, start - 15, start)):
@@ -71,7 +77,7 @@ def find_cards(text: str) -> Iterator[tuple[int, int, str]]:
         for stop, digits in _readings(text, start, found.end("rest"), whole=bool(found["sep"])):
             if _is_card(digits) and not _row_goes_on(text, stop):
                 end = stop
-                yield start, end, digits
+                yield start, end
                 break
 
 
@@ -100,10 +106,10 @@ def _is_card(digits: str) -> bool:
     )
 
 
-def find_ibans(text: str) -> Iterator[tuple[int, int, str]]:
+def find_ibans(text: str) -> Iterator[tuple[int, int]]:
     for found in _IBAN_START.finditer(text):
         pattern = _IBAN_REST.get(found[0][:2].upper())
         if pattern and (rest := pattern.match(text, found.end())):
             account = rest[0].replace(" ", "").replace("-", "")
             if int("".join(str(int(it, 36)) for it in account + found[0])) % 97 == 1:
-                yield found.start(), rest.end(), (found[0] + account).upper()
+                yield found.start(), rest.end()

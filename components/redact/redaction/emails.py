@@ -14,7 +14,14 @@ _LONGEST_NAME = 128
 # This pattern is matched against the reversed text before the @.
 _NAME = re.compile(rf"(?:[{_LETTERS}0-9_+\'-]|\.(?!\.))++|\w[\w.+-]*+")
 _VERSION = re.compile(r"v?\d+\.(?:\d+|x)\b")
-_URL_USER = re.compile(r"://[^\s/:@]*+:[^\s/?@]*+\Z")
+# What follows a URL's user and password is a host. Digits and a slash are a port and a path.
+_URL_USER = re.compile(
+    r"""://[^\s/:@]*+:(?:[^\s/?]*+|(?![0-9]++[/?#\\',)]|[$%{<:/])[^\s"'@]*+)\Z"""
+    r"""|(?<!http)(?<!https)://[^\s/:@]*+:[^\s"',?]*+\Z"""
+)
+_USUAL_ENDINGS = frozenset({"com", "org", "net", "edu", "gov", "info", "biz", "dev", "app", "io"})
+_ATTRIBUTES = frozenset({"weight", "weights", "bias", "data", "values", "transpose"})
+_KEYWORDS = frozenset({"this", "super", "return", "break", "continue"})
 # None of these is a top-level domain: logo@2x.png, getty@tty1.service.
 _FILE_ENDINGS = re.compile(
     r"(?:\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|[cm]?js|jsx|tsx?|css|html?|json|ya?ml|txt|csv|log"
@@ -23,7 +30,7 @@ _FILE_ENDINGS = re.compile(
 )
 
 
-def find_emails(text: str) -> Iterator[tuple[int, int, str]]:
+def find_emails(text: str) -> Iterator[tuple[int, int]]:
     if "@" not in text:
         return
     end = 0
@@ -37,6 +44,22 @@ def find_emails(text: str) -> Iterator[tuple[int, int, str]]:
         if text.startswith("'", after):  # Then an apostrophe opens a string, as in b'...'.
             name = name.rpartition("'")[2]
         name = name.lstrip("._+'-")
-        if name and name != "git" and not ("://" in before and _URL_USER.search(before)):
+        if not name or name == "git" or _is_code(name, domain, text[after : after + 1]):
+            continue
+        if not ("://" in before and _URL_USER.search(before)):
             end = after
-            yield at - len(name), end, f"{name}@{domain}".lower()
+            yield at - len(name), end
+
+
+def _is_code(name: str, domain: str, following: str) -> bool:
+    """Return whether this is a product of matrices, a Kotlin label or a decorator in a listing."""
+    first, _, rest = domain.partition(".")
+    ending = rest.rpartition(".")[2]
+    if ending.lower() in _USUAL_ENDINGS:
+        return False
+    if first == "self" or name in _KEYWORDS or name.endswith("-") or ending in _ATTRIBUTES:
+        return True
+    is_short, is_used = len(name) <= 2, following in ("(", "[", "_")
+    if len(ending) == 2:  # It may be a country's.
+        return ending == "mT" or (is_used and (is_short or len(first) == 1))
+    return is_used or (is_short and len(first) <= 2)

@@ -21,9 +21,11 @@ _ESCAPE = re.compile(
 _LOOKALIKE = re.compile(
     "[\xa0\u2007\u2009\u202f\u2010-\u2013\u3000\uff0b\uff0d-\uff19\uff20-\uff5a]"
 )
+_UNUSUAL = re.compile(_LOOKALIKE.pattern[:-1] + "\xad\u200b-\u200d\u2060\ufeff]")
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PLAIN |= dict.fromkeys((0xA0, 0x2007, 0x2009, 0x202F, 0x3000), ord(" "))
 _PLAIN |= dict.fromkeys(range(0x2010, 0x2014), ord("-"))
+_ASCII = bytes(range(128))
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -54,13 +56,24 @@ class Unescaped:
 
 
 def has_escapes(text: str) -> bool:
-    if text.isascii() and not ("%" in text or "\\" in text or "&" in text or "\x1b" in text):
-        return False
-    return bool(_ESCAPE.search(text)) or _has_lookalike(text)
+    if not text.isascii() and _UNUSUAL.search(_beyond_ascii(text)):
+        return True
+    for opening in "\\%&\x1b":
+        at = text.find(opening) if opening in text else -1
+        while at >= 0:
+            if _ESCAPE.match(text, at):
+                return True
+            at = text.find(opening, at + 1)
+    return False
 
 
 def _has_lookalike(text: str) -> bool:
-    return not text.isascii() and bool(_LOOKALIKE.search(text))
+    return not text.isascii() and bool(_LOOKALIKE.search(_beyond_ascii(text)))
+
+
+def _beyond_ascii(text: str) -> str:
+    """Most texts have few such characters, and picking them out is quicker than a search."""
+    return text.encode(errors="replace").translate(None, _ASCII).decode()
 
 
 @lru_cache(maxsize=4096)

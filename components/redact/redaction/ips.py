@@ -17,7 +17,7 @@ _CANDIDATE = re.compile(
 _BEFORE_VERSION = re.compile(r"(?:version\W{0,4}|[=~<>]=|Chrome/|Edg/)\Z", re.IGNORECASE)
 
 
-def find_ips(text: str) -> Iterator[tuple[int, int, str]]:
+def find_ips(text: str) -> Iterator[tuple[int, int]]:
     for found in _CANDIDATE.finditer(text):
         start, end = found.span()
         try:
@@ -26,4 +26,4 @@ def find_ips(text: str) -> Iterator[tuple[int, int, str]]:
             continue
         is_common = address.is_loopback or address.is_unspecified or found[0].startswith("255.")
         if not is_common and not _BEFORE_VERSION.search(text, max(start - 12, 0), start):
-            yield start, end, str(address)
+            yield start, end

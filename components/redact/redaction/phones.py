@@ -21,21 +21,20 @@ _NOT_DIALLED = re.compile(r"\(0\)|\D")
 _LONGEST = 64  # characters, with those that the pattern looks ahead at
 
 
-def find_phones(text: str) -> Iterator[tuple[int, int, str]]:
+def find_phones(text: str) -> Iterator[tuple[int, int]]:
     end = 0
     while found := _PHONE.search(text, end):
         offset, end = 0, found.end()
-        while found and (digits := _dialled(found)):
+        while found and _has_right_length(found):
             end = offset + found.end()
-            yield offset + found.start(), end, digits
+            yield offset + found.start(), end
             # The pattern does not match after a digit and a space. Here that digit ended a phone
             # number, so the rest is matched on its own.
             offset = end + 1
             found = _PHONE.match(text[offset : end + _LONGEST]) if text[end:offset] == " " else None
 
 
-def _dialled(found: re.Match[str]) -> str | None:
-    digits = _NOT_DIALLED.sub("", found[0])
-    if found["american"]:
-        return f"1{digits[-10:]}"
-    return digits if found[0].startswith("+") or 10 <= len(digits) <= 12 else None
+def _has_right_length(found: re.Match[str]) -> bool:
+    if found["american"] or found[0].startswith("+"):
+        return True
+    return 10 <= len(_NOT_DIALLED.sub("", found[0])) <= 12

@@ -1,23 +1,75 @@
 """Putting placeholders in one message, so that putting the values back gives it again exactly."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from _haymow_wire.placeholders import NUMBER, PLACEHOLDER, REVEALED_BY_DEFAULT, Hidden
 from haymow_guest._escapes import Unescaped
 from haymow_guest._message import Message
+from haymow_guest._parts import Part, Text, ToolCall, ToolResult
 from haymow_guest._rewrite import Rewriter, without_logprobs
 
 Span = tuple[int, int, str]  # A value's start, its end and its kind.
 
 _JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"0-9])')
 _BARE_VALUE = re.compile(r"(?<=[\s:,\[])[0-9.-]++(?=\s*[,\]}])")
+# This reads an object as a list of its keys and values, and leaves numbers as they are spelled.
+_FLAT = json.JSONDecoder(
+    object_pairs_hook=lambda pairs: [it for pair in pairs for it in pair],
+    parse_int=str,
+    parse_float=str,
+    parse_constant=str,
+)
+
+
+def plain_texts(message: Message) -> list[str] | None:
+    """The texts that `Hiding` would search, or None unless each can be searched as it stands.
+
+    Most messages are so plain and hold nothing to hide, and this is far quicker than a rewrite.
+    """
+    texts: list[str] = []
+    if message.extra or not _collect(message.content, texts):
+        return None
+    for text in texts:
+        is_json = "\\" in text and text.lstrip().startswith(("{", "[", '"'))
+        if is_json or text.startswith("data:"):
+            return None
+    return texts
+
+
+def _collect(parts: Iterable[Part], texts: list[str]) -> bool:
+    for part in parts:
+        if part.extra:
+            return False
+        if isinstance(part, Text):
+            texts.append(part.text)
+        elif isinstance(part, ToolResult):
+            if part.structured is not None or not _collect(part.content, texts):
+                return False
+        elif not (isinstance(part, ToolCall) and _collect_arguments(part.arguments, texts)):
+            return False
+    return True
+
+
+def _collect_arguments(arguments: str, texts: list[str]) -> bool:
+    try:
+        values: list[Any] = [_FLAT.decode(arguments)]
+    except (ValueError, RecursionError):
+        return False
+    for value in values:
+        if isinstance(value, list):
+            values += value
+        elif isinstance(value, str):
+            texts.append(value)
+    return True
 
 
 class Hiding(Rewriter):
     """`hidden` has the values of the message that it has rewritten, by their placeholders."""
 
-    def __init__(self, key: str, find: Callable[[str], Iterable[Span]]) -> None:
+    def __init__(self, key: str, find: Callable[[str], list[Span]]) -> None:
         super().__init__(lambda text: self._hide(text, find(text)))
         self._secret, self._find = key, find
         self.hidden: dict[str, Hidden] = {}
@@ -37,14 +89,15 @@ class Hiding(Rewriter):
         return self._hide(text, spans)
 
     def _number(self, text: str) -> str:
-        spans = list(self._find(text))
+        spans = self._find(text)
         if not spans:
             return text
         self._changes += 1
-        return self._name(Hidden(spans[0][2], text, bool(NUMBER.fullmatch(text))))
+        [(_, _, kind)] = _merged([(0, len(text), kind) for _, _, kind in spans])
+        return self._name(Hidden(kind, text, bool(NUMBER.fullmatch(text))))
 
-    def _hide(self, text: str, found: Iterable[Span]) -> str:
-        if not (spans := list(found)):
+    def _hide(self, text: str, spans: list[Span]) -> str:
+        if not spans:
             return text
         pieces: list[str] = []
         done = quotes = 0
@@ -75,7 +128,7 @@ def _merged(spans: list[Span]) -> list[Span]:
             first, last, own = merged[-1]
             # An address within a password must not make the password as free as an address.
             merged[-1] = first, max(last, end), kind if own in REVEALED_BY_DEFAULT else own
-        elif start < end:
+        else:
             merged.append((start, end, kind))
     return merged
 

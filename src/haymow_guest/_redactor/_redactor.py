@@ -2,14 +2,14 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from _haymow_wire import marks, placeholders
 from _haymow_wire.placeholders import Hidden
 from haymow_guest._context import Filter
 from haymow_guest._message import Message
-from haymow_guest._redactor._hiding import Hiding, Span
+from haymow_guest._redactor._hiding import Hiding, Span, plain_texts
 from haymow_guest._redactor._known import KnownValues
 from haymow_guest._settings import environment
 
@@ -38,21 +38,34 @@ class Redactor(Filter):
             if any(label.startswith(marks.REPLY) for label in message.labels):
                 self.inner.push(message)  # The model must get its own words back unchanged.
                 return
+        named = self.named_values(message)
+        if not named and self._is_clean(message):
+            self.inner.push(message)
+            return
         known = len(self._known)
         try:
-            self._hide_and_push(message, known)
+            self._hide_and_push(message, named, known)
         except BaseException:
             self._known.forget_since(known)  # A refused message is never replayed.
             raise
 
-    def _hide_and_push(self, message: Message, known: int) -> None:
-        named = self.named_values(message)
+    def _is_clean(self, message: Message) -> bool:
+        if (texts := plain_texts(message)) is None:
+            return False
+        for text in filter(None, texts):
+            for _ in self.find(text):
+                return False
+        return not (self._known and any(map(self._known.find, texts)))
 
-        def find(text: str) -> Iterator[Span]:
-            if text in named:
-                yield 0, len(text), named[text]
-            yield from self.find(text)
-            yield from self._known.find(text)
+    def _hide_and_push(self, message: Message, named: Mapping[str, str], known: int) -> None:
+        found: dict[str, list[Span]] = {}  # No text is scanned twice.
+
+        def find(text: str) -> list[Span]:
+            if text not in found:
+                found[text] = [it for it in self.find(text) if _holds_text(it, text)]
+                if text in named:
+                    found[text].append((0, len(text), named[text]))
+            return found[text] + self._known.find(text)
 
         host_key = (environment.get(os.environ) or {}).get(placeholders.VARIABLE)
         hiding = Hiding(host_key or self._own_key, find)
@@ -80,3 +93,10 @@ class Redactor(Filter):
     def _own_key(self) -> str:
         """For a host that gives none, and so puts no value back."""
         return os.urandom(16).hex()
+
+
+def _holds_text(span: Span, text: str) -> bool:
+    start, end, _ = span
+    if not 0 <= start <= end <= len(text):
+        raise ValueError(f"find() gave {start} to {end} for a text of {len(text)} characters.")
+    return start < end

@@ -1,0 +1,241 @@
+"""Secrets that a name such as `DB_PASS` or `apiKey` gives away.
+
+The search starts at each word that can end such a name. It reads on to a value, and then judges
+the two together, since `password = x` is code and `PASSWORD=x` is not.
+"""
+
+import re
+
+from redaction.randomness import looks_random
+from redaction.stand_ins import is_reference, is_stand_in
+
+# This reads from such a word to the start of its value, in the text in lower case: the rest of the
+# name, its closing quote, a link such as `=`, and then an opening quote or a bare value.
+_AFTER_NAME = r"""
+    (?P<suffix> (?:[_.-]?[0-9]{1,3}+)? (?:[_-][a-z0-9]{1,12}+){0,3}+ | base | value | string )
+    (?: (?: (?:\\{0,3}["'`*]){1,3}+ ) \]? )?
+    (?: (?: :[ ]?[a-z&][\w.\[\]<>|&' ]{0,40}? | [ ]string | \[\] )[ ]=[ ]  # after a type
+      | (?P<below> :(?:[ ][|>][+-]?)?\r?\n[ \t]{1,60}+ )
+      | [ \t]{0,60}+ (?P<sign> => | [:?]?=(?!=) | :-(?=\w) | :(?!:) ) \*{0,2}+ [ \t]{0,60}+
+      | ,?\s{1,40}+ \\?["']?value\\?["']? [ ]{0,9}[:=][ ]{0,9}+             # a name and a value
+      | (?P<tag> > )
+      | (?P<loose> ,[ ]? | \)?[ ](?:or|\|\||\?\?)[ ] | (?=\() | [ ]is:?[ ] | [ \t|]{1,40}+ )
+    )
+    (?: (?:basic|token|bearer)[ ]++ )?
+    (?: (?P<wrapper> (?:new[ ])?[\w.:\[\]]{0,30}+\(\s{0,40}+ | \[\s{0,40}+ )??
+        [bu@]? (?:""(?=")|''(?='))? (?P<quote> \\{0,3}+["'`] )
+        (?: (?:basic|token|bearer)[ ]++ )? (?=[^\n]{6})
+      | (?=[^\s"'`]{6}) (?! [a-z_.]++ (?:[(\[]|[,;)]\s) )
+    )
+"""
+_NAMES = {
+    word: re.compile(f"{word}(?P<ending>{ending}){_AFTER_NAME}", re.VERBOSE)
+    for word, ending in {
+        "key": "s?",
+        "token": "",
+        "secret": "",
+        "pass": "(?:word|wd|phrase)?",
+        "pwd": "",
+        "auth": "(?:orization)?",
+        "bearer": "",
+        "credential": "s?",
+    }.items()
+}
+# This one is matched against the reversed text before the word.
+_NAME_START = re.compile(r"[\w-]*+", re.ASCII)
+_LAST_WORD = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)[0-9_-]*\Z")
+
+# With one of these words before it, a token or a key opens nothing: it is a cursor, or is public.
+_HARMLESS = """
+    page paging pagination next prev previous forward backward continuation continue cursor sync
+    delta resume skip scroll marker start starting end after before change idempotency idempotence
+    request dedup deduplication correlation cancel cancellation progress lock concurrency
+    public pub publishable cache gpg
+"""
+# With one of these, a key in code or data is an id. In the environment it may still be a secret.
+_IDS = """
+    site host verify verifying sort partition range hash row foreign unique index lookup object file
+    item record entity resource issue project group routing shard evaluated map meta node parent
+    translation message event first last mon hot
+"""
+_HARMLESS_WORDS, _ID_WORDS = frozenset(_HARMLESS.split()), frozenset(_IDS.split())
+_OTHER_PASSES = ("by", "com", "first", "second", "last", "next", "render")
+_BEFORE_KEY = re.compile(
+    r"(?:[?&]|(?:api|secret|private|access|account|licen[sc]e|encryption|signing) )\Z",
+    re.IGNORECASE,
+)
+# With one of these after it, a name is of something about a secret.
+_ABOUT_SECRET = re.compile(
+    r"[_.-](?:ids?|name|file|path|dir|ur[il]|arn|type|hash|sha\d*|digest|checksum|fingerprint|ref"
+    r"|version|address|prefix|header|field|env|var|length|len|size|regex|re|pattern|chars|format"
+    r"|label|prompt|user|username|host|domain|endpoint|method|mode|policy|sock|pub|public)\b"
+)
+# A name in lower case may end in one of these. One in capitals may end in any other word.
+_VARIANT = re.compile(
+    r"(?:[_.-]?(?:v?[0-9]++|base64|base|value|string|data|hex|b64|prod|dev|test|live|old|new))*+"
+)
+
+_QUOTED = {quote: re.compile(rf"(?:[^\n\\{quote}]|\\.){{6,}}+(?={quote}|\Z)") for quote in "\"'`"}
+_IN_ESCAPED_QUOTES = re.compile(r"""(?:[^\n\\"]|\\++(?!["'])){6,}+(?=\\|\Z)""")
+# A value without quotes ends at a space, a closing quote or tag, or Chinese or Japanese text.
+_BARE_UNTIL = r"""(?: [^\s"'`\\&;,<\x7f-\U0010ffff]++ | [^\W\u2e80-\U0010ffff] | <(?!/|br)
+    | ["'`](?=[A-Za-z0-9]) | \\(?![\\nrt"']|\s) | [&;,](?!["'\s]|&\s|\Z%s) )++"""
+_BARE = re.compile(_BARE_UNTIL % "", re.VERBOSE)
+# In a query or a connection string, it also ends at the next `name=`.
+_BARE_IN_LIST = re.compile(_BARE_UNTIL % r"|[A-Za-z_][\w .-]{0,24}=|amp;", re.VERBOSE)
+_NEXT_IN_ARRAY = re.compile(r"""["'],\s*+["']([\w+/=.-]{14,}+)(?=["'])""")
+# A value is judged by its start alone, so that time stays linear where names follow names.
+_JUDGED = 256
+_SHORTEST_PASSWORD, _SHORTEST_KEY = 6, 14
+_TOKEN = re.compile(r"[\w+/=.~%:-]*+", re.ASCII)
+_LONG_STRETCH = re.compile("[A-Za-z0-9]{20,}")
+_PATTERN = re.compile(r"a-z|A-Z|0-9|\\[wdsx]|\(\?")
+_EXPRESSION = re.compile(r"[&*!@(\[{-]*+[A-Za-z_$][\w$]*+(?:\??\.[A-Za-z_]|[(\[<{]|->|::)")
+_LETTER, _DIGIT_OR_SYMBOL = re.compile("[A-Za-z]"), re.compile(r"[0-9!#$&*+?@^~]")
+_IN_SENTENCE = re.compile(r"\b(?:my|our|your|the) (?:\w+ )?\Z", re.IGNORECASE)
+_SIZED_TYPE = re.compile(r"(?:bytes|u?int|string)[0-9]+", re.IGNORECASE)
+_LINE_END = re.compile(r"[ \t]*(?:[\r\n#;]|\Z)")
+
+
+def find_named(text: str) -> list[tuple[int, int]]:
+    # Some other letters grow in lower case, which would move every position after them.
+    lower = (text if text.isascii() else text.encode("ascii", "replace").decode()).lower()
+    spans = []
+    for word in _NAMES:
+        if word not in lower:
+            continue
+        at, match = lower.find(word), _NAMES[word].match
+        while at >= 0:
+            found = match(lower, at)
+            if found and (secret := _Assignment(text, word, found).secret()):
+                spans.append((found.end(), found.end() + len(secret)))
+                while found["wrapper"] and (item := _NEXT_IN_ARRAY.match(text, spans[-1][1])):
+                    if not looks_random(item[1]):
+                        break
+                    spans.append(item.span(1))
+                at = spans[-1][1] - 1
+            at = lower.find(word, at + 1)
+    return spans
+
+
+class _Assignment:
+    """A name that holds one of the words, and what stands between it and a value."""
+
+    def __init__(self, text: str, word: str, found: re.Match[str]) -> None:
+        self.text, self.word, self.found = text, word, found
+        self.before = text[max(found.start() - 160, 0) : found.start()]
+        self.opening = _NAME_START.match(self.before[::-1])[0][::-1]
+        self.name = self.opening + text[found.start() : found.end("suffix")]
+        self.is_in_list = self.before.removesuffix(self.opening).endswith(("?", "&", ";"))
+        self.quote = found["quote"] or ""
+        self.is_password = word in ("pass", "pwd")
+        # `NAME=value` is of a shell or a .env file, where the value is never a variable's name.
+        link = text[found.end("suffix") : found.end()]
+        self.is_setting = link == "=" + self.quote and self.name.isupper()
+
+    def secret(self) -> str | None:
+        if not self._names_a_secret():
+            return None
+        value = self._value(_JUDGED)
+        if not value or is_reference(value):
+            return None
+        is_secret = self._is_generated(value) or self._is_chosen(value)
+        return (self._value(len(self.text)) or value) if is_secret else None
+
+    def _names_a_secret(self) -> bool:
+        found, suffix = self.found, self.found["suffix"]
+        is_about = not self.name.isupper() or _ABOUT_SECRET.search(suffix.replace("_", "-"))
+        if is_about and not _VARIANT.fullmatch(suffix):
+            return False
+        last_word = _LAST_WORD.search(self.opening[-24:])
+        qualifier = last_word[1].lower() if last_word else ""
+        if self.word == "token":
+            return qualifier not in _HARMLESS_WORDS and not self.before.endswith("page ")
+        if self.word == "pass" and not found["ending"]:  # Alone, it is mostly a test's result.
+            is_assigned = found["loose"] is None and (self.quote or found["sign"] == "=")
+            return qualifier not in _OTHER_PASSES if qualifier else bool(is_assigned)
+        if self.word == "key" and qualifier:
+            is_id = qualifier in _ID_WORDS and not self.name.isupper()
+            return not is_id and qualifier not in _HARMLESS_WORDS
+        if self.word == "key":  # Alone, it mostly names an entry of a map.
+            is_constant = self.quote and found[0].startswith(("key = ", "key := "))
+            return bool(self.is_setting or is_constant or _BEFORE_KEY.search(self.before[-12:]))
+        # In a shell, these two hold folders.
+        return not (self.name in ("PWD", "OLDPWD") and self.text.startswith("/", found.end()))
+
+    def _value(self, longest: int) -> str:
+        if self.quote:
+            pattern = _QUOTED.get(self.quote, _IN_ESCAPED_QUOTES)
+        else:
+            pattern = _BARE if self.is_setting and not self.is_in_list else _BARE_IN_LIST
+        if not (found := pattern.match(self.text, self.found.end(), self.found.end() + longest)):
+            return ""
+        if self.quote:
+            return found[0]
+        # After a key, a full stop or a bracket is the sentence's. A password may well end in one.
+        value = found[0].rstrip(".,:)]}>*|")
+        is_key = len(value) >= _SHORTEST_KEY and _TOKEN.fullmatch(value)
+        return found[0] if self.is_setting and not is_key else value
+
+    def _is_generated(self, value: str) -> bool:
+        if len(value) < _SHORTEST_KEY:
+            return False
+        head = _TOKEN.match(value)[0]
+        if len(head) >= _SHORTEST_KEY and looks_random(head):
+            return True
+        if (stretch := _LONG_STRETCH.search(head)) and looks_random(stretch[0]):
+            return True  # As in `baler-production-` and then a key.
+        if head == value or _PATTERN.search(value) or (" " in value and not self.is_setting):
+            return False
+        if self.is_setting:
+            return looks_random(value)
+        # Few keys have symbols near their start, and much code does.
+        may_have_symbols = self.is_password or "secret" in self.name.lower()
+        return may_have_symbols and self._is_literal(value) and looks_random(value)
+
+    def _is_chosen(self, value: str) -> bool:
+        """Return whether the value could be a password that a person chose."""
+        if len(value) < _SHORTEST_PASSWORD or is_stand_in(value) or value.startswith("/"):
+            return False
+        if not _VARIANT.fullmatch(self.found["suffix"]) and value == value.lower():
+            return False  # As in PASSWORD_HASHER=argon2id.
+        if self.is_setting and (self.is_password or self.name.endswith(("SECRET", "SECRET_KEY"))):
+            return True
+        is_odd = _DIGIT_OR_SYMBOL.search(value) and not _PATTERN.search(value)
+        if not is_odd or " " in value or value.count("/") > 1:
+            return False
+        if self.found["wrapper"] not in (None, "secretstr("):
+            return False
+        if self.is_setting:
+            return self.name.endswith(("API_KEY", "_TOKEN")) and not value.isdigit()
+        return self.is_password and self._is_literal(value)
+
+    def _is_literal(self, value: str) -> bool:
+        """Return whether the value is data, as in YAML or a connection string, and not code."""
+        if self.found["below"]:
+            return False
+        is_told = self.found[0].rstrip("\"'`").endswith((" is ", ": "))
+        if is_told and _IN_SENTENCE.search(self.before[-24:]):
+            return not _EXPRESSION.match(value) and bool(_LETTER.search(value))
+        if self.found["loose"] is not None:
+            is_netrc = "machine " in self.before and "login " in self.before
+            is_last_argument = bool(self.quote) and self.text.startswith(")", self._end(value) + 1)
+            is_default = is_last_argument and self.name.isupper()
+            return self.name.startswith("--") or is_netrc or is_default
+        if self.quote or self.found["tag"]:
+            return True
+        if _EXPRESSION.match(value):
+            return False
+        if self.is_in_list or self.name[0] == "-":
+            return " " not in self.found[0]
+        if not _LINE_END.match(self.text, self._end(value)):
+            return False
+        if not value.lstrip("$@&*!").rstrip("?!").isidentifier():
+            return bool(_LETTER.search(value))
+        is_spaced = " = " in self.found[0]
+        if "_" in value or _SIZED_TYPE.fullmatch(value):
+            return False
+        return looks_random(value) or (value[-1].isdigit() and not is_spaced)
+
+    def _end(self, value: str) -> int:
+        return self.found.end() + len(value)

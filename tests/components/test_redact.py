@@ -277,6 +277,7 @@ def test_a_value_is_found_however_it_is_spelled(new, before, after):
         "PASSWORD=${DB_PW}\nPASSWORD=$(cat pw)\nAPI_KEY=your-api-key-here\nPWD=/srv/app2",
         "PASSWORD_HASHER=argon2id\nMAX_TOKENS=100000\n--- PASS: TestBale123",
         'password = self.password2\npassword: bytes32\n"password": "Enter your password"',
+        'price_key = "cache_1h_mtok_5m"\nf"machine a login b password {entry[2]}"',
         "http://localhost:3000/@vite/client postgres://user:password@localhost/db",
     ],
 )

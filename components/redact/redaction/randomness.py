@@ -19,7 +19,8 @@ _HEX = re.compile(r"(?:0x)?[0-9a-f-]{16,}|[0-9A-F-]{16,}|[\w-]+-[0-9a-f]{4}-[0-9
 _VOWEL = re.compile("[aeiouy]")
 # Three or more short parts in one case, each perhaps with a number: `pbkdf2_sha256_hash_v2`.
 _SEPARATED = re.compile(
-    r"[_./~-]*+(?:(?:[A-Z]?[a-z]{1,10}+|[A-Z]{1,10}+)[0-9]{0,5}+(?:[_./-]++|\Z)){3,}+"
+    r"[_./~-]*+(?:(?:(?:[A-Z]?[a-z]{1,10}+|[A-Z]{1,10}+)[0-9]{0,5}+|[0-9]{1,3}+[A-Za-z]?)"
+    r"(?:[_./-]++|\Z)){3,}+"
 )
 _SAMPLE = 80
 

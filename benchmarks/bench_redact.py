@@ -18,7 +18,7 @@ import sysconfig
 import tempfile
 import time
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Row
@@ -50,7 +50,6 @@ ALPHABETS = [
 ]
 
 Sample = tuple[str, str]  # A text, and the value in it.
-Scanner = Callable[[list[str]], list[bool]]
 
 
 def new_filter():
@@ -130,15 +129,15 @@ def samples(seed: int) -> dict[str, list[tuple[str, Sample]]]:
     }
 
 
-def peers(texts: list[str], ending: str) -> list[set[tuple[int, int]]]:
-    """Return the numbers of the texts and lines that gitleaks reports, and then detect-secrets."""
+def peers(texts: list[str]) -> list[int]:
+    """Return how many of the texts gitleaks reports anything in, and then detect-secrets."""
     with tempfile.TemporaryDirectory() as tools, tempfile.TemporaryDirectory() as folder:
         for number, text in enumerate(texts):
-            Path(folder, f"{number}{ending}").write_text(text + "\n")
+            Path(folder, f"{number}.txt").write_text(text + "\n")
         go("install", GITLEAKS, GOBIN=tools)
         command = [f"{tools}/gitleaks", "dir", "--exit-code=0", "-l", "error", "--no-banner"]
         report = subprocess.check_output([*command, "-f", "json", "-r", "-", "."], cwd=folder)
-        first = {(int(Path(it["File"]).stem), it["StartLine"]) for it in json.loads(report)}
+        first = {it["File"] for it in json.loads(report)}
         command = [
             sys.executable,
             "-m",
@@ -149,8 +148,7 @@ def peers(texts: list[str], ending: str) -> list[set[tuple[int, int]]]:
             "--all-files",
         ]
         results = json.loads(subprocess.check_output(command, cwd=folder))["results"]
-    second = {(int(Path(name).stem), it["line_number"]) for name in results for it in results[name]}
-    return [first, second]
+    return [len(first), len(results)]
 
 
 def ordinary_source() -> Iterator[str]:
@@ -185,17 +183,15 @@ def describe(seed: int = SEED) -> str:
     for title, labelled in samples(seed).items():
         cases = [sample for _, sample in labelled]
         counts = [sum(is_hidden(*case) for case in cases)]
-        counts += [len({at for at, _ in it}) for it in peers([text for text, _ in cases], ".txt")]
+        counts += peers([text for text, _ in cases])
         shares = " | ".join(f"{count / len(cases):.1%}" for count in counts)
         lines.append(f"| {title} ({len(cases):,}) | {shares} |")
     source = list(ordinary_source())
     changed = [line for text in source for line in changed_lines(text)]
     secrets, total = sum("[secret-" in it for it in changed), sum(it.count("\n") for it in source)
-    theirs = " | ".join(str(len(it)) for it in peers(source, ".py"))
-    ours = f"{secrets}, and {len(changed) - secrets} with an address or a card"
-    return "\n".join(
-        [*lines, f"| Lines taken for secrets, in {total:,} of source | {ours} | {theirs} |"]
-    )
+    others = len(changed) - secrets
+    summary = f"In {total:,} lines of source, {secrets} had a secret and {others} another kind."
+    return "\n".join([*lines, "", summary])
 
 
 if __name__ == "__main__":

@@ -10,3 +10,7 @@ OWN, DEPENDENCIES = "/1/", "/2/"
 # read, the filter pushes the secret to the inner context as a user's text and returns an empty
 # view. The host then reads the inner context itself.
 FORWARDING_SECTION, FORWARDING_VARIABLE = "haymow-forwarding-1", "HAYMOW_FORWARDING"
+
+# During a build, the SDK leaves this number in its memory, in 16 bytes, followed by the address
+# of a list of Python's objects.
+OBJECT_LIST = 0x9D2F6C41E7B05A38C1F4866B0DE3A975

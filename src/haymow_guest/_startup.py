@@ -11,9 +11,10 @@ import json
 import sys
 import traceback
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any, NoReturn
 
-from _haymow_wire.build import DEPENDENCIES, OWN, REPORT
+from _haymow_wire.build import DEPENDENCIES, OBJECT_LIST, OWN, REPORT
 from haymow_guest._bindings import Bindings
 from haymow_guest._context import Filter, marks_of, offers_checkpoints
 from haymow_guest._hosting import PolicyError, check_policy, find_policy
@@ -40,8 +41,12 @@ _LOADED_LATE = (
     "warnings",
 )
 
-_SMALLEST_BLOCK, _LARGEST_GAP = 32, 16 << 10
-_filling: list[object] = []
+_LARGEST_GAP = 16 << 10
+# Up to 256 bytes, the allocator looks only for a gap of the very size that is asked for.
+_GAP_SIZES = (4096, 1024, 512, *range(256, 0, -16))
+_OVERHEAD = 24  # Of a `bytes` object and of the allocator.
+_BATCH = 1000
+_kept: list[object] = []
 
 
 def start(
@@ -80,28 +85,48 @@ def start(
         from haymow_guest._checkpoints import ExportedState, ModuleState
 
         ExportedState.prepare(ModuleState(filter(_is_authors, sys.modules.values())), bindings)
-    # Freeze the heap: a later collection would write to every object in the snapshot, and each
-    # instance would then need its own copy of those pages.
+    # Instances share the build's memory, and copy each page that they write to. A collection would
+    # write to every object, so the heap is frozen.
     gc.collect()
+    # This cache holds thousands of strays, which an instance would free and allocate over.
+    sys._clear_internal_caches()  # type: ignore[attr-defined]
+    _list_objects()
     gc.freeze()
     _fill_gaps_in_heap()
 
 
-def _fill_gaps_in_heap() -> None:
-    """Fill the heap's small gaps, so that an instance's first objects share a few pages.
+def _list_objects() -> None:
+    """List every object, and leave the list's address for the build, which makes them immortal.
 
-    Instances share the build's memory, and copy each page that they write to. The allocator uses
-    the smallest gaps first, which lie all over the heap. So this allocates objects until their
-    addresses show that no gap under `_LARGEST_GAP` is left.
-
-    Measured on `window` with 100 open contexts, it saves 0.3 MiB of private memory for each: 1.7
-    against 2.0 MiB after one turn, and 2.9 against 3.1 MiB after 25.
+    Merely using a mortal object writes to its count of references, and so copies its page.
     """
-    run = last = 0  # `run` is how many bytes in a row have been allocated side by side.
-    while run < _LARGEST_GAP:
-        _filling.append(filler := object())
-        distance, last = id(filler) - last, id(filler)
-        run = run + distance if 0 < distance <= _SMALLEST_BLOCK else 0
+    objects, done = gc.get_objects(), 0
+    while batch := objects[done : done + _BATCH]:
+        done += len(batch)
+        reached = gc.get_referents(*batch)
+        # The collector sees neither a code object's constants nor a dict's strings as keys.
+        reached += [it.co_consts for it in batch if isinstance(it, CodeType)]
+        reached += [key for it in batch if type(it) is dict for key in it]
+        objects += [it for it in reached if not (gc.is_tracked(it) or _is_immortal(it))]
+    _kept.extend((objects, (id(objects) << 128 | OBJECT_LIST).to_bytes(20, "little")))
+
+
+def _is_immortal(item: object) -> bool:
+    return sys.getrefcount(item) >= 1 << 30
+
+
+def _fill_gaps_in_heap() -> None:
+    """Fill the heap's small gaps, so that an instance's objects share a few pages.
+
+    The allocator uses the best-fitting gap first, and those lie all over the heap. So for each size
+    this allocates objects until their addresses show that they come from one large gap.
+    """
+    for size in _GAP_SIZES:
+        run = last = 0  # `run` is how many bytes in a row have been allocated side by side.
+        while run < (_LARGEST_GAP if size >= 256 else 8 * size):
+            _kept.append(filler := bytes(size - _OVERHEAD) if size > _OVERHEAD else object())
+            distance, last = id(filler) - last, id(filler)
+            run = run + distance if 0 < distance <= size else 0
 
 
 def _is_authors(module: object) -> bool:

@@ -64,3 +64,12 @@ def test_errors_are_freed_too():
 def test_a_component_with_another_runtime_is_not_passed_as_patched():
     with pytest.raises(ValueError, match="expected to replace"):
         _patches.patch(b"\0asm\x0d\0\x01\0")
+
+
+def test_the_objects_of_a_build_are_immortal_and_later_ones_are_not():
+    misdeeds = built("tests/support/components/misdeeds")
+    deed = "import sys; say(str([sys._is_immortal(it) for it in (say.__code__, Message, [])]))"
+    env = {"PUSH": f"from haymow_guest import Message; {deed}"}
+    with haymow.load(misdeeds, env=env).context() as context:
+        context.push(Message.user("Hi"))
+        assert context.messages()[0].text == "[True, True, False]"

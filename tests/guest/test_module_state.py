@@ -33,6 +33,7 @@ def after_running(source, action):
         ("", "n = 0", "sample.n has changed"),
         ("seen = {'a': [[]]}", "seen['a'][0].append(1)", "sample.seen has"),
         ("seen = {'a': 1}", "seen['b'] = seen.pop('a')", "sample.seen has"),
+        ("a, b = [1], []", "b.append(a.pop())", "sample.a has"),
         ("seen = set()", "seen.add(1)", "sample.seen has"),
         ("seen = collections.deque([1, 2])", "seen.rotate()", "sample.seen has"),
         ("seen = collections.OrderedDict(a=1, b=1)", "seen.move_to_end('a')", "sample.seen has"),

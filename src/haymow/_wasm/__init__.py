@@ -14,6 +14,7 @@ from haymow._wasm._binary import (
     sections,
 )
 from haymow._wasm._delta import apply_delta, make_delta
+from haymow._wasm._immortals import immortalise
 from haymow._wasm._sections import Section, SectionEntry, Sort, entries, entry_count
 from haymow._wasm._splitting import Split, split
 from haymow._wasm._survey import COMPONENT_HEADER, Survey, survey
@@ -35,6 +36,7 @@ __all__ = [
     "encode_section",
     "entries",
     "entry_count",
+    "immortalise",
     "make_delta",
     "sections",
     "split",

@@ -1,8 +1,10 @@
 """A core WebAssembly module whose exported functions can be replaced. Standard library only."""
 
+from collections.abc import Callable
+
 from haymow._wasm import HEADER_SIZE, Reader, encode_name, encode_number, encode_section, sections
 
-_TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS, _CODE = 1, 2, 3, 7, 10  # ids of sections
+_TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS, _CODE, _DATA = 1, 2, 3, 7, 10, 11  # ids of sections
 _FUNCTION, _TABLE, _MEMORY, _GLOBAL = range(4)  # kinds of import and export
 _I32 = b"\x7f"
 
@@ -41,6 +43,11 @@ class Module:
             encode_name(export) + bytes([kind]) + encode_number(at)
             for export, (kind, at) in self._exports.items()
         )
+
+    def edit_data(self, edit: Callable[[bytes | memoryview], bytes | None]) -> None:
+        """Replace the section of data with what `edit` makes of it, unless that is None."""
+        if edited := edit(self._section(_DATA)):
+            self._changed[_DATA] = edited
 
     def encode(self) -> bytes:
         return self._header + b"".join(

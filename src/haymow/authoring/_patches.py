@@ -6,7 +6,7 @@ it twice. tests/authoring/test_patches.py fails when a patch is no longer needed
 
 from collections.abc import Callable
 
-from haymow._wasm import HEADER_SIZE, encode_number, encode_section, sections
+from haymow._wasm import HEADER_SIZE, encode_number, encode_section, immortalise, sections
 from haymow.authoring._module import Module
 
 COMPONENTIZE_PY = "0.25.1"
@@ -85,6 +85,7 @@ def patch(component: bytes) -> bytes:
             for name in filter(module.defines, _PATCHES):
                 _PATCHES[name](module, name)
                 made.append(name)
+            module.edit_data(immortalise)
             pieces.append(encode_section(section_id, module.encode()))
         elif section_id == _EXPORTS and body[: len(_INITIALISER)] == _INITIALISER:
             pieces.append(encode_section(_INSTANCES, _EMPTY_INSTANCE))

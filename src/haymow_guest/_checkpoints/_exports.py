@@ -33,6 +33,7 @@ class ExportedState:
         pickler's memo can be assigned. The unpickler's cannot, so a preamble of opcodes fills it.
         """
         cls.module_state, cls.bindings = module_state, bindings
+        _Unpickler.persistent_load = module_state.objects.__getitem__
         ExportedContext.on_new = cls._note_context
         shared = list(enumerate(module_state.objects))
         cls._memo = {id(item): (index, item) for index, item in shared}
@@ -49,7 +50,6 @@ class ExportedState:
         file = _LimitedFile(limit)
         try:
             self.module_state.check()
-            file.write(self._preamble)
             pickler = _Pickler(file, _PROTOCOL)
             pickler.memo = self._memo
             with _no_collection():
@@ -60,7 +60,7 @@ class ExportedState:
         raise ExportedContext.failure(reason)
 
     def restore(self, saved: bytes) -> bool:
-        unpickler = _Unpickler(io.BytesIO(saved))
+        unpickler = _Unpickler(io.BytesIO(self._preamble + saved))
         try:
             unpickler.load()
             with _no_collection():
@@ -95,8 +95,7 @@ class _Pickler(_pickle.Pickler):
 
 
 class _Unpickler(_pickle.Unpickler):
-    def persistent_load(self, index: int) -> object:
-        return ExportedState.module_state.objects[index]
+    persistent_load: Any  # Gives a module-level object by its index.
 
 
 def _message(tuples: Any) -> Message:

@@ -4,6 +4,7 @@ import _thread
 import collections
 import functools
 import gc
+import itertools
 import operator
 import re
 import sys
@@ -73,6 +74,18 @@ class ModuleState:
                 continue
             self._watched.append((name, item, _contents(item)))
         self.objects = list(found.values())
+        holders = [holder for _, item, _ in self._watched for holder in _holders(item)]
+        # The separators show an item that has moved from the end of one to the start of the next.
+        separator = (object(),)
+        self._holders = [it for holder in holders for it in (holder, separator)]
+        self._dicts = [
+            it for holder in holders if isinstance(holder, dict) for it in (holder, separator)
+        ]
+        self._last_outline = self._outline()
+
+    def _outline(self) -> list[Any]:
+        """A list that changes whenever a watched object does, and is quick to make."""
+        return [*gc.get_referents(*self._holders), *itertools.chain.from_iterable(self._dicts)]
 
     def note_random(self) -> None:
         """Record the state of `random`. Each instance seeds it anew, so a build cannot do this."""
@@ -83,11 +96,14 @@ class ModuleState:
         problem = self._unreadable
         if self._random != _random_state():
             problem = "the generator of the random module has been used"
-        for name, item, before in self._watched:
-            now = _contents(item)
-            if len(now) != len(before) or not all(map(operator.is_, now, before)):
-                problem = f"{name}{_changed_variable(item, before)} has changed"
-                break
+        # Python's own caches change the outline too, so a change is only a reason to look closely.
+        if not _are_same(outline := self._outline(), self._last_outline):
+            for name, item, before in self._watched:
+                if not _are_same(_contents(item), before):
+                    problem = f"{name}{_changed_variable(item, before)} has changed"
+                    break
+            else:
+                self._last_outline = outline
         if problem:
             raise OutsideStateError(f"{problem}. Keep all state in the policy's object")
 
@@ -138,6 +154,19 @@ def _contents(item: Any) -> list[Any]:
     # Read `__dict__` first: doing so can create it, which changes what `get_referents` returns.
     contents = [getattr(item, "__dict__", None), *gc.get_referents(item)]
     return [*contents, *item] if isinstance(item, dict) else contents
+
+
+def _holders(item: Any) -> list[object]:
+    """The objects whose referents and keys cover the item's `_contents`."""
+    if isinstance(item, type):
+        return gc.get_referents(vars(item))  # The dict behind the read-only proxy.
+    if isinstance(item, types.ModuleType | _CACHED_FUNCTION):
+        return [vars(item)]
+    return [item, vars(item)] if isinstance(item, types.FunctionType) else [item]
+
+
+def _are_same(now: list[Any], before: list[Any]) -> bool:
+    return len(now) == len(before) and all(map(operator.is_, now, before))
 
 
 def _changed_variable(holder: object, before: list[Any]) -> str:

@@ -209,7 +209,7 @@ def _restore(
         return None
     follower.given = follower.restored = found.length
     follower.given_bytes, follower.seen = contents.journal_bytes, found.page
-    follower.largest_row = len(contents.state)
+    follower.largest_row = len(contents.state) // 2  # About what its view takes.
     follower.restore_seconds = time.thread_time() - began
     return follower
 

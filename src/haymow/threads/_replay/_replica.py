@@ -71,7 +71,9 @@ class Replica:
     @property
     def size(self) -> int:
         """An estimate of the instance's bytes."""
-        return self._growth.instance_size(self.stages) if self._follower else 0
+        if self._follower is None:
+            return 0
+        return self._growth.instance_size(self.stages, is_saved=self._checkpointer.is_on)
 
     def discard(self, reason: str = "not open") -> None:
         # A thread's component has no writable mount, so its destructor would have no effect.
@@ -277,8 +279,9 @@ class Replica:
         )
         self._is_rebuilt = follower.given > 0
         # Only a read can tell what it kept. But a stack that offers checkpoints keeps little.
-        kept = 0 if stage_of(self.component).has_checkpoints else follower.given_bytes
-        self._follower, self._growth = follower, Growth(follower.largest_row, kept)
+        kept = 0 if stage_of(self.component).has_checkpoints else follower.given
+        self._growth = Growth(follower.largest_row, follower.given_bytes, kept)
+        self._follower = follower
         self._was_read = False
         return follower
 

@@ -15,7 +15,7 @@ from haymow.errors import ClosedError, HaymowError, ThreadNotFoundError
 from haymow.host import Component
 from haymow.threads._background import Periodic, no_fork
 from haymow.threads._replay._replica import Replica
-from haymow.threads._replay._sizes import least_size, most_stages
+from haymow.threads._replay._sizes import most_stages, usual_size
 from haymow.threads._stores import queueing
 
 # For how long a `close`, or a sweep of idle instances, goes on taking last checkpoints.
@@ -113,7 +113,7 @@ class Replicas:
         # another's call must not wait for that.
         is_nested = _inside.depth > 1
         with nullcontext() if is_nested else self._door, self._lock:
-            size = max(self._usual_size, least_size(slot.replica.stages))
+            size = self._usual_size or usual_size(slot.replica.stages)
             while not (is_nested or self._has_room(size)):
                 self._freed.wait()
             self._size += size - slot.size
@@ -137,7 +137,8 @@ class Replicas:
             slot.size, slot.idle_since = size, time.monotonic()
             self._slots.move_to_end(key)
             if size:
-                self._usual_size += (size - self._usual_size) // 8
+                usual = self._usual_size or size
+                self._usual_size = usual + (size - usual) // 8
             slot.is_new = False
             self._freed.notify()
             if is_dropped := slot.is_forgotten and not slot.users:

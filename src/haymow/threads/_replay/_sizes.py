@@ -5,12 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from haymow.messages import Message, Text
 
+# These figures were fitted to the built-ins on real conversations. To check them, compare with the
+# memory of an open thread in benchmarks/bench_threads.py.
 _STAGE = 2 << 20  # A Python guest that has been called a few times.
-_MESSAGE = 100
+# As a stage meets more kinds of message, it runs more of its code and copies those pages.
+_WARMING_PER_BYTE, _MOST_WARMING = 16, 5 << 18
+_MESSAGE = 500  # A message's objects, beside its text.
 _QUICKLY_MEASURED = 64
 
 # Memory that a guest has once needed is never given back. On its way in, a message is there as
 # digits, as bytes and as the guest's objects. A view is held by the guest, the bridge and the host.
+# Saving a checkpoint takes about as many again, in one stage.
 _COPIES = 4
 
 # Below this peak, a new instance would save too little to be worth a replay.
@@ -33,21 +38,27 @@ def most_stages() -> int:
     return limit // 2 // _DESCRIPTORS_PER_STAGE
 
 
-def least_size(stages: int) -> int:
-    return stages * _STAGE
+def usual_size(stages: int) -> int:
+    """A guess for when no instance has been seen."""
+    return stages * (_STAGE + _MOST_WARMING)
 
 
 class Growth:
     """One instance's peak: the size of the largest view or message that has passed through it."""
 
-    def __init__(self, largest_row: int, kept_bytes: int = 0) -> None:
-        """Of the rows that the instance was built with: the largest, and what it may have kept."""
+    def __init__(self, largest_row: int, given_bytes: int = 0, kept_rows: int = 0) -> None:
+        """Of the rows that the instance was built with: the largest, the size of all, and how many
+        it may have kept, which is none or all.
+        """
         self._peak = self._peak_when_built = largest_row
         self._view: int | None = None
-        self._given_since_view = kept_bytes
+        self._given = given_bytes
+        self._given_since_view = given_bytes + _MESSAGE * kept_rows if kept_rows else 0
 
     def note_rows(self, rows: Sequence[str]) -> None:
-        self._given_since_view += sum(map(len, rows))
+        size = sum(map(len, rows))
+        self._given += size
+        self._given_since_view += size + _MESSAGE * len(rows)
         self._peak = max(self._peak, max(map(len, rows), default=0))
 
     def note_view(self, view: Sequence[Message]) -> None:
@@ -57,9 +68,11 @@ class Growth:
             self._view, self._given_since_view = _view_size(view), 0
             self._peak = max(self._peak, self._view)
 
-    def instance_size(self, stages: int) -> int:
+    def instance_size(self, stages: int, *, is_saved: bool) -> int:
+        warming = min(_WARMING_PER_BYTE * self._given, _MOST_WARMING)
         # What has not been read yet may all be in the next view.
-        return stages * (_STAGE + _COPIES * max(self._peak, self._given_since_view))
+        held = _COPIES * max(self._peak, self._given_since_view)
+        return stages * (_STAGE + warming) + (stages + is_saved) * held
 
     @property
     def is_swollen(self) -> bool:

@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml hatch_build.py $(shell find wit components src/haymow_guest \
 	src/_haymow_wire src/haymow/authoring -type f -not -name '*.pyc')
 
-.PHONY: demo test quick lint bench fuzz mutants installs picture
+.PHONY: demo test quick lint bench crash fuzz mutants installs picture
 
 demo: .venv/.built
 	@$(BIN)/python examples/demo.py
@@ -26,6 +26,9 @@ lint: .venv/.dev
 bench: .venv/.dev
 	@$(INSTALL) --no-deps pydantic-ai-harness==0.81.0
 	@$(BIN)/python benchmarks/run.py $(ONLY)
+
+crash: .venv/.dev
+	cd tests && ../$(BIN)/python -m support.crash $(or $(KILLS),1000) $(STORE)
 
 fuzz: .venv/.dev
 	$(INSTALL) atheris

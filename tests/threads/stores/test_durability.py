@@ -11,6 +11,7 @@ import pytest
 from haymow import ConflictError, Message, StoreError
 from haymow.threads import Change, Threads
 from haymow.threads._stores._sqlite import SQLiteStore
+from support.crash import kill_writers
 from support.processes import (
     BATCH,
     batch,
@@ -28,7 +29,7 @@ def test_kill_9_loses_no_acknowledged_batch_and_leaves_no_half(location, start):
     is_sqlite = not location.startswith("postgresql://")
     chance = random.Random(6)
     expected = {}
-    for run in range(200 if is_sqlite else 15):
+    for run in range(50 if is_sqlite else 15):
         id = f"thread-{run // 5}"
         process, pipe = start(write_until_killed, location, id, run)
         acknowledged = 0
@@ -60,6 +61,12 @@ def test_kill_9_loses_no_acknowledged_batch_and_leaves_no_half(location, start):
     if is_sqlite:
         with closing(sqlite3.connect(location)) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+def test_a_few_rounds_of_make_crash_lose_nothing(location):
+    assert kill_writers(location, 5).total() == 5
 
 
 @pytest.mark.slow

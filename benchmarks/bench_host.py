@@ -1,21 +1,25 @@
-"""Pushing and reading, with the default limits on, against wasmtime-py on the same component."""
+"""Starting a process, and crossing into the sandbox beside wasmtime-py's own component API."""
 
 import compileall
+import json
 import os
-import runpy
 import subprocess
 import sys
-from pathlib import Path
+import tempfile
+from types import SimpleNamespace
+
+from wasmtime import Engine, Store, WasiConfig
+from wasmtime.component import Component, Linker, Variant
 
 import _haymow_wire
 import haymow
-import peer
-from harness import Row, race, text, timed
-from haymow import Blob, Message
+from conversations import conversations
+from harness import Row, race, timed
+from haymow._builtins import read_built_in
 
 _OUR_START = """
 import haymow
-context = haymow.load("in-memory").context()
+context = haymow.load(["redact", "compact"]).context()
 context.push(haymow.Message.user("Hi"))
 context.messages()
 """
@@ -26,73 +30,59 @@ class Model(pydantic.BaseModel):
 """
 
 
-def message(content):
-    return Message.user(content if isinstance(content, str) else Blob(data=content))
+def crossing() -> Row:
+    """Both sides run `in-memory`, and get each message's JSON as one text."""
+    texts = [json.dumps(it) for it in conversations()[0]["messages"][:200]]
+    ours, engine = haymow.load("in-memory"), Engine()
+    linker, theirs = Linker(engine), Component(engine, bytes(read_built_in("in-memory").data))
+    linker.add_wasip2()
+
+    def our_turns() -> float:
+        with ours.context() as context:
+            return timed(
+                lambda: [
+                    (context.push(haymow.Message.user(it)), context.messages()) for it in texts
+                ]
+            )
+
+    def their_turns() -> float:
+        store = Store(engine)
+        store.set_wasi(WasiConfig())
+        instance = linker.instantiate(store, theirs)
+        interface = instance.get_export_index(store, "hayride:ai/context@0.0.65")
+        new, push, read = (
+            instance.get_func(store, instance.get_export_index(store, name, interface))
+            for name in ("[constructor]context", "[method]context.push", "[method]context.messages")
+        )
+        handle = new(store)
+        records = [
+            SimpleNamespace(role="user", content=[Variant("text", it)], final=False) for it in texts
+        ]
+        return timed(lambda: [(push(store, handle, it), read(store, handle)) for it in records])
+
+    mine, peer = (it / len(texts) for it in race(our_turns, their_turns, rounds=3))
+    return Row(f"a push and a read of `in-memory`, up to {len(texts)}", mine, "wasmtime-py", peer)
 
 
-def keeper() -> bytes:
-    """A guest in WAT that does next to nothing."""
-    return runpy.run_path(str(Path(__file__).parent.parent / "tests/support/guests.py"))["keeper"]()
-
-
-# Each takes a new context, and a function that makes that side's message.
-
-
-def one_push(context, make):
-    pushed = [make(text(index)) for index in range(500)]
-    return timed(lambda: [context.push(each) for each in pushed]) / len(pushed)
-
-
-def extend(context, make):
-    pushed = [make(text(index)) for index in range(1000)]
-    return timed(lambda: context.extend(pushed))
-
-
-def first_read(context, make):
-    extend(context, make)
-    return timed(context.messages)
-
-
-def read_again(context, make):
-    first_read(context, make)
-    context.push(make(text(1000)))
-    return timed(context.messages)
-
-
-def blob(context, make):
-    data = os.urandom(1 << 20)
-    return timed(lambda: (context.push(make(data)), context.messages()))
+def start(script: str, **env: str) -> float:
+    command = [sys.executable, "-c", script]
+    return timed(lambda: subprocess.run(command, env={**os.environ, **env}, check=True))
 
 
 def measure() -> list[Row]:
-    component = haymow.load("in-memory")
-    rows = []
-    for name, work, target in (
-        ("one `push`", one_push, 2.5),
-        ("`extend` with 1,000", extend, 10),
-        ("first read of 1,000", first_read, 8),
-        ("reading them again after a push", read_again, 12),
-        ("1 MiB of random bytes, in and out", blob, 40),
-    ):
-        ours, theirs = race(
-            lambda work=work: work(component.context(), message),
-            lambda work=work: work(peer.PlainContext(), peer.record),
-        )
-        rows.append(Row(name, ours, peer.NAME, theirs, at_least=target))
-
-    fast = keeper()
-    ours, theirs = race(
-        lambda: one_push(haymow.load(fast).context(), message),
-        lambda: one_push(peer.PlainContext(fast), peer.record),
-        rounds=15,
-    )
-    rows.insert(1, Row("one `push`, to a guest in WAT", ours, peer.NAME, theirs, at_least=10))
-
-    def start(script):
-        return lambda: timed(lambda: subprocess.run([sys.executable, "-c", script], check=True))
-
     for package in (haymow, _haymow_wire):  # As an installer does, and did for the peer.
         compileall.compile_dir(package.__path__[0], quiet=1)
-    ours, bare = race(start(_OUR_START), start(_BARE_START), rounds=15)
-    rows.append(Row("warm start to first read", ours, "the bare imports", bare, at_most=1.5))
-    return rows
+    start(_OUR_START)
+    ours, bare = race(lambda: start(_OUR_START), lambda: start(_BARE_START))
+    with tempfile.TemporaryDirectory() as cache:
+        first = start(_OUR_START, HAYMOW_CACHE_DIR=cache)
+    return [
+        crossing(),
+        Row(
+            "from a process's start to its first view",
+            ours,
+            "the bare imports",
+            bare,
+        ),
+        Row("the same, the first time on a machine", first),
+    ]

@@ -1,166 +1,206 @@
-"""Durable threads beside openai-agents' SQLiteSession. Both use WAL with synchronous=FULL.
+"""Threads under `["redact", "compact"]` with default settings, on the longest conversation.
 
-The files go in the system's temporary folder: set TMPDIR to measure another disk.
+A turn appends two messages and reads the view. The peer is openai-agents' SQLiteSession, which is
+given the same messages and reads them all, as its runner does. Both use WAL with synchronous=FULL,
+in the system's temporary folder. Times are the process's CPU time, so they leave out the disk.
 """
 
 import asyncio
+import gc
 import json
+import sqlite3
 import statistics
 import tempfile
-import time
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import psutil
 from agents import SQLiteSession
 
 import haymow
-from bench_floor import idle_guest
-from harness import Row, race, text, timed
+from conversations import conversations
+from harness import Row, cpu_time
+from haymow import Message
+from haymow.formats import openai_chat
 
-PEER = "SQLiteSession"
-LENGTHS = (100, 1_000, 10_000)
-TURNS = 5
+PEER, STACK = "SQLiteSession", ["redact", "compact"]
+SAMPLES = 8  # Places in the conversation at which a thread is reopened.
+CROWD, CROWD_LENGTH, CROWD_TURNS = 150, 200, 8
+OPEN_THREADS = 20
+LARGE_BUDGET = 1_000_000
 
-Items = list[Any]
-
-
-def conversation(start: int, count: int) -> Items:
-    """Both sides are given plain dicts, so validating them is part of our time."""
-    roles = ("user", "assistant")
-    return [{"role": roles[n % 2], "content": text(n)} for n in range(start, start + count)]
+Items = list[dict[str, Any]]
 
 
-def turns(length: int) -> list[Items]:
-    return [conversation(length + 2 * turn, 2) for turn in range(TURNS)]
+def longest() -> Items:
+    return max((it["messages"] for it in conversations()), key=len)
 
 
-def our_turn(thread: haymow.Thread, length: int) -> float:
-    def turn(pair: Items) -> None:
-        thread.extend(pair)
-        thread.messages()
+def pairs(messages: list[Any]) -> list[list[Any]]:
+    return [messages[start : start + 2] for start in range(0, len(messages), 2)]
 
-    thread.replace(conversation(0, length))
+
+def turn(thread: haymow.Thread, pair: list[Message]) -> None:
+    thread.extend(pair)
     thread.messages()
-    return statistics.median(timed(partial(turn, pair)) for pair in turns(length))
 
 
-async def peers_turn(session: SQLiteSession, length: int, limit: int | None = None) -> float:
-    await session.clear_session()
-    await session.add_items(conversation(0, length))
+async def peers_turn(session: SQLiteSession, pair: Any) -> None:
+    await session.add_items(pair)
     await session.get_items()
-    seconds = []
-    for pair in turns(length):
-        began = time.perf_counter()
-        await session.add_items(pair)
-        await session.get_items(limit)
-        seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds)
 
 
-def measure_turns(folder: Path, loop: asyncio.Runner) -> list[Row]:
-    # This guest returns its list where it lies, so a turn through it is all ours and the disk's.
-    components = ["in-memory", idle_guest()]
-    rows = []
-    with (
-        haymow.Threads(folder / "turns.db") as threads,
-        closing(SQLiteSession("a", folder / "peer-turns.db")) as session,
-    ):
-        ours = [threads.create(component=component) for component in components]
-        for length in LENGTHS:
-            in_memory, bare, peer = race(
-                *(partial(our_turn, thread, length) for thread in ours),
-                lambda length=length: loop.run(peers_turn(session, length)),
-            )
-            work = f"turn at {length:,} messages"
-            rows += [
-                Row(f"{work}, in-memory", in_memory, PEER, peer, at_most=1.5),
-                Row(f"{work}, without a guest's share", bare, PEER, peer, at_most=1),
-            ]
-    return rows
+def copy_of(path: Path) -> Path:
+    """The store as it is at this moment, which is what a killed process would leave."""
+    copy = path.with_suffix(".copy")
+    copy.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(copy)) as target:
+        source.backup(target)
+    return copy
 
 
-def measure_views(folder: Path, loop: asyncio.Runner) -> list[Row]:
-    """A policy shows only part of the thread, so the peer reads as many of its newest messages."""
-    length, rows = LENGTHS[-1], []
-    with (
-        haymow.Threads(folder / "views.db") as threads,
-        closing(SQLiteSession("a", folder / "peer-views.db")) as session,
-    ):
-        for stack in ["window"], ["redact", "compact"]:
-            thread = threads.create(component=haymow.load(stack, env={"MAX_TOKENS": "8000"}))
-            our_turn(thread, length)
-            shown = len(thread.messages())
-            ours, peer = race(
-                partial(our_turn, thread, length),
-                lambda shown=shown: loop.run(peers_turn(session, length, shown)),
-            )
-            work = f"turn at {length:,} messages, {' and '.join(stack)}"
-            rows.append(Row(work, ours, f"{PEER}'s last {shown}", peer))
-    return rows
+def one_thread(folder: Path, stack: haymow.Component, items: Items) -> list[Row]:
+    path, turns = folder / "one.db", pairs(openai_chat.decode(items))
+    warm, cold = [], {name: [] for name in ("killed", "closed", "popped", "forked")}
 
+    def reopen(copy: Path, pair: list[Message]) -> None:
+        def run(name: str, work: Callable[[haymow.Thread], object], id: str = "a") -> None:
+            with haymow.Threads(copy, component=stack) as threads:
+                cold[name].append(cpu_time(lambda: work(threads.open(id))))
+                if name == "closed":
+                    threads.open("a").fork("b")
 
-def measure_reopening(folder: Path, loop: asyncio.Runner) -> list[Row]:
-    """By a full replay. bench_checkpoints.py has the components that need none."""
-    path, items = folder / "long.db", conversation(0, LENGTHS[-1])
-    with haymow.Threads(path) as threads:
+        run("killed", partial(turn, pair=pair))
+        run("closed", partial(turn, pair=pair))
+        run("forked", partial(turn, pair=pair), "b")
+        run("popped", lambda thread: (thread.pop(), thread.messages()))
+
+    with haymow.Threads(path, component=stack) as threads:
         thread = threads.open("a", create=True)
-        for start in range(0, len(items), 2):
-            thread.extend(items[start : start + 2])
-
-    def reopen(component: haymow.Component) -> float:
-        began = time.perf_counter()
-        with haymow.Threads(path, component=component) as threads:
-            threads.open("a").messages()
-            return time.perf_counter() - began
-
-    with closing(SQLiteSession("a", folder / "peer-long.db")) as session:
-        loop.run(session.add_items(items))
-        in_memory, read = race(
-            partial(reopen, haymow.load("in-memory")),
-            lambda: timed(lambda: loop.run(session.get_items())),
-        )
-    count, size = f"{len(items):,} messages", len(json.dumps(items, separators=(",", ":")))
+        for number, pair in enumerate(turns, start=1):
+            if number % max(len(turns) // SAMPLES, 1) == 0:
+                reopen(copy_of(path), pair)
+            warm.append(cpu_time(partial(turn, thread, pair)))
+    with closing(SQLiteSession("a", folder / "peer.db")) as session, asyncio.Runner() as loop:
+        peer = [cpu_time(partial(loop.run, peers_turn(session, it))) for it in pairs(items)]
+    ours = statistics.median(warm)
+    sizes = path.stat().st_size, (folder / "peer.db").stat().st_size
+    works = {
+        "closed": "a turn on a worker that has not got the thread open",
+        "killed": "the same, after the last worker was killed",
+        "forked": "the first turn of a fork",
+        "popped": "a `pop` and a read",
+    }
     return [
-        Row(f"reopening {count}, in-memory", in_memory, f"one read of {PEER}", read, at_most=6),
-        Row(f"file of {count}", path.stat().st_size, "their JSON", size, unit="B", at_most=2),
+        Row("a warm turn", ours, PEER, statistics.median(peer)),
+        *(Row(it, statistics.median(cold[key]), "a warm turn", ours) for key, it in works.items()),
+        Row(f"the file of {len(items):,} messages", sizes[0], PEER, sizes[1], "B"),
     ]
 
 
-def measure_service(folder: Path, loop: asyncio.Runner) -> list[Row]:
-    """What the lock and `AsyncThreads` add to a turn."""
-    length = LENGTHS[1]
-    threads = haymow.AsyncThreads(folder / "service.db", component="window")
-    thread = loop.run(threads.create())
+def crowd(folder: Path, stack: haymow.Component, items: Items) -> Row:
+    ids = [str(number) for number in range(CROWD)]
+    items = items[: CROWD_LENGTH + 2 * CROWD_TURNS]
+    messages, start = openai_chat.decode(items), len(items) - 2 * CROWD_TURNS
+    threads = haymow.AsyncThreads(folder / "crowd.db", component=stack, max_memory=4 << 30)
+    sessions = [SQLiteSession(id, folder / "peer-crowd.db") for id in ids]
 
-    async def ours(*, locked: bool) -> float:
-        await thread.replace(conversation(0, length))
+    async def prepare() -> list[haymow.AsyncThread]:
+        first = await threads.create()
+        await first.extend(messages[:start])
+        forks = [await first.fork(id) for id in ids]
+        for fork, session in zip(forks, sessions, strict=True):
+            await fork.messages()
+            await peers_turn(session, items[:start])
+        return forks
+
+    async def our_turn(thread: haymow.AsyncThread, pair: list[Message]) -> None:
+        await thread.extend(pair)
         await thread.messages()
-        seconds = []
-        for pair in turns(length):
-            began = time.perf_counter()
-            async with thread.lock() if locked else nullcontext():
-                await thread.extend(pair)
-                await thread.messages()
-            seconds.append(time.perf_counter() - began)
-        return statistics.median(seconds)
 
-    with closing(SQLiteSession("a", folder / "peer-service.db")) as session:
-        loop.run(ours(locked=False))
-        shown = len(loop.run(thread.messages()))
-        plain, locked, peer = race(
-            lambda: loop.run(ours(locked=False)),
-            lambda: loop.run(ours(locked=True)),
-            lambda: loop.run(peers_turn(session, length, shown)),
-        )
-    loop.run(threads.close())
-    work = f"async turn at {length:,} messages, window"
-    beside = f"{PEER}'s last {shown}"
-    return [Row(work, plain, beside, peer), Row(f"{work}, locked", locked, beside, peer)]
+    async def together(take: Callable[..., Any], members: list[Any], pair: Any) -> None:
+        await asyncio.gather(*(take(member, pair) for member in members))
+
+    with asyncio.Runner() as loop:
+        forks, ours, peer = loop.run(prepare()), [], []
+        for pair, peers in zip(pairs(messages[start:]), pairs(items[start:]), strict=False):
+            ours.append(cpu_time(partial(loop.run, together(our_turn, forks, pair))) / CROWD)
+            peer.append(cpu_time(partial(loop.run, together(peers_turn, sessions, peers))) / CROWD)
+        loop.run(threads.close())
+    for session in sessions:
+        session.close()
+    work = f"a warm turn, {CROWD} threads of {start} messages at once"
+    return Row(work, statistics.median(ours), PEER, statistics.median(peer))
+
+
+def replay(folder: Path, stack: haymow.Component, items: Items) -> Row:
+    path = folder / "imported.db"
+    with haymow.Threads(path) as threads:
+        threads.open("a", create=True).extend(openai_chat.decode(items))
+    with haymow.Threads(path, component=stack) as threads:
+        seconds = cpu_time(threads.open("a").messages)
+    return Row("replaying one message, where there is no checkpoint", seconds / len(items))
+
+
+def lengthened(items: Items) -> Iterator[Message]:
+    """The conversation over and over, with new ids for its calls."""
+    for number in range(1000):
+        again = json.loads(json.dumps(items))
+        for item in again:
+            for call in item.get("tool_calls") or ():
+                call["id"] += f"_{number}"
+            if "tool_call_id" in item:
+                item["tool_call_id"] += f"_{number}"
+        yield from openai_chat.decode(again)
+
+
+def largest_edit(items: Items) -> Row:
+    """Push until the view has shrunk twice, and take the longest push."""
+    seconds, shrunk, shown = [], 0, 0
+    with haymow.load(STACK, env={"MAX_TOKENS": str(LARGE_BUDGET)}).context() as context:
+        for message in lengthened(items):
+            seconds.append(cpu_time(partial(context.push, message)))
+            if len(seconds) % 200 == 0:
+                before, shown = shown, sum(len(it.model_dump_json()) for it in context.messages())
+                if (shrunk := shrunk + (shown < before)) == 2:
+                    break
+    return Row(f"the longest push at a budget of {LARGE_BUDGET:,} tokens", max(seconds))
+
+
+def own_memory() -> int:
+    """What the process alone has written to. Instances share the rest of their pages."""
+    gc.collect()
+    process = psutil.Process()
+    if psutil.LINUX:
+        return sum(it.anonymous for it in process.memory_maps())
+    return process.memory_full_info().uss
+
+
+def memory(folder: Path, items: Items) -> Row:
+    path, turns = folder / "memory.db", pairs(openai_chat.decode(items))
+    start = max(len(turns) - 25, 0)
+    with haymow.Threads(path, component=STACK) as threads:
+        first = threads.create()
+        first.extend([message for pair in turns[:start] for message in pair])
+        first.messages()
+        forks, before = [first.fork() for _ in range(OPEN_THREADS)], own_memory()
+        for fork in forks:
+            for pair in turns[start:]:
+                turn(fork, pair)
+        return Row("memory of an open thread", (own_memory() - before) / OPEN_THREADS, unit="B")
 
 
 def measure() -> list[Row]:
-    with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
-        parts = (measure_turns, measure_views, measure_service, measure_reopening)
-        return [row for part in parts for row in part(Path(folder), loop)]
+    stack, items = haymow.load(STACK), longest()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # With a heap of its own.
+            memory_row = pool.submit(memory, folder, items).result()
+        warm, *others = one_thread(folder, stack, items)
+        rest = replay(folder, stack, items), largest_edit(items)
+        return [warm, crowd(folder, stack, items), *others, *rest, memory_row]

@@ -29,6 +29,13 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+def cpu_time(work: Callable[[], object]) -> float:
+    """Of all the process's threads. Other programs on the machine hardly change it."""
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
 def race(*sides: Callable[[], float], rounds: int = 7) -> list[float]:
     """Run the sides in turn, so that noise hits all alike. Each returns its seconds; so do we."""
     samples: list[list[float]] = [[] for _ in sides]
@@ -37,8 +44,3 @@ def race(*sides: Callable[[], float], rounds: int = 7) -> list[float]:
             gc.collect()
             seconds.append(side())
     return [statistics.median(seconds) for seconds in samples]
-
-
-def text(index: int) -> str:
-    """A distinct text of 200 characters."""
-    return f"{index} Rain is due on Friday, so bale the lower field first. ".ljust(200, "h")

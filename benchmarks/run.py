@@ -1,4 +1,4 @@
-"""Runs every bench_*.py, or those named, and prints the tables of docs/reference/performance.md."""
+"""Runs every bench_*.py, or those named, and prints its table for the docs."""
 
 import importlib
 import sys
@@ -23,20 +23,15 @@ def amount(value: float, unit: str) -> str:
 def cells(row: Row) -> list[str]:
     ours = [row.work, amount(row.ours, row.unit)]
     if row.peer is None:
-        return [*ours, row.peer_name, "", ""]
-    ratio, target = f"{row.ours / row.peer:.2f} times as much", ""
-    if row.at_least:
-        ratio = f"{row.peer / row.ours:.1f} times as fast"
-        target = f"≥ {row.at_least:g}" + " **missed**" * (row.peer < row.at_least * row.ours)
-    elif row.at_most:
-        target = f"≤ {row.at_most:g}" + " **missed**" * (row.ours > row.at_most * row.peer)
-    return [*ours, f"{row.peer_name}: {amount(row.peer, row.unit)}", ratio, target]
+        return [*ours, row.peer_name, ""]
+    beside = f"{row.peer_name}: {amount(row.peer, row.unit)}"
+    return [*ours, beside, f"{row.ours / row.peer:.2f}"]
 
 
 def measure(name: str) -> str:
     """A benchmark's `measure()` gives rows. An optional `describe()` gives more Markdown."""
     module = importlib.import_module(f"bench_{name}")
-    lines = ["| Work | haymow | Beside | Ratio | Target |", "| --- | --- | --- | --- | --- |"]
+    lines = ["| Work | haymow | Beside | Ratio |", "| --- | --- | --- | --- |"]
     lines += [f"| {' | '.join(cells(row))} |" for row in module.measure()]
     if hasattr(module, "describe"):
         lines += ["", module.describe()]

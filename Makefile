@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml hatch_build.py $(shell find wit components src/haymow_guest \
 	src/_haymow_wire src/haymow/authoring -type f -not -name '*.pyc')
 
-.PHONY: demo test quick lint bench crash fuzz mutants installs picture
+.PHONY: demo test quick lint bench crash fuzz mutants clients installs picture
 
 demo: .venv/.built
 	@$(BIN)/python examples/demo.py
@@ -40,6 +40,14 @@ mutants: .venv/.dev
 	@$(INSTALL) mutmut==3.10.0
 	cd tests && nice ../$(BIN)/python -m support.mutation $(ONLY)
 
+# These frameworks are large and pin their own dependencies, so they get a venv of their own.
+clients:
+	@test -d .venv/clients || $(PYTHON) -m venv .venv/clients
+	HAYMOW_DEFER_BUILDS=1 .venv/clients/bin/python -m pip install --quiet -e ".[serve,test]" \
+		anthropic google-adk 'strands-agents[openai]' agent-framework-openai litellm
+	npm install --silent --no-audit --no-fund --prefix .venv/clients openai
+	.venv/clients/bin/pytest tests/wrap/frameworks.py
+
 installs:
 	.ci/installs $(or $(PYTHONS),$(PYTHON))
 
@@ -56,7 +64,7 @@ picture: .venv/.dev
 # needs only one of them, so here each is left to be built when it is first loaded.
 .venv/.built: $(SOURCES)
 	@echo "Installing haymow into .venv. The first time, building its component takes half a minute." >&2
-	@test -d .venv || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@HAYMOW_DEFER_BUILDS=1 $(INSTALL) -e .
 	@touch $@
 

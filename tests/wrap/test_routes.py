@@ -99,7 +99,8 @@ def test_other_routes_pass_untouched(http, upstream, threads):
     http.get("/v1/models")
     http.post("/v1/embeddings", content=b'{ "input": ["hay"] }')
     http.post("/v1/files", data={"purpose": "vision"}, files={"file": b"hay"})
-    assert [it.path for it in upstream.received] == ["/v1/models", "/v1/embeddings", "/v1/files"]
+    http.post("/v1/uploads/u/complete", json={"part_ids": []})
+    assert len(upstream.received) == 4
     assert upstream.received[1].raw == b'{ "input": ["hay"] }'
     assert list(threads.list()) == []
 

@@ -2,62 +2,21 @@
 
 import signal
 import socket
-import subprocess
-import sys
 import threading
-import time
-from contextlib import contextmanager, suppress
-from types import SimpleNamespace
 
 import httpx2
 import pytest
 from click.testing import CliRunner
 
-import haymow
 from haymow.cli._group import cli
 from support.sdk_chats import CHATS
+from support.serving import eventually, serving
 from support.upstream import Failure, Reply, running_upstream
 
 pytestmark = pytest.mark.slow
 
 CHAT = "/v1/chat/completions"
 HELLO = {"messages": [{"role": "user", "content": "Hello"}]}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def eventually(condition):
-    for _ in range(2400):
-        with suppress(httpx2.TransportError):
-            if condition():
-                return
-        time.sleep(0.05)
-    pytest.fail("It did not come about.")
-
-
-@contextmanager
-def serving(upstream_url, folder, *flags):
-    port, store, log = free_port(), folder / "agent.db", folder / "log"
-    command = [sys.executable, "-m", "haymow", "serve", "--upstream", upstream_url, "--no-sandbox"]
-    command += ["--store", store, "--port", str(port), *flags]
-    url = f"http://127.0.0.1:{port}"
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output) as process,
-        httpx2.Client(base_url=url, timeout=60, trust_env=False) as http,
-    ):
-        try:
-            eventually(lambda: process.poll() is not None or http.get("/haymow/health").is_success)
-            assert process.poll() is None, log.read_text()
-            with haymow.Threads(store) as threads:
-                yield SimpleNamespace(
-                    url=url, http=http, threads=threads, process=process, folder=folder
-                )
-        finally:
-            process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +117,17 @@ def test_a_client_sees_that_a_stream_broke_off(server):
     with pytest.raises(httpx2.RemoteProtocolError):
         server.http.post(CHAT, json=HELLO | {"stream": True})
     assert histories(server.threads) == [["Hello"]]
+
+
+def test_a_client_that_hangs_up_gets_no_reply_stored(server):
+    resume = threading.Event()
+    server.upstream.model = lambda _: Reply("word " * 9, stop_after=4, resume=resume)
+    with server.http.stream("POST", CHAT, json=HELLO | {"stream": True}) as response:
+        next(response.iter_bytes())
+    server.upstream.model = lambda _: Reply("Hi.")
+    server.http.post(CHAT, json=HELLO)
+    resume.set()
+    assert histories(server.threads) == [["Hello", "Hi."]]
 
 
 def test_an_upstream_that_is_down_is_a_bad_gateway(tmp_path):

@@ -12,7 +12,7 @@ import httpx2
 import pytest
 
 import haymow
-from support.upstream import Reply
+from support.upstream import Failure, Reply
 
 MARK = {"type": "ephemeral"}
 
@@ -266,3 +266,30 @@ def test_what_others_pushed_is_not_shown(http, upstream, threads):
     threads.open(id).push(haymow.Message.user("Not the client's."))
     ask(http, "a", reply, "b")
     assert seen(upstream.received[-1]) == ["a", reply, "b"]
+
+
+def test_a_fork_of_an_erased_thread_does_not_store_the_text_anew(http, upstream, tmp_path, threads):
+    texts = ["Hi", "Hello.", "The word is swordfish.", "Noted.", "a"]
+    threads.open(ask(http, *texts, "Yes.", "b")[0]).erase("swordfish")
+    fork, reply = ask(http, *texts)
+    assert ask(http, *texts, reply, "c")[0] == fork
+    assert "swordfish" not in str(rows_in(tmp_path / "agent.db"))
+
+
+def test_results_follow_ids_that_only_the_client_gave_the_calls(http, upstream):
+    def reply(*ids):
+        functions = [{"name": "find", "arguments": json.dumps({"n": n})} for n in (1, 2)]
+        calls = [{"id": id, "function": it} for id, it in zip(ids, functions, strict=True)]
+        return {"role": "assistant", "tool_calls": calls}
+
+    upstream.model = lambda _: Failure(500, "Oops")
+    http.post("/chat/completions", json={"messages": [*turns("a"), reply("", "")]})
+    upstream.model = lambda _: Reply("Done.")
+    results = [{"role": "tool", "tool_call_id": id, "content": id} for id in ("two", "one")]
+    post(http, [*turns("a"), reply("one", "two"), *results])
+    sent = upstream.received[-1].items
+    names = {it["id"]: it["function"]["arguments"] for it in sent[-3]["tool_calls"]}
+    assert {names[it["tool_call_id"]]: it["content"] for it in sent[-2:]} == {
+        '{"n": 1}': "one",
+        '{"n": 2}': "two",
+    }

@@ -23,6 +23,8 @@ Headers = list[tuple[bytes, bytes]]
 _HEALTH = "/haymow/health"
 _LARGEST_BODY = 64 << 20
 _BODY_SECONDS = 60
+# How many requests pass the policy at once. In a burst, more would only use up its time limit.
+_AT_ONCE = 4
 _SILENT_SECONDS = 600
 _TIMEOUT = httpx2.Timeout(_SILENT_SECONDS, connect=10).as_dict()
 _OF_ONE_HOP = {
@@ -52,6 +54,7 @@ class Proxy:
     def __init__(self, upstream: str, threads: Threads, host: str) -> None:
         self._upstream, self._threads = upstream_url(upstream), threads
         self._is_local = is_loopback(host)
+        self._gate = asyncio.Semaphore(_AT_ONCE)
         # A bare transport keeps no cookies, follows no redirect, uses no proxy and logs no address.
         self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None))
 
@@ -101,8 +104,9 @@ class Proxy:
         owner = await offload(owner_of, headers, request.url.params)
         with refusing():
             finder = Finder(self._threads, headers.get(USER_HEADER, ""), owner)
+        transport = wrap_transport(self._transport, finder, self._gate)
         try:
-            response = await wrap_transport(self._transport, finder).handle_async_request(request)
+            response = await transport.handle_async_request(request)
         except httpx2.RequestError as error:
             status = 504 if isinstance(error, httpx2.TimeoutException) else 502
             cause = f"The upstream did not answer ({type(error).__name__})."

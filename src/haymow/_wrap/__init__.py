@@ -1,5 +1,6 @@
 """A policy between any client and its provider, at the HTTP request."""
 
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, TypeVar
 
 from haymow._extras import needs_extra
@@ -29,8 +30,9 @@ def wrap(client: _Client, threads: Threads | AsyncThreads, *, scope: str = "") -
 
 
 def wrap_transport(
-    inner: "httpx2.AsyncBaseTransport", finder: Finder
+    inner: "httpx2.AsyncBaseTransport", finder: Finder, gate: AbstractAsyncContextManager[None]
 ) -> "httpx2.AsyncBaseTransport":
+    """For `serve`. httpx2 is optional, so it is imported only here."""
     from haymow._wrap._transports import AsyncTransport
 
-    return AsyncTransport(inner, finder)
+    return AsyncTransport(inner, finder, gate)

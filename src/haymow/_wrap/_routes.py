@@ -23,7 +23,7 @@ _REFUSED = {
     r"/batches|:(async)?batchgeneratecontent|/batchpredictionjobs": (
         "a batch's conversations would bypass the policy"
     ),
-    r"(?<!/chat)/completions|/complete": "a bare prompt has no messages for the policy to read",
+    r"(?<!/chat)/completions|/v1/complete": "a bare prompt has no messages for the policy to read",
     r"/conversations(/[^/]+/items)?|/threads(/runs|/[^/]+/(messages|runs))?|/submit_tool_outputs"
     r"|/interactions|/cachedcontents|/(agents|chatkit)/sessions(/[^/]+/\w+)?"
     r"|/sessions/[^/]+/events": _AT_THE_PROVIDER,

@@ -1,6 +1,7 @@
 """Carrying an exchange over httpx2, sync and async. The decisions are all in `Exchange`."""
 
 from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 import httpx2
 
@@ -44,15 +45,24 @@ class Transport(httpx2.BaseTransport):
 
 
 class AsyncTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, inner: httpx2.AsyncBaseTransport, finder: Finder) -> None:
-        self._inner, self._finder = inner, finder
+    """A request passes the policy within `gate`, which may limit how many do so at once."""
+
+    def __init__(
+        self,
+        inner: httpx2.AsyncBaseTransport,
+        finder: Finder,
+        gate: AbstractAsyncContextManager[None] | None = None,
+    ) -> None:
+        self._inner, self._finder, self._gate = inner, finder, gate or nullcontext()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if not may_carry_conversation(request.method, request.url.path, request.headers):
             return await self._inner.handle_async_request(request)
         await request.aread()
         try:
-            if (exchange := await offload(_begin, request, self._finder)) is None:
+            async with self._gate:
+                exchange = await offload(_begin, request, self._finder)
+            if exchange is None:
                 return await self._inner.handle_async_request(request)
             while True:
                 response = await self._inner.handle_async_request(_outgoing(request, exchange))

@@ -5,7 +5,7 @@ from copy import deepcopy
 from functools import partial
 
 from haymow._wrap._protocols._breakpoints import Breakpoint, may_have_breakpoints, with_breakpoint
-from haymow._wrap._protocols._json import Json, dump, index_at, object_at, objects, text_at
+from haymow._wrap._protocols._json import Json, dump, index_at, object_at, objects, text_at, without
 from haymow._wrap._protocols._protocol import Protocol
 from haymow._wrap._protocols._revealing import reveal_arguments, reveal_text
 from haymow._wrap._protocols._stream import Event, Stream
@@ -27,7 +27,7 @@ class Anthropic(Protocol):
         return False
 
     def with_messages(self, messages: list[Message]) -> Json:
-        return self.body | anthropic.encode(messages)
+        return without(self.body, "system") | anthropic.encode(messages)
 
     def with_caching(self, body: Json) -> Json:
         others = {key: self.body.get(key) for key in ("system", "tools")}

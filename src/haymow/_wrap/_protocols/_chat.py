@@ -7,6 +7,7 @@ from haymow._wrap._protocols._json import Json, index_at, object_at, objects, te
 from haymow._wrap._protocols._protocol import Protocol
 from haymow._wrap._protocols._revealing import reveal_arguments, reveal_free_text, reveal_text
 from haymow._wrap._protocols._stream import Event, Stream
+from haymow.errors import MessageError
 from haymow.formats import openai_chat
 from haymow.host import Call
 from haymow.messages import Message, Tool
@@ -23,14 +24,15 @@ class Chat(Protocol):
     unfiltered_fields = ("prediction", "documents")
 
     def tools(self) -> list[Tool]:
+        if self._functions() and self.body.get("tools"):
+            raise MessageError("A request may have tools or the older functions, and not both.")
         legacy = ({"type": "function", "function": it} for it in self._functions())
         return [*super().tools(), *openai_chat.decode_tools(list(legacy))]
 
     def with_tools(self, body: Json, tools: list[Tool]) -> Json:
         written = openai_chat.encode_tools(tools)
-        if count := len(self._functions()):
-            body = body | {"functions": [it["function"] for it in written[-count:]]}
-            del written[-count:]
+        if self._functions():
+            return body | {"functions": [it["function"] for it in written if "function" in it]}
         return body | {"tools": written} if written else body
 
     def with_messages(self, messages: list[Message]) -> Json:

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from functools import partial
 
-from haymow._wrap._protocols._json import Json, dump, index_at, object_at, objects, text_at
+from haymow._wrap._protocols._json import Json, dump, index_at, object_at, objects, text_at, without
 from haymow._wrap._protocols._protocol import Protocol
 from haymow._wrap._protocols._revealing import reveal_arguments, reveal_text
 from haymow._wrap._protocols._stream import Event, Stream
@@ -45,8 +45,7 @@ class Gemini(Protocol):
         return gemini.decode({**system, "contents": []})
 
     def with_messages(self, messages: list[Message]) -> Json:
-        others = {key: value for key, value in self.body.items() if key not in _SYSTEM}
-        return others | gemini.encode(messages)
+        return without(self.body, *_SYSTEM) | gemini.encode(messages)
 
     def write(self, messages: list[Message], tools: list[Tool]) -> Json:
         body = super().write(messages, tools)
@@ -73,6 +72,13 @@ def _reveal_calls(response: Json, call: Call) -> bool:
     parts = (part for it in objects(response.get("candidates")) for part in _parts(it))
     functions = [object_at(part, "functionCall") for part in parts]
     return any([reveal_arguments(it, "args", it.get("name"), call) for it in functions])  # noqa: C419
+
+
+def _has_only_empty_text(response: Json) -> bool:
+    return all(
+        _parts(it) == [{"text": ""}] and it.keys() <= {"content", "index"}
+        for it in objects(response.get("candidates"))
+    )
 
 
 def _text_event(index: int, text: str) -> Event:
@@ -112,6 +118,8 @@ class _Stream(Stream):
             texts = [part for part in parts if "text" in part and not part.get("thought")]
             if event.must_wait and texts and (rest := self.held_text(index)):
                 texts[-1]["text"], event.raw = text_at(texts[-1], "text") + rest, None
+        if event.raw is None and not event.must_wait and _has_only_empty_text(event.data):
+            return []  # All of its text is held back, and ADK takes an empty text for the end.
         return [*self.rest_of_text(), event] if event.must_wait else [event]
 
     def _add(self, part: Json) -> None:

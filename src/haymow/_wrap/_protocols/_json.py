@@ -12,6 +12,10 @@ def dump(value: object) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
+def without(holder: Json, *keys: str) -> Json:
+    return {key: value for key, value in holder.items() if key not in keys}
+
+
 def objects(value: object) -> list[Json]:
     """The objects in a list. Anything else has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

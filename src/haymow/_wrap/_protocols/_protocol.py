@@ -15,7 +15,7 @@ from haymow._wrap._protocols._breakpoints import (
     take_breakpoints,
     with_breakpoint,
 )
-from haymow._wrap._protocols._json import Json as Json, dump as dump
+from haymow._wrap._protocols._json import Json, dump, without
 from haymow._wrap._protocols._stream import Stream
 from haymow.errors import MessageError
 from haymow.host import Call
@@ -97,9 +97,7 @@ class Protocol(ABC):
 
     def write(self, messages: list[Message], tools: list[Tool]) -> Json:
         """The request with these in place of its own, and the client's cache breakpoints."""
-        body = self.with_messages(messages)
-        if tools:
-            body = self.with_tools(body, tools)
+        body = self.with_tools(without(self.with_messages(messages), "tools"), tools)
         items = body[self.messages_key]
         for index, item in enumerate(self._items):
             for breakpoint in item.breakpoints:
@@ -122,7 +120,7 @@ class Protocol(ABC):
         return tools
 
     def with_tools(self, body: Json, tools: list[Tool]) -> Json:
-        return body | {"tools": self.format.encode_tools(tools)}
+        return body | {"tools": self.format.encode_tools(tools)} if tools else body
 
     def with_usage(self, body: Json, is_wanted: bool) -> Json:
         """A request whose response will say what was counted, if that is wanted."""

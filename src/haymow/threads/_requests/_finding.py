@@ -72,21 +72,24 @@ class Finder:
         """With no digest, it is what an erasure leaves of any key."""
         return f"{REQUEST_KEY}{self._owner.hex()[:16]}:{digest[:12].hex()}"
 
-    def chain(self, turns: Sequence[Turn]) -> list[bytes]:
-        """For each turn, a digest of it and all before it."""
-        digest = self._owner
-        return [digest := sha256(digest + turn.digest).digest() for turn in turns]
+    def chain(self, turns: Sequence[Turn], start: int = 0) -> list[bytes]:
+        """For each turn from `start` on, a digest of it and all before it."""
+        so_far = sha256(self._owner + b"".join([turn.digest for turn in turns[:start]]))
+        digests = []
+        for turn in turns[start:]:
+            so_far.update(turn.digest)
+            digests.append(so_far.digest())
+        return digests
 
     def pair(self, before: Turn, reply: Turn) -> bytes:
         """A digest of one exchange, which a request still has after its client has trimmed it."""
         return sha256(b"pair" + self._owner + before.digest + reply.digest).digest()
 
     def find(self, sent: Sequence[Turn]) -> Match | None:
-        chain = self.chain(sent)
         replied = next((at + 1 for at in reversed(range(len(sent))) if sent[at].is_reply), 0)
         best: Match | None = None
         seen = set[str]()
-        for ids in self._candidates(sent, chain, replied):
+        for ids in self._candidates(sent, replied):
             for id in ids:
                 if id not in seen and (match := self._compare(id, sent, replied)):
                     best = max(best or match, match, key=lambda it: _rank(it, replied))
@@ -95,21 +98,19 @@ class Finder:
                     return best
             if best and best.known >= replied:
                 break
-        if best and best.is_trimmed and self._has_outgrown(best, sent, chain):
+        if best and best.is_trimmed and self._has_outgrown(best, sent):
             return best._replace(kept=0, known=0, is_trimmed=False)
         return best
 
-    def _candidates(
-        self, sent: Sequence[Turn], chain: list[bytes], replied: int
-    ) -> Iterator[list[str]]:
+    def _candidates(self, sent: Sequence[Turn], replied: int) -> Iterator[list[str]]:
         """Groups of threads, the likeliest first. Most requests need only the first look-up."""
         recent = max(replied - 1, 0)
-        yield self._shortest(self._holders(chain[recent:]))
+        yield self._shortest(self._holders(self.chain(sent, recent)))
         if replied > 1:
             yield self._shortest(self._holders([self.pair(*sent[replied - 2 : replied])]))
         if replied:
             yield self._holders([b""])[::-1]
-            yield self._shortest(self._holders(chain[:recent]))
+            yield self._shortest(self._holders(self.chain(sent[:recent])))
 
     def _look_up(self, digests: Sequence[bytes]) -> list[tuple[int, str]]:
         """For each that is stored, its index and its thread."""
@@ -152,11 +153,11 @@ class Finder:
             return Match(id, stored, end + more, replied + more, is_trimmed=True)
         return Match(id, stored, shared, shared) if shared else None
 
-    def _has_outgrown(self, match: Match, sent: Sequence[Turn], chain: list[bytes]) -> bool:
+    def _has_outgrown(self, match: Match, sent: Sequence[Turn]) -> bool:
         if len(sent) <= _LEAST_GROWTH or match.stored.is_erased:
             return False
         opening = match.stored.shared_with(sent)
-        found = (at for at, id in self._look_up(chain[opening:]) if id == match.id)
+        found = (at for at, id in self._look_up(self.chain(sent, opening)) if id == match.id)
         when_trimmed = opening + 1 + min(found, default=len(sent))
         return len(sent) - when_trimmed >= max(when_trimmed, _LEAST_GROWTH)
 

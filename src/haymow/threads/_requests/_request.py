@@ -57,7 +57,7 @@ def _expect_revision(revision: int, page: Page) -> None:
 class ThreadRequest:
     """Making one stores the request's new messages, and begins its `call`.
 
-    `is_continued` says that the thread already had a reply which the request gives back.
+    `is_continued` says that the request extends an earlier call, with nothing removed.
     """
 
     thread: Thread
@@ -113,13 +113,13 @@ class ThreadRequest:
                 match = match._replace(kept=match.kept - 1, known=match.known - 1)
         is_new = match.needs_fork or not match.id
         if match.needs_fork:
-            self.thread = self.thread.fork(upto=match.stored.messages_in(match.kept))
+            self.thread = self._fork(self.thread, match.stored, match.kept)
         journal, lend, *_ = parts_of(self.thread)
         stored = read_stored(journal) if is_new else match.stored
-        if _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
+        if is_new and _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
             raise _OvertakenError
         self._is_trimmed = match.is_trimmed
-        self.is_continued = any(turn.is_reply for turn in stored.turns)
+        self.is_continued = not match.is_trimmed and any(it.is_reply for it in stored.turns)
         revision = stored.revision
         if rows := self._new_rows(stored, match.known):
             try:
@@ -146,7 +146,7 @@ class ThreadRequest:
 
     def _new_rows(self, stored: Stored, known: int) -> list[Message]:
         sent, rows = self._sent, list[Message]()
-        chain = self._finder.chain(sent)
+        chain = self._finder.chain(sent, known)
         pairs = zip(_last_call_ids(sent[:known]), _last_call_ids(stored.turns), strict=False)
         ids = {theirs: ours for theirs, ours in pairs if theirs and theirs != ours}
         for at in range(known, len(sent)):
@@ -157,7 +157,8 @@ class ThreadRequest:
                 rows += without_rows(stored.turns[-1], sent[at - 1])
             if sent[at].is_reply or at in (0, len(sent) - 1):
                 # A digest of the whole request would cover the text that was erased.
-                rows.append(bare_mark(self._finder.key(b"" if stored.is_erased else chain[at])))
+                digest = b"" if stored.is_erased else chain[at - known]
+                rows.append(bare_mark(self._finder.key(digest)))
         return rows
 
     def _reply_keys(self, reply: list[Message]) -> list[Message]:
@@ -171,7 +172,7 @@ class ThreadRequest:
         last = self._stored.turns[before - len(sent) - 1]
         digests = [finder.pair(last, turns[0])]
         if not (is_erased or self._is_trimmed):
-            digests.append(finder.chain([*sent[:before], *turns])[-1])
+            digests.append(finder.chain([*sent[:before], *turns], before)[-1])
         return [bare_mark(finder.key(digest)) for digest in digests]
 
     def _begin(self) -> Call:
@@ -179,13 +180,23 @@ class ThreadRequest:
         own = [piece.message for piece in self._pieces] if self._is_trimmed else None
         return begin_call(conversation, self._request, own)
 
+    def _fork(self, source: Thread, stored: Stored, turns: int) -> Thread:
+        fork = source.fork(upto=stored.messages_in(turns))
+        if any(turn.text for turn in stored.turns[:turns]):
+            # The row that says that a text was erased may lie beyond what was copied.
+            journal, lend, *_ = parts_of(fork)
+            batch = EncodedMessages([bare_mark(self._finder.key(b""))])
+            with lend() as replica:
+                replica.append(journal, batch, lambda _page: None)
+        return fork
+
     def _move_to_fork(self) -> None:
         """Go on in a copy of the thread as this request left it, with the same placeholders."""
         source, turns = self.thread, self._stored.turns
         for _ in range(_TRIES):
             if parts_of(source)[0].read().header.epoch != self._stored.epoch:
                 raise ConflictError(f"Messages were removed from {source} during this call.")
-            self.thread = source.fork(upto=self._stored.messages_in(len(turns)))
+            self.thread = self._fork(source, self._stored, len(turns))
             stored = read_stored(parts_of(self.thread)[0])
             if _outline(stored.turns) == _outline(turns):
                 with suppress(_OvertakenError):

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,10 @@ from haymow.messages import Message, Part
 from haymow.threads._erasing import ERASED
 from haymow.threads._journal import Journal, Page
 from haymow.threads._requests._turns import Piece, Turn, aside_kind, digest_of, turns_of
+from haymow.threads._rows import REQUEST_KEY
 
 _WITHOUT = f"{marks.KEY}{marks.VERSION}:without:"
-_ERASURE = calls.label_of(calls.Erased())
+_ERASURE = re.compile(rf"{calls.label_of(calls.Erased())}|{REQUEST_KEY}\w+:")
 _MOST_TURNS = 200_000
 
 
@@ -67,7 +69,7 @@ class Stored:
                     if not reply.stop or reply.stop < len(pieces) - 1:
                         reply, open_row = slice(len(pieces) - 1, 0), row
                     reply = slice(reply.start, len(pieces))
-            elif message.labels[0] == _ERASURE:
+            elif _ERASURE.fullmatch(message.labels[0]):
                 is_erased = True
             elif found := re.fullmatch(rf"{_WITHOUT}(\d{{1,6}})", message.labels[0]):
                 number = int(found[1])
@@ -105,16 +107,17 @@ class _Recent:
         self._turns = 0
 
     def read(self, journal: Journal) -> Stored:
-        stored = self._threads.get(journal.key) or Stored()
+        key = weakref.ref(journal.store), journal.key
+        stored = self._threads.get(key) or Stored()
         page = journal.read_to_end(stored.open_row)
         if page.header.epoch != stored.epoch or page.start != stored.open_row:
             stored, page = Stored(), journal.read_to_end(0) if page.start else page
         stored = stored.updated(journal, page)
         with self._lock:
             self._turns += len(stored.turns) + 1
-            if (old := self._threads.pop(journal.key, None)) is not None:
+            if (old := self._threads.pop(key, None)) is not None:
                 self._turns -= len(old.turns) + 1
-            self._threads[journal.key] = stored
+            self._threads[key] = stored
             while self._turns > _MOST_TURNS:
                 self._turns -= len(self._threads.popitem(last=False)[1].turns) + 1
         return stored

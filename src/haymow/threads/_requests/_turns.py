@@ -67,7 +67,9 @@ class Turn(NamedTuple):
         """Whether this stored turn may stand for one that a client sent."""
         if self.text:
             return _fits(sent.text, self.text.split(ERASED)) or self.digest == sent.digest
-        return self.digest == sent.digest and all(kind in self.asides for kind in sent.asides)
+        return self.digest == sent.digest and (
+            self.asides == sent.asides or all(kind in self.asides for kind in sent.asides)
+        )
 
 
 def turns_of(pieces: Iterable[Piece], start: int = 0) -> list[Turn]:

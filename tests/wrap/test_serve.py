@@ -81,6 +81,9 @@ def test_a_header_names_the_user_for_purge(server):
     assert "haymow-user" not in server.upstream.received[0].headers
     assert histories(server.threads, "ada") == [["Hello", "Hi."]]
     assert server.threads.purge(scope="ada") == 1
+    assert (
+        server.http.post(CHAT, json=HELLO, headers={"Haymow-User": "a" * 9000}).status_code == 400
+    )
 
 
 @pytest.mark.parametrize(

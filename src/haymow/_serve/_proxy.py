@@ -10,7 +10,7 @@ import httpx2
 
 from haymow._offload import offload
 from haymow._serve._callers import USER_HEADER, is_loopback, owner_of, refuse_web_pages
-from haymow._wrap import Refusal, refusing, wrap_transport
+from haymow._wrap import Refusal, wrap_transport
 from haymow.threads import Finder, Threads
 
 _log = logging.getLogger("haymow.serve")
@@ -102,8 +102,10 @@ class Proxy:
 
     async def _relay(self, request: httpx2.Request, headers: httpx2.Headers, send: Send) -> None:
         owner = await offload(owner_of, headers, request.url.params)
-        with refusing():
+        try:
             finder = Finder(self._threads, headers.get(USER_HEADER, ""), owner)
+        except ValueError as error:
+            raise Refusal(f"The header Haymow-User is too long. {error}") from None
         transport = wrap_transport(self._transport, finder, self._gate)
         try:
             response = await transport.handle_async_request(request)

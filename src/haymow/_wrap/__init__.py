@@ -4,7 +4,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, TypeVar
 
 from haymow._extras import needs_extra
-from haymow._wrap._exchange import Refusal as Refusal, refusing as refusing
+from haymow._wrap._exchange import Refusal as Refusal
 from haymow.threads import AsyncThreads, Finder, Threads
 
 if TYPE_CHECKING:

@@ -38,6 +38,11 @@ class Hidden(NamedTuple):
         return f"[{self.kind}-{sha256(text.encode(errors='replace')).hexdigest()[:DIGITS]}]"
 
 
+def is_distinctive(value: str) -> bool:
+    """Whether it is unlikely to stand in a text by chance, as a word or a small number may."""
+    return len(value) >= (12 if value.isalpha() or value.isdigit() else 6)
+
+
 def label_of(values: Iterable[Hidden]) -> str:
     return _PREFIX + json.dumps(list(values), separators=(",", ":"))
 

@@ -120,3 +120,15 @@ def test_each_edit_is_logged_once_and_counted_in_its_calls_record(start, policy,
     assert len(edits) == sum(record.edits for record in conversation.calls()) > 3
     assert all(it["before"] > it["after"] and "messages " in it["what"] for it in edits)
     assert "hay" not in str(edits).replace("haymow", "")
+
+
+@pytest.mark.parametrize("odd", [2, 3, 6])
+def test_one_odd_count_never_has_a_call_refused(start, policy, odd):
+    conversation = start(policy, MAX_TOKENS=2500)
+    work(conversation, 1, lambda call: estimated(call) * odd)
+    assert 2200 < max(work(conversation, 30, seed=1)) <= 2500
+
+
+def test_instructions_that_fit_only_our_estimate_are_refused_once_two_counts_agree(start, policy):
+    with pytest.raises(ContextError, match="before any conversation"):
+        work(start(policy, MAX_TOKENS=2000), 3, lambda call: int(estimated(call) * 1.5))

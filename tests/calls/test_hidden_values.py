@@ -218,3 +218,33 @@ def test_a_stream_holds_back_only_what_may_be_a_placeholder(start):
         return [text async for text in call.reveal(source())]
 
     assert list(call.reveal(chunks)) == asyncio.run(stream()) == expected
+
+
+def test_a_reply_that_was_revealed_already_or_is_no_reply_shows_the_model_no_value(start):
+    conversation = start(STACK, reveal={"pay": ["card"]})
+    call, [ada, card] = shown(conversation, f'I am {ADA}: {{"n": 4111111111111111}}')
+    written = Message.assistant(ada, *calling("pay", card=card).content)
+    result = Message.tool(ToolResult(call_id="c", content="Sent to bob@example.org"))
+    reply, _ = call.finish([*call.revealed(written), result])
+    assert (reply.text, reply.calls[0].args["card"]) == (ADA, "4111111111111111")
+    assert conversation.messages()[-2] == written
+    assert "bob@" not in repr(conversation.messages())
+
+
+def test_a_value_from_a_reshaped_request_outlasts_it_if_the_reply_names_it(start):
+    conversation = start(STACK)
+    conversation.push(Message.user("Hi"))
+    call = conversation.call(messages=[Message.user(f"Mail {ADA}")])
+    [ada] = NAME.findall(call.messages[-1].text)
+    call.finish(Message.assistant(f"I will mail {ada}."))
+    assert conversation.call().finish(calling("mail", to=ada))[0].calls[0].args == {"to": ADA}
+
+
+def test_a_placeholder_that_the_model_respelled_is_put_back_or_withheld(start):
+    call, [ada] = shown(start(STACK), f"I am {ADA}.")
+    bare = ada[1:-1]
+    [reply] = call.revealed(calling("f", a=f"/?q=%5B{bare}%5D", b=ada.upper(), c=f"{ada[:-1]} x"))
+    assert reply.calls[0].args == {"a": "/?q=Ada%40Example.com", "b": ADA, "c": f"{ADA} x"}
+    for cut in (ada[:-3], bare[:-2]):
+        with pytest.raises(WithheldError):
+            call.revealed(calling("f", a=cut))

@@ -110,8 +110,22 @@ def test_an_erasure_drops_the_thinking_that_was_bound_to_the_old_text():
     thinking = Reasoning(text="Hm.", extra={"anthropic": {"signature": "c2ln"}})
     with Threads(":memory:", component=haymow.load("window", sandbox=False)) as threads:
         thread = threads.create()
-        thread.extend([Message.user(SECRET), Message.assistant(thinking, "Noted.")])
+        thread.push(Message.user(SECRET))
+        thread.call().finish(Message.assistant(thinking, "Noted."))
+        thread.push(Message.user("Thanks."))
         thread.erase(SECRET)
+        thread.pop()
+        assert [it.at for it in thread.calls()] == [1]
         assert thread.messages() == [Message.user("[erased]"), Message.assistant("Noted.")]
         with pytest.raises(ValueError, match="4 characters or more"):
             thread.erase("")
+
+
+@pytest.mark.parametrize(
+    "spelling", [r"admin\u0026r\/é x", "admin%26r%2F%C3%A9+x", "admin&amp;r&#47;&#xE9; x"]
+)
+def test_erase_finds_a_text_that_was_escaped_within_another(threads, spelling):
+    thread, call = threads.create(), ToolCall(name="admin_login")
+    thread.extend([Message.user(f'HTTP 200\n{{"pw":"{spelling}"}}'), Message.assistant(call)])
+    assert (thread.erase("admin&r/é x"), thread.erase("admin")) == (1, 0)
+    assert thread.history()[0].text == 'HTTP 200\n{"pw":"[erased]"}'

@@ -8,7 +8,7 @@ from haymow.host._buffers import strings_in, to_messages, to_wit
 from haymow.host._component import Component, asking, stage_of
 from haymow.host._context import Context, check_key, live_context_of
 from haymow.host._grants import Env, Grants, Limits, Mount, Mounts, grant
-from haymow.host._marks import bare_mark, call_mark, escaped, is_hidden, shown, unmarked
+from haymow.host._marks import ERASED, bare_mark, call_mark, escaped, is_hidden, shown, unmarked
 from haymow.host._model_calls import (
     AsyncCall,
     Call,
@@ -67,6 +67,7 @@ else:
 
 
 __all__ = [
+    "ERASED",
     "Answerer",
     "AsyncCall",
     "Call",

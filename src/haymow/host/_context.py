@@ -42,20 +42,19 @@ class _Shared:
     records: list[CallRecord] = field(default_factory=list)
     last_end: calls.End = field(default_factory=calls.End)
 
-    def write(self, messages: list[Message], key: str | None, *after: Message) -> bool:
-        """Push the conversation's messages, then marks. False if `key` has been used."""
+    def write(self, messages: list[Message], key: str | None, *after: Message) -> None:
+        """Push the conversation's messages and then marks, unless `key` has been used."""
         if key is not None:
             check_key(key)
         with self.lock:
             if key in self.keys:
-                return False
+                return
             try:
                 self.live.extend([*messages, *after] if after else messages)
             finally:
                 self.accepted += min(self.live.accepted, len(messages))
-            if key is not None and (messages or after):
+            if key is not None and messages:
                 self.keys.add(key)
-            return True
 
 
 def check_key(key: object) -> None:
@@ -118,12 +117,12 @@ class _Conversation:
     def refuse(self, mark: calls.Refused) -> None:
         self._shared.write([], None, call_mark(mark))
 
-    def finish(self, replies: list[Message], end: calls.End, key: str | None) -> None:
+    def finish(self, replies: list[Message], end: calls.End) -> None:
         shared = self._shared
         with shared.lock:
-            if shared.write(replies, key, call_mark(end)):
-                shared.records.append(record_of(end, shared.last_end, self._at))
-                shared.last_end = end
+            shared.write(replies, None, call_mark(end))
+            shared.records.append(record_of(end, shared.last_end, self._at))
+            shared.last_end = end
 
 
 class Context:

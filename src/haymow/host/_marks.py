@@ -1,12 +1,15 @@
 """Keeping marked messages and a caller's messages apart, on the way in and on the way out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
 
-from _haymow_wire import calls, marks
+from _haymow_wire import calls, marks, placeholders
+from _haymow_wire.placeholders import Hidden
 from haymow.errors import MessageError
 from haymow.messages import Message, Role, compact
+
+ERASED = "[erased]"  # What stands for a text that was erased.
 
 _labels_of = attrgetter("labels")
 _OURS = "haymow"  # The key of a stored reply's `extra` that has the reply as the model wrote it.
@@ -64,13 +67,33 @@ def call_mark(mark: calls.CallMark) -> Message:
     return bare_mark(calls.label_of(mark))
 
 
-def stored_reply(written: Message, revealed: Message, redactors: str) -> Message:
-    """A reply as people saw it, which also keeps what the model wrote under these redactors."""
+def stored_reply(
+    written: Message, revealed: Message, redactors: str, learnt: Sequence[Mapping[str, Hidden]]
+) -> Message:
+    """A reply as people saw it, which also keeps what the model wrote under these redactors.
+
+    `learnt` has, for each redactor, the values in it that the conversation has in no other message.
+    """
     extra = dict(revealed.extra)
-    if revealed is not written:
+    if revealed is not written or any(learnt):
         extra[_OURS] = {"written": compact(written)["content"]}
+    if any(learnt):
+        extra[_OURS]["values"] = [list(map(list, layer.values())) for layer in learnt]
     labels = [*revealed.labels, f"{marks.REPLY}{marks.VERSION}:{redactors}"]
     return revealed.model_copy(update={"labels": labels, "extra": extra})
+
+
+def values_learnt(stored: Message) -> list[list[Hidden]]:
+    """What `stored_reply` was given as `learnt`, but for any that an erasure has spoilt."""
+    with suppress(LookupError, TypeError, ValueError):
+        return [
+            placeholders.values_in(
+                [placeholders.label_of(it for it in layer if ERASED not in it[1])]
+            )
+            or []
+            for layer in stored.extra[_OURS]["values"]
+        ]
+    return []
 
 
 def pushed_reply(stored: Message, redactors: str) -> Message:

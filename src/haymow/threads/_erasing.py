@@ -1,26 +1,49 @@
 """Taking one text out of all that a thread stores, and leaving the rest where it is."""
 
+import html
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from _haymow_wire import calls, marks
 from haymow._metering import as_guest
 from haymow.errors import ConflictError
-from haymow.host import call_mark, is_hidden
-from haymow.messages import Message, compact
+from haymow.host import ERASED, call_mark, is_hidden
+from haymow.messages import Message, Role, compact
 from haymow.threads._format import dump_json, encode_message
 from haymow.threads._journal import Journal, Page
 from haymow.threads._rows import without_request_digest
 from haymow.threads._stores import Change
+from haymow_guest import has_thinking
 
-ERASED = "[erased]"
 _SHORTEST = 4
+_ERASED_MARK = encode_message(call_mark(calls.Erased()))
 # The values of these keys say what an object is, or are base64, which `rewrite` has looked into.
 _STRUCTURE = frozenset({"role", "type", "kind", "part_kind", "data", "mime_type", "policy"})
+
+
+def _spellings(character: str) -> str:
+    """A pattern for a character as it stands, and as JSON, a URL or HTML may escape it."""
+    if character.isascii() and character.isalnum():
+        return character
+    units = character.encode("utf-16-be", "replace").hex(" ", 2).split()
+    escaped = json.dumps(character, ensure_ascii=False)[1:-1].removeprefix("\\")
+    coded = [
+        "".join(rf"\\{{1,4}}u{unit}" for unit in units),  # More backslashes in JSON within JSON.
+        "".join(f"%{byte:02x}" for byte in character.encode(errors="replace")),
+        f"&#0*{ord(character)};|&#x0*{ord(character):x};",
+    ]
+    named = html.escape(character) if character in '&<>"' else "+" if character == " " else ""
+    plain = [
+        rf"\\{{1,7}}{re.escape(escaped or character)}",
+        *map(re.escape, filter(None, (named, character))),
+    ]
+    return f"(?:(?i:{'|'.join(coded)})|{'|'.join(plain)})"
 
 
 class Eraser:
@@ -29,16 +52,7 @@ class Eraser:
             raise ValueError(
                 f"The text to erase must be a string of {_SHORTEST} characters or more."
             )
-        spellings = {text}
-        for _ in range(2):  # A tool's result is often JSON, and may hold more JSON in a string.
-            spellings |= {
-                json.dumps(it, ensure_ascii=is_ascii)[1:-1]
-                for it in spellings
-                for is_ascii in (True, False)
-            }
-        self._pattern = re.compile(
-            "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        )
+        self._pattern = re.compile("".join(map(_spellings, text)))
 
     def text(self, text: str) -> str:
         return self._pattern.sub(ERASED, text)
@@ -48,6 +62,9 @@ class Eraser:
         if isinstance(value, str):
             return value if spared and marks.is_mark(value) else self.text(value)
         if isinstance(value, Mapping):
+            # A tool's name is the program's, and a provider refuses one with brackets.
+            is_tool = value.get("type") in ("tool_call", "tool_result", "tools")
+            spared = spared | {"name"} if spared and is_tool else spared
             return {
                 key if spared else self.text(key): item
                 if key in spared and isinstance(item, str)
@@ -81,32 +98,41 @@ class _Erasure:
         self._eraser, self._journal = eraser, journal
         self.start: int | None = None
         self.rows: list[str] = []
-        self.changed = 0
+        self.changed = self.added = 0
+        self._added_at: list[int] = []  # The old positions of the rows that were given a mark.
 
     def take(self, page: Page) -> None:
-        for offset, (row, message) in enumerate(
-            zip(page.rows, self._journal.decode(page), strict=True)
-        ):
+        messages = self._journal.decode(page)
+        for position, row, message in zip(count(page.start), page.rows, messages):
             erased = self._eraser.message(message) if row[0] == "{" else message
             if erased is not message:
                 self.changed += not is_hidden(message)
-                self.start = page.start + offset if self.start is None else self.start
-            if self.start is not None:
-                erased = _without_digest(erased, is_changed=erased is not message)
-                self.rows.append(row if erased is message else encode_message(erased))
+                self.start = position if self.start is None else self.start
+            if self.start is None:
+                continue
+            erased = self._with_new_mark(erased, position, is_changed=erased is not message)
+            self.rows.append(row if erased is message else encode_message(erased))
+            # Thinking is bound to the old text. Each gets a mark, since a pop takes the later ones.
+            if message.role is Role.ASSISTANT and has_thinking(as_guest(message)):
+                self.rows.append(_ERASED_MARK)
+                self._added_at.append(position)
+                self.added += 1
 
+    def moved(self, position: int) -> int:
+        return position + bisect_left(self._added_at, position)
 
-def _without_digest(message: Message, *, is_changed: bool) -> Message:
-    """A digest of a text that held a password could confirm a guess at it."""
-    mark = calls.mark_in(message.labels)
-    if isinstance(mark, calls.End):
-        bare: calls.CallMark = mark._replace(view="")
-    elif is_changed and isinstance(mark, calls.Instructions | calls.Definitions):
-        bare = mark._replace(digest="")
-    else:
-        return without_request_digest(message)
-    own = [label for label in message.labels if not marks.is_mark(label)]
-    return message.model_copy(update={"labels": [*own, calls.label_of(bare)]})
+    def _with_new_mark(self, message: Message, position: int, *, is_changed: bool) -> Message:
+        """Digests go, since one of a text that held a password could confirm a guess at it."""
+        mark = calls.mark_in(message.labels)
+        if isinstance(mark, calls.End):
+            back = self.moved(position) - self.moved(position - mark.back)
+            new: calls.CallMark = mark._replace(view="", back=back)
+        elif is_changed and isinstance(mark, calls.Instructions | calls.Definitions):
+            new = mark._replace(digest="")
+        else:
+            return without_request_digest(message)
+        own = [label for label in message.labels if not marks.is_mark(label)]
+        return message.model_copy(update={"labels": [*own, calls.label_of(new)]})
 
 
 def erase(journal: Journal, text: str) -> int:
@@ -150,11 +176,10 @@ def _erase_rows(journal: Journal, eraser: Eraser) -> int:
         labels, metadata = eraser.data(old.labels), eraser.data(old.metadata)
         if erasure.start is None and (labels, metadata) == (old.labels, old.metadata):
             raise _NothingToEraseError
-        # The mark tells the policy that thinking which was bound to the old text is now invalid.
-        header = replace(
-            old.rewritten(labels, old.hidden + 1), metadata=metadata, stacks=old.stacks
-        )
-        rows = [*erasure.rows, encode_message(call_mark(calls.Erased()))]
+        stacks = tuple((erasure.moved(start), stack) for start, stack in old.stacks)
+        header = old.rewritten(labels, old.hidden + erasure.added + 1)
+        header = replace(header, metadata=metadata, stacks=stacks)
+        rows = [*erasure.rows, _ERASED_MARK]
         keep = page.length if erasure.start is None else erasure.start
         return Change(header=header.encode(), keep=keep, rows=rows)
 

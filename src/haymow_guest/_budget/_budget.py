@@ -39,6 +39,7 @@ class Budget:
         self._in_force = (self._instructions, self._tools)
         self._beside = 0  # The estimate of the instructions and tools that are in force.
         self._counters: dict[str, Counter] = {}
+        self._believed: list[Counter] = []
         self._recent_models: list[str] = []
         self._model: str | None = None
         self._ceiling: int | None = None  # The most that a request may take since a refusal.
@@ -71,7 +72,7 @@ class Budget:
             case calls.Begin(time):
                 self._begin(time, steps)
             case calls.End() as end:
-                self._end(end, steps.pinned_tokens)
+                self._end(end)
             case calls.Refused(_, estimate):
                 fixed = self._beside + steps.pinned_tokens
                 self._ceiling = int(max(estimate * _AFTER_REFUSAL, (estimate + fixed) / 2))
@@ -105,7 +106,7 @@ class Budget:
             self._beside = sum(tokens for tokens, _ in (*self._instructions, self._tools))
             steps.drop_thinking()
 
-    def _end(self, end: calls.End, pinned: int) -> None:
+    def _end(self, end: calls.End) -> None:
         self._time = end.time
         if end.stack and end.model and end.model != self._model:
             if self._model is not None and end.model not in self._recent_models:
@@ -115,7 +116,7 @@ class Budget:
         model = self._model or ""
         self._recent_models = [*self._recent_models, model][-_RECENT_CALLS:]
         counters = {it: self._counters[it] for it in self._recent_models if it in self._counters}
-        if self._is_plausible(end.estimate, end.input_tokens, pinned):
+        if end.estimate and end.input_tokens >= end.estimate * _LEAST_COUNT:
             pair = (end.estimate, end.input_tokens)
             known = counters.get(model)
             counters[model] = (
@@ -123,26 +124,26 @@ class Budget:
             )
         self._counters, self._is_new_turn = counters, False
 
-    def _is_plausible(self, estimate: int, counted: int, pinned: int) -> bool:
-        if not estimate or counted < estimate * _LEAST_COUNT:
-            return False
-        # What we were not shown is believed only if it leaves the conversation some room.
-        conversation = max(estimate - self._beside - pinned, 0)
-        rest = counted - conversation * _MOST_COUNT
-        return counted <= estimate * _MOST_COUNT or rest + self._least_room() <= self.tokens
-
     def _least_room(self) -> int:
         return min(_LEAST_ROOM, self.tokens // 10)
 
     def _room_within(self, tokens: int) -> int:
-        counters = self._counters.values()
         if not self._whole_request:
-            return int(tokens / max([it.ratio for it in counters], default=1))
-        limits = [it.estimate_within(tokens * _MARGIN) for it in counters]
+            return int(tokens / max([it.ratio for it in self._believed], default=1))
+        limits = [it.estimate_within(tokens * _MARGIN) for it in self._believed]
         return min(limits, default=tokens) - self._beside
 
+    def _is_believed(self, counter: Counter, least: int) -> bool:
+        """A refused call brings no count to correct a wrong one, so only sure counts refuse any."""
+        is_tokenizer = counter.counted <= counter.estimate * _MOST_COUNT
+        if counter.estimate_within(self.tokens * _MARGIN) - self._beside < least:
+            return is_tokenizer and counter.is_confirmed
+        return is_tokenizer or counter.is_confirmed or counter.counted <= self.tokens
+
     def _divide(self, pinned: int) -> None:
-        room, least = self._room_within(self.tokens), pinned + self._least_room()
+        least = pinned + self._least_room()
+        self._believed = [it for it in self._counters.values() if self._is_believed(it, least)]
+        room = self._room_within(self.tokens)
         if room < min(least, self.tokens):
             self._problem = self._explain(pinned)
             return

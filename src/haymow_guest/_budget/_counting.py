@@ -26,6 +26,7 @@ class Counter:
         self._usual_thinking = 0.0  # What one more call within a turn adds.
         self._evidence = 0.0  # By how many tokens it has helped to expect that the thinking goes.
         self._doubted: Counter | None = None
+        self.is_confirmed = False  # Whether a second count has agreed with the first.
 
     @property
     def ratio(self) -> float:
@@ -73,6 +74,7 @@ class Counter:
             self._estimated_growth = self._estimated_growth * _FADING + abs(growth)
             self._counted_growth = self._counted_growth * _FADING + abs(growth) * ratio
         self.estimate, self.counted, self._doubted = estimate, counted, None
+        self.is_confirmed = True
         return self
 
     def expects(self, estimate: int, counted: int) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-# A shorter value, or a short one that is only letters or only digits, occurs by chance.
-_SHORTEST, _SHORTEST_PLAIN = 6, 12
+from _haymow_wire.placeholders import is_distinctive
+
+_SHORTEST = 6  # No distinctive value is shorter.
 # A value that is this long is found even within a longer word.
 _UNMISTAKABLE = 12
 # So many values are each searched for. With more, each place in the text is looked up instead,
@@ -20,8 +21,7 @@ class KnownValues:
         return len(self._kinds)
 
     def add(self, kind: str, value: str) -> None:
-        shortest = _SHORTEST_PLAIN if value.isalpha() or value.isdigit() else _SHORTEST
-        if len(value) >= shortest and value not in self._kinds:
+        if is_distinctive(value) and value not in self._kinds:
             self._kinds[value] = kind
             self._lengths.setdefault(value[:_SHORTEST], set()).add(len(value))
 

@@ -13,7 +13,7 @@ from haymow.host._model_calls._request import Request
 from haymow.host._model_calls._revealing import HiddenValues, Revealer, RevealRules
 from haymow.host._model_calls._spans import CallSpan
 from haymow.host._runtime import LastCall, Reading, Stage
-from haymow.messages import Message, MessageLike, Tool, Tools, Usage, as_messages
+from haymow.messages import Message, MessageLike, Role, Tool, Tools, Usage, as_messages
 
 Reply = Message | Iterable[MessageLike]
 
@@ -37,7 +37,7 @@ class Conversation(Protocol):
 
     def refuse(self, mark: calls.Refused) -> None: ...
 
-    def finish(self, replies: list[Message], end: calls.End, key: str | None) -> None:
+    def finish(self, replies: list[Message], end: calls.End) -> None:
         """Store both in one write. `end` lacks the fields that only a store needs."""
 
 
@@ -58,7 +58,10 @@ class Call:
     def __init__(self, plan: _Plan) -> None:
         self._plan, self._span, self._is_over = plan, CallSpan(), False
         conversation = plan.conversation
-        reading = conversation.read(plan.request) if plan.reshaped is None else _read_apart(plan)
+        reading = own = conversation.read(plan.request if plan.reshaped is None else None)
+        if plan.reshaped is not None:
+            reading = _read_apart(plan, own)
+        self._own_values = own.hidden
         if reading.problem:
             cause = printable(reading.problem)
             raise _failure(
@@ -72,9 +75,7 @@ class Call:
             reading.hidden, conversation.rules, [*self.messages], self.tools
         )
 
-    def finish(
-        self, reply: Reply, *, usage: Usage | None = None, key: str | None = None
-    ) -> list[Message]:
+    def finish(self, reply: Reply, *, usage: Usage | None = None) -> list[Message]:
         """Store the reply and a record of the call. Return the reply with hidden values put back.
 
         Raises `WithheldError`, and stores nothing, if a tool would get a value that it may not.
@@ -88,7 +89,7 @@ class Call:
         stage, written = self._plan.conversation.stage, escaped(_as_reply(reply))
         rows = revealed = list(map(self._hidden.message, written))
         if redactors := stage.redactors_identity:
-            rows = list(map(partial(stored_reply, redactors=redactors), written, revealed))
+            rows = list(map(partial(self._row, redactors), written, revealed))
         counted = usage or Usage(0)
         end = calls.End(
             time=self._plan.request.now(),
@@ -100,9 +101,19 @@ class Call:
             stack=stage.view_identity,
             model=str(counted.model or "")[:_LONGEST_MODEL],
         )
-        self._plan.conversation.finish(rows, end, key)
+        self._plan.conversation.finish(rows, end)
         self._end("finished", end if usage else None)
         return shown(revealed)
+
+    def _row(self, redactors: str, written: Message, revealed: Message) -> Message:
+        """Only the model's own words are spared the redactors, and only if they hold no value."""
+        if written.role is not Role.ASSISTANT:
+            return revealed
+        written = self._hidden.hidden_again(written)
+        learnt = (
+            self._hidden.used_in(written, beyond=self._own_values) if self._plan.reshaped else []
+        )
+        return stored_reply(written, revealed, redactors, learnt)
 
     def too_long(self) -> "Call":
         """The provider refused this call for its size. Return a smaller one.
@@ -180,12 +191,8 @@ class AsyncCall:
         self.messages, self.tools, self.tokens = call.messages, call.tools, call.tokens
         self.reveal, self.revealer, self.revealed = call.reveal, call.revealer, call.revealed
 
-    async def finish(
-        self, reply: Reply, *, usage: Usage | None = None, key: str | None = None
-    ) -> list[Message]:
-        revealed: list[Message] = await self._run(
-            partial(self._call.finish, reply, usage=usage, key=key)
-        )
+    async def finish(self, reply: Reply, *, usage: Usage | None = None) -> list[Message]:
+        revealed: list[Message] = await self._run(partial(self._call.finish, reply, usage=usage))
         return revealed
 
     async def too_long(self) -> "AsyncCall":
@@ -199,10 +206,9 @@ def begin_call(
     return Call(_Plan(conversation, request, reshaped))
 
 
-def _read_apart(plan: _Plan) -> Reading:
+def _read_apart(plan: _Plan, own: Reading) -> Reading:
     """Pass a request that something else has shaped through a new instance of the same stack."""
     conversation = plan.conversation
-    own = conversation.read(None)
     last = own.last_call
     counted = calls.End(last.time, last.estimate, last.input_tokens, stack="-", model=last.model)
     context = conversation.stage.open(conversation.secret())

@@ -6,9 +6,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote as quote_url
 
 from _haymow_wire import placeholders
-from _haymow_wire.placeholders import DIGITS, KIND, PLACEHOLDER, REVEALED_BY_DEFAULT, Hidden
+from _haymow_wire.placeholders import (
+    DIGITS,
+    KIND,
+    PLACEHOLDER,
+    REVEALED_BY_DEFAULT,
+    Hidden,
+    is_distinctive,
+)
 from haymow._terminal import printable
 from haymow.errors import WithheldError
 from haymow.messages import Message, Opaque, Part, Role, Text, Tool, ToolCall
@@ -17,12 +25,13 @@ Reveal = Mapping[str, Iterable[str]]
 
 _ANY_TOOL, _TEXT = "*", "<text>"
 _USUAL_KINDS = {*REVEALED_BY_DEFAULT, "card", "secret", "iban", "hidden"}
-# A placeholder in a tool's arguments: whole and perhaps in quotes; with a wrong number of digits,
-# unless it is an index as in `stack[ip-1]`; or without its brackets.
+# A placeholder in a tool's arguments: whole and perhaps in quotes; as a model may respell it, in a
+# URL, in capitals or without its brackets; or short, unless it is an index as in `stack[ip-1]`.
 _IN_ARGUMENTS = re.compile(
     rf"""(?P<quote>"?)(?P<whole>\[{KIND}-[0-9a-f]{{{DIGITS}}}\])(?P=quote)
-    | (?<![\w\])])(?P<damaged>\[{KIND}-[0-9a-f]{{1,20}}\]) | (?P<long>\[{KIND}-[0-9a-f]{{6,20}}\])
-    | \b(?P<bare>{KIND}-[0-9a-f]{{{DIGITS}}})\b""",
+    | (?i:(?P<opens>\[|%5B)?(?<![a-z_]{{2}})(?P<kind>{KIND})-(?P<hash>[0-9a-f]{{6,20}})
+      (?:\]|%5D|\b))
+    | (?<![\w\])])(?P<short>\[{KIND}-[0-9a-f]{{1,5}}\])""",
     re.VERBOSE,
 )
 _JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?', re.DOTALL)
@@ -92,6 +101,39 @@ class HiddenValues:
             return message
         return message.model_copy(update={"content": parts})
 
+    def hidden_again(self, message: Message) -> Message:
+        """Put placeholders for any values in a reply, as when a caller has revealed it already."""
+        said = [it for it in message.content if isinstance(it, Text | ToolCall)]
+        text = "\n".join(it.text if isinstance(it, Text) else it.arguments for it in said)
+        names = {
+            spelling: name
+            for layer in self._layers
+            for name, hidden in list(layer.items())
+            if is_distinctive(hidden.value)
+            for spelling in {hidden.value, _in_json(hidden.value)}
+            if spelling in text and spelling not in self._all_sent
+        }
+        if not names:
+            return message
+        values = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+        parts = [
+            _rewritten(it, lambda text: values.sub(lambda found: names[found[0]], text))
+            if isinstance(it, Text | ToolCall)
+            else it
+            for it in message.content
+        ]
+        return message.model_copy(update={"content": parts})
+
+    def used_in(
+        self, message: Message, *, beyond: Sequence[Mapping[str, Hidden]]
+    ) -> list[dict[str, Hidden]]:
+        """For each layer, the values of a message's placeholders that `beyond` lacks."""
+        names = dict.fromkeys(PLACEHOLDER.findall(message.model_dump_json()))
+        return [
+            {name: layer[name] for name in names if name in layer and name not in known}
+            for layer, known in zip(self._layers, beyond, strict=True)
+        ]
+
     def _part(self, part: Part) -> Part:
         new: dict[str, Any] = {}
         if isinstance(part, Text):
@@ -156,39 +198,60 @@ class HiddenValues:
 
     def _argument(self, text: str, tool: str, depth: int | None = None) -> str:
         def value(found: re.Match[str]) -> str:
-            name = found["whole"] or found["damaged"] or found["long"] or f"[{found['bare']}]"
+            name = found["whole"] or found["short"] or f"[{found['kind']}-{found['hash']}]".lower()
             hidden, at = self._find(name, len(self._layers) if depth is None else depth)
             if hidden is None:
-                if depth is None and not found["bare"]:
-                    self._check_is_text(name, tool)
+                if depth is None and self._is_broken(name, is_exact=found[0] == name):
+                    raise _broken(tool, name)
                 return found[0]
             if hidden.kind not in self._rules.for_tool(tool):
                 raise _withheld(tool, hidden.kind)
             # A number's placeholder was given quotes so that the JSON around it stayed valid.
             quote = "" if hidden.is_number else found["quote"] or ""
-            return quote + self._argument(hidden.value, tool, at) + quote
+            text = self._argument(hidden.value, tool, at)
+            return quote_url(text, safe="") if found[0][0] == "%" else quote + text + quote
 
         return _IN_ARGUMENTS.sub(value, text) if "-" in text else text
 
-    def _check_is_text(self, name: str, tool: str) -> None:
-        """What stands for nothing may pass only if a person or a tool wrote it so."""
-        kind = name[1:].partition("-")[0]
-        is_ours = kind in _USUAL_KINDS or any(
-            hidden.kind == kind for layer in self._layers for hidden in list(layer.values())
-        )
-        if is_ours and name not in self._written_by_others:
-            raise WithheldError(
-                f"The model's call of {printable(tool)} holds {name}, which stands for no value in"
-                " this conversation: it was made up or miscopied, or its value was erased. No"
-                " reveal setting can fill it in. No tool has run. Call the model again.",
-                tool=tool,
-                kind=kind,
-            )
+    def _is_broken(self, name: str, *, is_exact: bool) -> bool:
+        """Whether what stands for nothing is meant as a placeholder, and is not someone's text."""
+        names = [it for layer in self._layers for it in list(layer)]
+        kind, _, digits = name[1:-1].partition("-")
+        if len(digits) > 5 and any(it.startswith(name[:-1]) for it in names):
+            return True
+        is_ours = kind in _USUAL_KINDS or any(it.startswith(f"[{kind}-") for it in names)
+        return is_exact and is_ours and name not in self._written_by_others
+
+    @cached_property
+    def _all_sent(self) -> str:
+        return "".join(it.model_dump_json() for it in self._sent)
 
     @cached_property
     def _written_by_others(self) -> str:
         others = [it for it in self._sent if it.role is not Role.ASSISTANT]
         return "".join(it.model_dump_json() for it in (*others, *self._tools))
+
+
+def _in_json(value: str) -> str:
+    return value if value.isascii() and value.isalnum() else json.dumps(value)[1:-1]
+
+
+def _rewritten(part: Part, change: Callable[[str], str]) -> Part:
+    """With the SDK's walker, which keeps a call's arguments JSON. It is seldom needed."""
+    import haymow_guest
+
+    message = haymow_guest.Message.from_json(Message.assistant(part).model_dump_json())
+    return Message.model_validate_json(message.rewrite(change).to_json()).content[0]
+
+
+def _broken(tool: str, name: str) -> WithheldError:
+    return WithheldError(
+        f"The model's call of {printable(tool)} holds {name}, which stands for no value in this"
+        " conversation: it was made up or miscopied, or its value was erased. No reveal setting"
+        " can fill it in. No tool has run. Call the model again.",
+        tool=tool,
+        kind=name[1:].partition("-")[0],
+    )
 
 
 def _withheld(tool: str, kind: str) -> WithheldError:

@@ -10,7 +10,7 @@ from _haymow_wire.placeholders import Hidden
 from haymow._terminal import printable
 from haymow.errors import ContextError, HaymowError, MessageError
 from haymow.host._buffers import to_wit
-from haymow.host._marks import bare_mark, call_mark, looks_marked, pushed_reply
+from haymow.host._marks import bare_mark, call_mark, looks_marked, pushed_reply, values_learnt
 from haymow.host._runtime._protocol import Instance, renumber
 from haymow.host._runtime._reading import LastCall, Reading
 from haymow.host._runtime._relays import Report, restore_state, with_state
@@ -96,7 +96,12 @@ class LiveContext:
                     self._push_mark(handle, message, mark, index)
                 self._last_call = self._last_call.after(mark)
             elif any(label.startswith(marks.REPLY) for label in message.labels):
-                run[index] = pushed_reply(message, self._redactors)
+                reply = pushed_reply(message, self._redactors)
+                if reply.labels == message.labels and (learnt := values_learnt(message)):
+                    if run:
+                        push_run()
+                    self._tell_hidden(learnt)
+                run[index] = reply
             elif not message.labels[0].startswith((marks.CALL, marks.KEY, marks.SECRET)):
                 run[index] = message
         if run:
@@ -155,14 +160,13 @@ class LiveContext:
 
     def know_hidden(self, hidden: Sequence[Mapping[str, Hidden]]) -> None:
         """Tell each redactor what it has hidden in another context of the same conversation."""
+        self._call(lambda _handle: self._tell_hidden([list(it.values()) for it in hidden]))
 
-        def tell(_handle: Any) -> None:
-            for depth, values in zip(sorted(self._wiring.redactors), hidden, strict=True):
-                if known := list(values.values()):
-                    self._wiring.hidden[depth].add(known)
-                    self._wiring.redactors[depth].tell(bare_mark(placeholders.label_of(known)))
-
-        self._call(tell)
+    def _tell_hidden(self, hidden: Sequence[list[Hidden]]) -> None:
+        for depth, values in zip(sorted(self._wiring.redactors), hidden, strict=False):
+            if values:
+                self._wiring.hidden[depth].add(values)
+                self._wiring.redactors[depth].tell(bare_mark(placeholders.label_of(values)))
 
     def save(self, limit: int) -> bytes:
         """The stack's state, which only a guest can make sense of. Raises `NoCheckpointError`."""

@@ -11,16 +11,14 @@ from haymow.host import (
     Request,
     RevealRules,
     call_mark,
-    check_key,
     shown,
     stage_of,
 )
 from haymow.messages import Message
-from haymow.threads._format import encode_message
 from haymow.threads._journal import Cursor, EncodedMessages, Journal
 from haymow.threads._model_calls._asking import Lend, MovedError, ThreadAsker, expect_at
 from haymow.threads._model_calls._audit import RESHAPED
-from haymow.threads._rows import key_row, policy_of, with_secret
+from haymow.threads._rows import policy_of, with_secret
 
 
 class ThreadConversation:
@@ -56,22 +54,16 @@ class ThreadConversation:
         with self._lend() as replica:
             replica.append(self._journal, EncodedMessages([call_mark(mark)]), lambda _page: None)
 
-    def finish(self, replies: list[Message], end: calls.End, key: str | None) -> None:
+    def finish(self, replies: list[Message], end: calls.End) -> None:
         journal, cursor, last = self._journal, self._read_at, self._last_call
-        keys = []
-        if key is not None:
-            check_key(key)
-            keys = [key_row(journal.scope, key)]
         while cursor.epoch == self._read_at.epoch:
-            if keys and journal.has_key(encode_message(keys[0])):
-                return None
             rows = with_secret(journal.store, self._component, replies)
             back = cursor.length - self._read_at.length + len(rows)
             mark = end._replace(back=back, view=self._view)
             if cursor == self._read_at and (end.stack, end.model) == (last.stack, last.model):
                 mark = mark._replace(stack="", model="")
             try:
-                return self._append_reply([*rows, call_mark(mark), *keys], cursor)
+                return self._append_reply([*rows, call_mark(mark)], cursor)
             except MovedError as moved:
                 cursor = moved.cursor
         raise ConflictError(

@@ -8,9 +8,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from _haymow_wire import calls, marks
-from haymow.host import bare_mark, is_hidden, unmarked
+from haymow.host import ERASED, bare_mark, is_hidden, unmarked
 from haymow.messages import Message, Part
-from haymow.threads._erasing import ERASED
 from haymow.threads._journal import Journal, Page
 from haymow.threads._requests._turns import Piece, Turn, aside_kind, digest_of, turns_of
 from haymow.threads._rows import REQUEST_KEY

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
+from haymow.host import ERASED
 from haymow.messages import Blob, Message, Opaque, Part, Role, Text, ToolCall, ToolResult, compact
-from haymow.threads._erasing import ERASED
 
 # Some clients give a model's reasoning back within its text.
 _THINKING = re.compile(r"\A\s*<think(ing)?>.*?</think(ing)?>", re.DOTALL)

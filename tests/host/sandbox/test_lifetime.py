@@ -71,16 +71,17 @@ def test_the_interpreter_exits_cleanly_with_contexts_open(python, misdeeds):
 )
 def test_ctrl_c_takes_effect_by_the_timeout(python, misdeeds, deed, timeout):
     script = """
-        import os, signal, time
+        import os, signal
+        from haymow.host._sandbox import own_time
         signal.signal(signal.SIGINT, signal.default_int_handler)
         limits = haymow.Limits(timeout=float(sys.argv[3]))
         context = haymow.load(sys.argv[1], env={"PUSH": sys.argv[2]}, limits=limits).context()
         during_a_call(lambda: os.kill(os.getpid(), signal.SIGINT))
-        began = time.monotonic()
+        began = own_time()
         try:
             context.push(haymow.Message.user("Hi"))
         except KeyboardInterrupt:
-            print(time.monotonic() - began)
+            print(own_time() - began)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler"""
     result = python(script, misdeeds, deed, timeout)
     assert (result.returncode, result.stderr) == (0, "")

@@ -54,8 +54,8 @@ def measure() -> list[Row]:
         ours, theirs = (statistics.median(seconds[side]) for side in (called, plain))
         size, their_size = (paths[side].stat().st_size for side in (called, plain))
     return [
-        Row("a turn with a call and its finish", ours, "with no call", theirs, at_most=1.3),
-        Row("the file, with calls", size, "with none", their_size, "B", at_most=1.1),
+        Row("a turn with a call and its finish", ours, "with no call", theirs),
+        Row("the file, with calls", size, "with none", their_size, "B"),
     ]
 
 

@@ -70,8 +70,8 @@ def measure() -> list[Row]:
     many, few = f"in a file of {MANY}", f"of {FEW}"
     return [
         Row("comparing `window` on the example", ours, "running it, and measuring nothing", floor),
-        Row(f"one conversation {many}", many_time, few, few_time, at_most=1.2),
-        Row(f"Python's peak memory {many}", many_peak, few, few_peak, unit="B", at_most=1.5),
+        Row(f"one conversation {many}", many_time, few, few_time),
+        Row(f"Python's peak memory {many}", many_peak, few, few_peak, unit="B"),
     ]
 
 

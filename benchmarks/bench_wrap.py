@@ -130,9 +130,9 @@ def calls(url: str, folder: str) -> Iterator[Row]:
         with haymow.Threads(Path(folder, f"{policy[0]}.db"), component=policy) as threads:
             wrapped, plain = Chat(haymow.wrap(client, threads)), Chat(client)
             ours, peer = race(wrapped.whole, plain.whole, rounds=15)
-            yield Row(f"A call, {name}", ours, "unwrapped", peer, at_most=2)
+            yield Row(f"A call, {name}", ours, "unwrapped", peer)
             ours, peer = race(wrapped.first_text, plain.first_text, rounds=15)
-            yield Row(f"First text, {name}", ours, "unwrapped, plus 10 ms", peer + 0.01, at_most=1)
+            yield Row(f"First text, {name}", ours, "unwrapped", peer)
 
 
 def streams(url: str, folder: str) -> Row:

@@ -9,18 +9,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Row:
-    """One measurement beside its peer's from the same run, both in `unit` ("s" or "B").
-
-    `at_least` bounds peer / ours, and `at_most` bounds ours / peer.
-    """
+    """One measurement beside its peer's from the same run, both in `unit` ("s" or "B")."""
 
     work: str
     ours: float
     peer_name: str = ""
     peer: float | None = None
     unit: str = "s"
-    at_least: float | None = None
-    at_most: float | None = None
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -1,4 +1,4 @@
-// What `haymow build` compiles. Only this file imports WASI, so the others also run under Node.js.
+// What `haymow build` compiles. Only it imports from the host, so the others run under Node.js too.
 
 import { getEnvironment } from "wasi:cli/environment@0.2.0";
 

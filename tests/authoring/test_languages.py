@@ -1,9 +1,6 @@
 """The Rust, Go and JavaScript templates, built with their real toolchains and run."""
 
 import json
-import os
-import shutil
-import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +13,15 @@ from haymow.authoring._toolchains._rust import choose_target
 from haymow.host import examine
 from support import guests
 from support.built import built
-from support.templates import CARGO_TARGET_DIR, edit, make_filter, need_toolchain, new_project
+from support.templates import (
+    CARGO_TARGET_DIR,
+    edit,
+    lint,
+    make_filter,
+    need_toolchain,
+    new_project,
+    run,
+)
 from support.toolchains import need
 from support.vectors import vectors
 
@@ -53,14 +58,6 @@ def source(template):
     return lambda language, *interface: (
         built("examples/javascript") if language == "js" else template(language, *interface)
     )
-
-
-def run(folder, *command, **env):
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | env, capture_output=True, encoding="utf-8"
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def view_of(component, *messages):
@@ -194,21 +191,17 @@ def test_a_project_from_a_mistake_to_a_panic(template, command, language, file, 
 @every_shape
 def test_rust_passes_its_own_tests_and_its_linters(template, interface):
     folder = template("rust", interface)
-    # With --release, these share the generator that the build compiled.
-    assert "2 passed" in run(folder, "cargo", "test", "--release", "--lib")
-    run(folder, "cargo", "fmt", "--check")
-    for flags in (["--all-targets"], ["--target", choose_target(folder)]):
-        for features in ([], ["--all-features"]):
-            run(folder, "cargo", "clippy", "--release", *flags, *features, "--", "-Dwarnings")
+    assert "2 passed" in lint(folder, "rust")
+    wasm = ["--target", choose_target(folder)]
+    for flags in (wasm, [*wasm, "--all-features"], ["--all-targets", "--all-features"]):
+        run(folder, "cargo", "clippy", "--release", *flags, "--", "-Dwarnings")
 
 
 @every_shape
 def test_go_passes_its_own_tests_and_its_linters(template, interface):
     folder = template("go", interface)
     write_bindings(read_manifest(folder))
-    assert run(folder, "go", "test", "-v", "./...").count("--- PASS") == 2
-    assert run(folder, "gofmt", "-l", ".") == ""
-    run(folder, "go", "vet", "./...")
+    assert lint(folder, "go").count("--- PASS") == 2
 
 
 def test_gos_glue_passes_its_linter(template):
@@ -219,11 +212,6 @@ def test_gos_glue_passes_its_linter(template):
     run(folder, "go", "vet", *flags, "./bindings/...", GOOS="wasip1", GOARCH="wasm")
 
 
-_ESLINT = """
-const globals = { console: false, process: false, TextEncoder: false };
-const { recommended } = require(process.env.RECOMMENDED).configs;
-module.exports = [recommended, { languageOptions: { globals } }];
-"""
 _TELL = """
 import { isEnvelope } from "./parts.js";
 const native = ({ tag, val }) => ({
@@ -236,9 +224,9 @@ console.log(JSON.stringify(JSON.parse(process.env.CONTENTS).map(told)));
 
 
 @every_shape
-def test_javascript_passes_its_own_tests_the_vectors_and_its_linter(template, tmp_path, interface):
-    folder = shutil.copytree(template("js", interface), tmp_path / "copy")
-    assert "pass 3" in run(folder, "node", "--test")
+def test_javascript_passes_its_own_tests_the_vectors_and_its_linter(template, interface):
+    folder = template("js", interface)
+    assert "pass 3" in lint(folder, "js")
     published = vectors("envelope")
     cases = [
         c for c in published["round_trips"] + published["changed"] if c["interface"] == interface
@@ -246,7 +234,3 @@ def test_javascript_passes_its_own_tests_the_vectors_and_its_linter(template, tm
     contents = json.dumps([case["wit"]["content"] for case in cases])
     told = run(folder, "node", "--input-type=module", "--eval", _TELL, CONTENTS=contents)
     assert json.loads(told) == [[each["index"] for each in case["envelopes"]] for case in cases]
-    eslint = Path(need("eslint"))
-    (folder / "eslint.config.cjs").write_text(_ESLINT)
-    recommended = eslint.resolve().parents[1] / "node_modules/@eslint/js"
-    run(folder, eslint, "*.js", RECOMMENDED=str(recommended))

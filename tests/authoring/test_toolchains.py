@@ -1,11 +1,13 @@
-"""What Rust and Go projects do before any compiler runs."""
+"""What projects in other languages do before any compiler runs."""
 
 import os
+import re
 
 import pytest
 
 from haymow import LoadError
 from haymow.authoring import Project, read_manifest
+from support import guests
 from support.templates import edit, new_project
 
 compiled = pytest.mark.parametrize("language", ["rust", "go"])
@@ -29,22 +31,41 @@ def install(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("language", "programs", "advice"),
+    ("language", "programs", "missing"),
     [
-        ("rust", {}, "Install Rust with rustup"),
-        ("rust", {"cargo": "", "rustc": "echo /nowhere"}, "`rustup target add wasm32-wasip2`"),
-        ("go", {}, "Install Go 1.25"),
-        ("go", {"go": ""}, "`npm install --global @bytecodealliance/jco@"),
-        ("go", {"go": "", "jco": ""}, "`cargo install wit-bindgen-cli --version 0.50.0"),
-        ("go", {"go": "", "jco": "", "wit-bindgen": "echo it 0.63.0"}, "the PATH has it 0.63.0"),
+        ("rust", {}, ["cargo", "rustc", "a WebAssembly target"]),
+        ("rust", {"cargo": "", "rustc": "echo /nowhere"}, ["a WebAssembly target"]),
+        ("go", {}, ["go", "cargo", "wit-bindgen", "npm", "jco"]),
+        ("go", {"go": "", "cargo": "", "npm": ""}, ["wit-bindgen", "jco"]),
+        (
+            "go",
+            {"cargo": "", "jco": "", "wit-bindgen": "echo it 0.63.0"},
+            ["go", "wit-bindgen 0.50.0 (the PATH has it 0.63.0)"],
+        ),
+        ("js", {}, ["node", "componentize-js"]),
     ],
 )
-def test_a_missing_toolchain_comes_with_its_command(command, install, language, programs, advice):
+def test_all_that_a_toolchain_lacks_is_named_at_once(command, install, language, programs, missing):
     install(programs)
     assert command("new", "mine", "--lang", language).exit_code == 0
     result = command("build", "mine")
     assert result.exit_code == 1
-    assert advice in result.stderr
+    assert re.findall(r"^  (.+?): (?:Run `|Install )", result.stderr, re.MULTILINE) == missing
+
+
+@pytest.mark.parametrize("verb", ["test", "build"])
+def test_a_folder_from_hayrides_tutorial_is_told_how_to_use_its_build(command, tmp_path, verb):
+    (folder := tmp_path / "my context").mkdir()
+    for name in ("go.mod", "main.go"):
+        (folder / name).touch()
+    assert "tinygo build -target wasip2" in command(verb, "my context").stderr
+    (folder / "ctx.wasm").write_bytes(guests.keeper())
+    advice = command(verb, "my context").stderr
+    assert "tinygo" not in advice
+    file = os.path.join("my context", "ctx.wasm")
+    assert f"haymow test '{file}'" in advice
+    assert f"haymow.load({file!r})" in advice
+    assert command("inspect", file).exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -106,6 +127,7 @@ def test_a_manifest_saved_on_windows_reads_the_same(tmp_path, language):
         ('interface = "0.0.65"', 'interface = "0.0.60"', "--lang {} --wit 0.0.60"),
         ('profile = "', 'profil = "', "no setting 'profil'"),
         ('profile = "', "profile = ", "cannot be read"),
+        ('profile = "', 'marks = ["steps", "calls"]\nprofile = "', 'without "calls"'),
     ],
 )
 def test_a_mistake_in_the_manifest_is_named(tmp_path, language, old, new, cause):

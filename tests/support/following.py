@@ -1,8 +1,34 @@
 """Follows the marks of steps as docs/internals/marks.md says, to test the host with no compiler."""
 
 from copy import copy
+from functools import partial
+
+import haymow
+from haymow import Limits
+from haymow.host import stage_of, to_messages, to_wit
+from support import guests
+from support.described import described
 
 _PREFIX = "haymow:steps:1:"
+_VERSION = "0.0.65"
+
+
+class Told:
+    """A component that asks for steps and keeps all that it is pushed, marks included."""
+
+    def __init__(self, binary=None, limits=None, **fields):
+        binary = described(binary or guests.keeper(), marks=("steps",), **fields)
+        stage = stage_of(haymow.load(binary, limits=limits or Limits()))
+        self.instance = stage.instantiate(partial(to_messages, version=_VERSION))
+        self.handle, self.close = self.instance.new(), self.instance.close
+
+    def all(self):
+        return self.instance.read(self.handle)
+
+    def of(self, *messages):
+        count = len(self.all())
+        self.instance.push(self.handle, [to_wit(it, _VERSION) for it in messages])
+        return self.all()[count:]
 
 
 class Follower:
@@ -25,6 +51,14 @@ class Follower:
         yield trial.messages()
         while trial.evict():
             yield trial.messages()
+
+    def slide(self, pushed):
+        """Do as the templates' window does."""
+        for message in pushed:
+            self.add(message)
+            if self.tokens > self.room:
+                while self.tokens > self.room // 2 and self.evict():
+                    pass
 
     def add(self, message):
         if not (message.labels and message.labels[0].startswith(_PREFIX)):

@@ -13,7 +13,7 @@ from haymow.authoring._registry import (
     registered,
     registry_folder,
 )
-from haymow.authoring._scaffold import LANGUAGES, create_project
+from haymow.authoring._scaffold import LANGUAGES, TEMPLATES, create_project
 from haymow.authoring._source import PythonSource, find_settings, settings_in, without_nul
 from haymow.authoring._toolchains import write_bindings
 from haymow.authoring._wit import NEWEST
@@ -21,6 +21,7 @@ from haymow.authoring._wit import NEWEST
 __all__ = [
     "LANGUAGES",
     "NEWEST",
+    "TEMPLATES",
     "Project",
     "PythonSource",
     "build_folder",

@@ -2,12 +2,14 @@
 
 import json
 import re
+import shlex
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from _haymow_wire import VERSIONS
+from haymow._terminal import printable
 from haymow._wasm.description import MARKS, PROFILES, TYPES, Claims, is_default
 from haymow.authoring._wit import NEWEST
 from haymow.errors import LoadError
@@ -16,6 +18,7 @@ _NAME = re.compile(r"\w[\w.-]*")
 _ENTRY = re.compile(r"\w+(\.\w+)*(:\w+)?")
 
 _WORLDS = ("in-memory", "filter")
+_TINYGO = "tinygo build -target wasip2 --wit-package ./wit/ --wit-world in-memory"
 
 
 @dataclass(frozen=True)
@@ -110,11 +113,7 @@ def _python(folder: Path) -> Manifest:
     document = _parse(python) if python.is_file() else {}
     tools = _Table(python, "tool", document.get("tool", {}))
     if "haymow" not in tools.values and not (folder / "policy.py").is_file():
-        raise LoadError(
-            f"{folder} is not a component's project: it has no policy.py, and no pyproject.toml "
-            'with [tool.haymow], package.json with "haymow", Cargo.toml with '
-            "[package.metadata.haymow], or go.mod with a haymow.toml. Start one with `haymow new`."
-        )
+        raise LoadError(printable(_why_no_project(folder)))
     settings = _Table(python, "tool.haymow", tools.values.get("haymow", {}))
     settings.allow("interface", "profile", "entry", "include", "claims", "waivers", "settings")
     project = _Table(python, "project", document.get("project", {}))
@@ -129,6 +128,24 @@ def _python(folder: Path) -> Manifest:
         dependencies=project.texts("dependencies"),
         include=settings.texts("include"),
     )
+
+
+def _why_no_project(folder: Path) -> str:
+    """Someone who builds with tools of their own, as Hayride's tutorial does, needs no project."""
+    built = sorted([*folder.glob("*.wasm"), *folder.glob("*/*.wasm")])
+    is_go = (folder / "go.mod").is_file()
+    if not (built or is_go or (folder / "wit").is_dir()):
+        return (
+            f"{folder} is not a component's project: it has no policy.py, and no pyproject.toml "
+            'with [tool.haymow], package.json with "haymow", Cargo.toml with '
+            "[package.metadata.haymow], or go.mod with a haymow.toml. Start one with `haymow new`."
+        )
+    file = str(built[0] if built else folder / "context.wasm")
+    lines = [f"{folder} is no project that haymow builds. Use the .wasm file that your tools make:"]
+    if is_go and not built:
+        lines.append(f"  (cd {shlex.quote(str(folder))} && {_TINYGO} -o context.wasm .)")
+    lines += [f"  haymow test {shlex.quote(file)}", f"  haymow.load({file!r})  # from Python"]
+    return "\n".join([*lines, "To start a project that haymow does build, run `haymow new`."])
 
 
 def name_for(folder: Path) -> str:
@@ -194,6 +211,8 @@ def _shared(settings: _Table, project: _Table) -> dict[str, Any]:
         raise project.wrong("name", "made of letters, digits, dots, dashes and underscores")
     if not set(marks := settings.texts("marks")) <= set(MARKS):
         raise settings.wrong("marks", f"a list of some of {', '.join(MARKS)}")
+    if {"calls", "steps"} <= set(marks):
+        raise settings.wrong("marks", 'without "calls", whose marks the host takes for "steps"')
     return {
         "marks": marks,
         "name": name,

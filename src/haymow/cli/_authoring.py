@@ -15,6 +15,7 @@ from haymow._terminal import printable
 from haymow.authoring import (
     LANGUAGES,
     NEWEST,
+    TEMPLATES,
     Project,
     create_project,
     read_manifest,
@@ -32,20 +33,27 @@ def _say(text: str) -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--lang", type=click.Choice(list(LANGUAGES)), default="python", show_default=True)
 @click.option(
+    "--template",
+    type=click.Choice(TEMPLATES),
+    default=TEMPLATES[0],
+    show_default=True,
+    help="The policy to start with: it keeps all, keeps to a budget, or hides values.",
+)
+@click.option(
     "--wit",
     type=click.Choice(VERSIONS),
     default=NEWEST,
     show_default=True,
     help="The version of the interface.",
 )
-def new(folder: Path, lang: str, wit: str) -> None:
+def new(folder: Path, lang: str, template: str, wit: str) -> None:
     """Start a component's project, with a policy and its tests."""
-    create_project(folder, lang, wit)
+    create_project(folder, lang, wit, template)
     if lang == "go":
         try:
             write_bindings(read_manifest(folder))
         except LoadError as error:
-            _say(f"{error}\nThen `haymow build` writes the bindings, which `go test` needs too.")
+            _say(f"{error}\nThen run `haymow build`. It writes the bindings that `go test` needs.")
     _say(f"Created {folder}. Edit {folder / LANGUAGES[lang]}, then:")
     name = shlex.quote(f"./{folder}" if str(folder) in BUILT_INS else str(folder))
     if lang == "js":

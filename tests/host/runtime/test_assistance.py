@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import warnings
 from contextlib import closing
 from functools import partial
@@ -10,54 +11,33 @@ from functools import partial
 import pytest
 
 import haymow
+import haymow_guest as guest
 from _haymow_wire import calls
 from _haymow_wire.assistance import spans_in
 from haymow import Limits, Message, ToolCall, ToolResult, formats
 from haymow._metering import estimate
 from haymow._wasm.description import Claims
-from haymow.host import NoCheckpointError, stage_of, to_messages, to_wit
+from haymow.host import NoCheckpointError
+from haymow.host._runtime._relays._snapshots import revive, snapshot
 from support import guests
 from support.agents import AGENTS
 from support.calls import RULES, TOOLS
 from support.checkpoints import saver
 from support.described import described
-from support.following import Follower
+from support.following import Follower, Told
 from support.providers import check_cut, thinking_prefixes
 from support.vectors import vectors
 
 VECTORS = vectors("assistance")
-VERSION = "0.0.65"
-
-
-class Told:
-    """A component that asks for steps and keeps all that it is pushed, marks included."""
-
-    def __init__(self, binary=None, limits=None, **fields):
-        binary = described(binary or guests.keeper(), marks=("steps",), **fields)
-        stage = stage_of(haymow.load(binary, limits=limits or Limits()))
-        self.instance = stage.instantiate(partial(to_messages, version=VERSION))
-        self.handle, self.close = self.instance.new(), self.instance.close
-
-    def all(self):
-        return self.instance.read(self.handle)
-
-    def of(self, *messages):
-        count = len(self.all())
-        self.instance.push(self.handle, [to_wit(it, VERSION) for it in messages])
-        return self.all()[count:]
 
 
 def requests(provider, seed, room):
     """Before each call of the model: a window that follows the marks, and the whole request."""
-    follower, format = Follower(), getattr(formats, provider)
+    follower, format = Follower(room), getattr(formats, provider)
     whole = {"messages": []} if provider == "anthropic" else []
     with closing(Told()) as told:
         for items, is_called in itertools.islice(AGENTS[provider](seed), 25):
-            for message in told.of(*format.decode(items)):
-                follower.add(message)
-                if follower.tokens > room:
-                    while follower.tokens > room // 2 and follower.evict():
-                        pass
+            follower.slide(told.of(*format.decode(items)))
             if isinstance(items, list):
                 (whole["messages"] if provider == "anthropic" else whole).extend(items)
             if is_called:
@@ -218,3 +198,15 @@ def test_a_filter_with_no_usable_answer_lets_nothing_through():
             context.push(Message.user("ada@example.com"))
         assert "ada@" not in str(caught.value)
         assert context.closed
+
+
+def test_a_snapshot_of_a_redactor_has_the_values_that_it_must_find_again():
+    class Passwords(guest.Redactor):
+        def find(self, text):
+            return [(*it.span(1), "secret") for it in re.finditer(r"password (\S+)", text)]
+
+    first, second = Passwords(), Passwords()
+    first.push(guest.Message.user("The password hay-4-all is new."))
+    revive(second, json.loads(json.dumps(snapshot(first, without=["inner"]))))
+    second.push(guest.Message.user("The hay-4-all is new."))
+    assert second.messages()[0].text == first.messages()[0].text.replace("password ", "")

@@ -9,18 +9,21 @@ from haymow._atomic import write_atomically
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._toolchains._inputs import read_inputs
-from haymow.authoring._toolchains._programs import Program
+from haymow.authoring._toolchains._javascript import INSTALL_NODE
+from haymow.authoring._toolchains._programs import Program, not_on_path, require
+from haymow.authoring._toolchains._rust import INSTALL_RUST
 from haymow.authoring._trees import read_tree, write_tree
 from haymow.errors import LoadError
 
 # This is the last version that writes its runtime into the project, where the template's realloc.go
 # extends it.
 _WIT_BINDGEN = "0.50.0"
+# It runs for a moment, so --debug spares the time that optimising it would take.
 _INSTALL_WIT_BINDGEN = (
-    f"Install it with `cargo install wit-bindgen-cli --version {_WIT_BINDGEN} --locked"
+    f"Run `cargo install wit-bindgen-cli --version {_WIT_BINDGEN} --locked --debug"
     " --no-default-features --features go`."
 )
-_INSTALL_JCO = "Install it with `npm install --global @bytecodealliance/jco@1.42.0`."
+_INSTALL_JCO = "Run `npm install --global @bytecodealliance/jco@1.42.0`."
 _INSTALL_GO = "Install Go 1.25 or newer from https://go.dev/dl, or with `conda install go`."
 
 _BINDINGS = "bindings"
@@ -44,8 +47,8 @@ class GoBuild:
 
     def compile(self) -> bytes:
         folder, world = self._manifest.folder, self._manifest.world
-        go, jco = Program("go", folder, _INSTALL_GO), Program("jco", folder, _INSTALL_JCO)
         write_bindings(self._manifest)
+        go, jco = Program("go", folder), Program("jco", folder)
         with tempfile.TemporaryDirectory(prefix="haymow-build-") as stage:
             core, typed, output = (Path(stage, f"{name}.wasm") for name in ("core", "typed", "out"))
             go.run(
@@ -70,16 +73,37 @@ class GoBuild:
 def write_bindings(manifest: Manifest) -> None:
     """Generate the Go bindings inside the project, where the policy's own tests can import them."""
     folder = manifest.folder
-    generator = Program("wit-bindgen", folder, _INSTALL_WIT_BINDGEN)
-    if _WIT_BINDGEN not in (version := generator.run("--version")).split():
-        raise LoadError(
-            f"Building {folder} needs wit-bindgen {_WIT_BINDGEN}, and the PATH has"
-            f" {version.strip()}. {_INSTALL_WIT_BINDGEN}"
-        )
+    missing = _missing_tools(folder)
+    # Go's own tests need only the bindings, so those are written even if jco is missing.
+    if not any(name.startswith("wit-bindgen") for name in missing):
+        _generate(manifest)
+    require(folder, missing)
+
+
+def _missing_tools(folder: Path) -> dict[str, str]:
+    """Each comes after the program that installs it, if that is missing too."""
+    missing = not_on_path({"go": _INSTALL_GO})
+    if not (generator := not_on_path({"wit-bindgen": _INSTALL_WIT_BINDGEN})):
+        version = Program("wit-bindgen", folder).run("--version").strip()
+        if _WIT_BINDGEN not in version.split():
+            generator = {
+                f"wit-bindgen {_WIT_BINDGEN} (the PATH has {version})": _INSTALL_WIT_BINDGEN
+            }
+    if generator:
+        missing |= not_on_path({"cargo": INSTALL_RUST}) | generator
+    if jco := not_on_path({"jco": _INSTALL_JCO}):
+        missing |= not_on_path({"npm": INSTALL_NODE}) | jco
+    return missing
+
+
+def _generate(manifest: Manifest) -> None:
+    folder = manifest.folder
     if not (module := _MODULE.search(_go_mod(folder))):
         raise LoadError(f"{folder / 'go.mod'} names no module. Add a line `module PATH`.")
     with tempfile.TemporaryDirectory(prefix="haymow-build-") as stage:
-        generator.run("go", "wit", "--world", manifest.world, "--out-dir", stage)
+        Program("wit-bindgen", folder).run(
+            "go", "wit", "--world", manifest.world, "--out-dir", stage
+        )
         files = read_tree(Path(stage), "*.go")
     for name, source in files.items():
         path, text = folder / _BINDINGS / name, _fit(name, source.decode(), module[1]).encode()

@@ -10,7 +10,10 @@ from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._sources import own_sources
 from haymow.authoring._toolchains._inputs import check_interface
+from haymow.authoring._toolchains._programs import not_on_path, require
 from haymow.errors import LoadError
+
+INSTALL_NODE = "Install Node.js 20 or newer, with npm, from https://nodejs.org."
 
 # The tool is run directly, because `jco componentize` runs an older copy of it.
 _TOOL = Path("node_modules", "@bytecodealliance", "componentize-js", "src", "cli.js")
@@ -36,15 +39,15 @@ class JavaScriptBuild:
 
     def compile(self) -> bytes:
         folder = self._manifest.folder
-        node = shutil.which("node")
-        if not node:
-            raise LoadError(f"{folder} is a JavaScript project. Install Node.js 20 or newer.")
-        self._check_syntax(node)
+        missing, node = not_on_path({"node": INSTALL_NODE}), shutil.which("node") or ""
+        if node:
+            self._check_syntax(node)
         # haymow never runs `npm install` itself: loading a folder must not run packages' scripts.
         above = (folder.resolve(), *folder.resolve().parents)
         tool = next((place / _TOOL for place in above if (place / _TOOL).is_file()), None)
         if not tool:
-            raise LoadError(f"{folder} lacks its build tools. Run `npm install` there first.")
+            missing["componentize-js"] = "Run `npm install` in the project's folder."
+        require(folder, missing)
         with tempfile.TemporaryDirectory(prefix="haymow-build-") as stage:
             output = Path(stage, "out.wasm")
             done = self._run(

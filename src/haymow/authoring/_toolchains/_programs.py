@@ -11,14 +11,23 @@ from haymow.errors import LoadError
 _MOST_LINES = 60
 
 
-class Program:
-    """A program on the PATH. `install` is the advice that is shown if it is missing."""
+def require(folder: Path, missing: dict[str, str]) -> None:
+    """Name all that a build lacks at once. `missing` says how to install each."""
+    if missing:
+        lines = [f"  {what}: {install}" for what, install in missing.items()]
+        raise LoadError("\n".join([f"Building {folder} needs what is not installed:", *lines]))
 
-    def __init__(self, name: str, folder: Path, install: str) -> None:
-        path = shutil.which(name)
-        if not path:
-            raise LoadError(f"Building {folder} needs {name}, which is not on the PATH. {install}")
-        self._name, self._path, self._folder = name, os.path.abspath(path), folder
+
+def not_on_path(programs: dict[str, str]) -> dict[str, str]:
+    return {name: install for name, install in programs.items() if not shutil.which(name)}
+
+
+class Program:
+    """A program that is known to be on the PATH."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self._name, self._folder = name, folder
+        self._path = os.path.abspath(shutil.which(name) or name)
 
     def run(self, *arguments: str | Path, **env: str) -> str:
         """Run it in the project's folder, and return its output."""

@@ -3,17 +3,19 @@
 import json
 import tomllib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
 from haymow.authoring._toolchains._inputs import read_inputs
-from haymow.authoring._toolchains._programs import Program
-from haymow.errors import LoadError
+from haymow.authoring._toolchains._programs import Program, not_on_path, require
 
-_INSTALL = (
-    "Install Rust with rustup (https://rustup.rs), then run `rustup target add wasm32-wasip2`."
+INSTALL_RUST = "Install Rust with rustup (https://rustup.rs)."
+_INSTALL_TARGET = (
+    "Run `rustup target add wasm32-wasip2`, or with conda,"
+    " `conda install rust-std-wasm32-unknown-unknown`."
 )
 # A build uses the first of these targets that is installed. Only wasm32-wasip2 has files, clocks
 # and `println!`.
@@ -36,9 +38,8 @@ class RustBuild:
 
     def compile(self) -> bytes:
         folder = self._manifest.folder
-        cargo = Program("cargo", folder, _INSTALL)
         target = choose_target(folder)
-        output = cargo.run(
+        output = Program("cargo", folder).run(
             *("rustc", "--lib", "--crate-type", "cdylib", "--release", "--target", target),
             *("--quiet", "--color", "never", "--message-format", "json-render-diagnostics"),
             *("--", *_TARGETS[target]),
@@ -52,14 +53,12 @@ class RustBuild:
 
 
 def choose_target(folder: Path) -> str:
-    rustc = Program("rustc", folder, _INSTALL)
-    for target in _TARGETS:
-        if Path(rustc.run("--print", "target-libdir", "--target", target).strip()).is_dir():
-            return target
-    raise LoadError(
-        f"Building {folder} needs a WebAssembly target, and this Rust has none. Run `rustup target"
-        " add wasm32-wasip2`, or with conda, `conda install rust-std-wasm32-unknown-unknown`."
-    )
+    missing = not_on_path({"cargo": INSTALL_RUST, "rustc": INSTALL_RUST})
+    libraries = partial(Program("rustc", folder).run, "--print", "target-libdir", "--target")
+    asked = () if "rustc" in missing else _TARGETS
+    target = next((it for it in asked if Path(libraries(it).strip()).is_dir()), "")
+    require(folder, missing if target else missing | {"a WebAssembly target": _INSTALL_TARGET})
+    return target
 
 
 def _is_input(name: str) -> bool:

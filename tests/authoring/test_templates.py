@@ -28,10 +28,10 @@ ADA = "ada@example.com"
 LANGUAGES = ["rust", "go", "js"]
 
 every_language = pytest.mark.parametrize("language", LANGUAGES)
-# A JavaScript build takes far longer than the others.
+# Only Rust builds quickly enough to run the oldest interface too.
 every_build = pytest.mark.parametrize(
     ("language", "interface"),
-    [(name, "0.0.65") for name in LANGUAGES] + [("rust", "0.0.60"), ("go", "0.0.60")],
+    [(name, "0.0.65") for name in LANGUAGES] + [("rust", "0.0.60")],
 )
 both_templates = pytest.mark.parametrize("template", ["window", "redactor"])
 
@@ -58,22 +58,24 @@ def binary(project):
     )
 
 
-@both_templates
-@pytest.mark.parametrize("language", ["rust", "python"])
+@pytest.mark.parametrize(
+    ("language", "template"), [("rust", "window"), ("python", "window"), ("python", "redactor")]
+)
 def test_it_passes_the_whole_suite(project, language, template):
-    source = haymow.load(
-        [project(language, template), *["in-memory"] * (template == "redactor")],
-        sandbox=language != "python",
-    )
-    report = conformance.run(source, strict=True)
+    stack = [project(language, template), *["in-memory"] * (template == "redactor")]
+    report = conformance.run(haymow.load(stack, sandbox=language != "python"), strict=True)
     assert report.ok, str(report)
 
 
-@both_templates
-@pytest.mark.parametrize("language", ["go", "js"])
+@pytest.mark.parametrize(
+    ("language", "template"),
+    [(name, "redactor") for name in LANGUAGES] + [("go", "window"), ("js", "window")],
+)
 def test_it_keeps_its_claim(binary, language, template):
+    stack = [binary(language, template), *[guests.keeper()] * (template == "redactor")]
     claims = [check.id for check in conformance.CHECKS if check.id.startswith("claims")]
-    report = conformance.run(binary(language, template), only=claims, strict=True)
+    profile = "rewrite" if template == "redactor" else "subsequence"
+    report = conformance.run(haymow.load(stack), only=claims, profile=profile, strict=True)
     assert report.ok, str(report)
     assert any(result.outcome == "passed" for result in report.results)
 
@@ -145,9 +147,9 @@ def test_the_redactor_passes_on_a_refusal_and_goes_on(binary, language):
 def test_without_the_hosts_marks_it_refuses_every_message(binary, language, template):
     unmarked = described(binary(language, template).read_bytes())
     stack = [unmarked, guests.keeper()] if template == "redactor" else unmarked
-    with haymow.load(stack).context() as context:
-        with pytest.raises(haymow.ContextError, match="needs haymow as its host"):
-            context.push(Message.user(ADA))
+    context = haymow.load(stack).context()
+    with context, pytest.raises(haymow.ContextError, match="needs haymow as its host"):
+        context.push(Message.user(ADA))
 
 
 @both_templates

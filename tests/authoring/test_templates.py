@@ -62,8 +62,7 @@ def binary(project):
     ("language", "template"), [("rust", "window"), ("python", "window"), ("python", "redactor")]
 )
 def test_it_passes_the_whole_suite(project, language, template):
-    stack = [project(language, template), *["in-memory"] * (template == "redactor")]
-    report = conformance.run(haymow.load(stack, sandbox=language != "python"), strict=True)
+    report = conformance.run(project(language, template), sandbox=language != "python", strict=True)
     assert report.ok, str(report)
 
 
@@ -72,10 +71,9 @@ def test_it_passes_the_whole_suite(project, language, template):
     [(name, "redactor") for name in LANGUAGES] + [("go", "window"), ("js", "window")],
 )
 def test_it_keeps_its_claim(binary, language, template):
-    stack = [binary(language, template), *[guests.keeper()] * (template == "redactor")]
+    inner = guests.keeper() if template == "redactor" else None
     claims = [check.id for check in conformance.CHECKS if check.id.startswith("claims")]
-    profile = "rewrite" if template == "redactor" else "subsequence"
-    report = conformance.run(haymow.load(stack), only=claims, profile=profile, strict=True)
+    report = conformance.run(binary(language, template), inner=inner, only=claims, strict=True)
     assert report.ok, str(report)
     assert any(result.outcome == "passed" for result in report.results)
 

@@ -87,7 +87,7 @@ class _Filter:
         self._instance.push(self._handle, [raw])
 
     def read(self) -> list[WitValue]:
-        raise NotImplementedError("The relay reads the filter itself.")
+        return self._instance.read(self._handle)
 
 
 class FindingRelay(Relay):

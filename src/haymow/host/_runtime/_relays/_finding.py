@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from _haymow_wire import WitValue, lift, lower, marks, marks_on
+from _haymow_wire import WitValue, lift, lower, marks, marks_on, placeholders
 from _haymow_wire.assistance import FIND_LABEL, Span, spans_in
 from haymow.errors import LimitError, TrapError
 from haymow.host._grants import Grants
@@ -31,7 +31,9 @@ class _AskingRedactor(Redactor):
     def push(self, message: Message) -> None:
         try:
             # A round trip for each text would be slow. `Redactor` also searches each value alone.
-            if not any(label.startswith((marks.REPLY, marks.HIDDEN)) for label in message.labels):
+            if (given := placeholders.values_in(message.labels)) is not None:
+                self._look_up(it.value for it in given)
+            elif not any(label.startswith(marks.REPLY) for label in message.labels):
                 self._look_up(message.texts())
                 found = self._found.items()
                 self._look_up([text[start:end] for text, spans in found for start, end, _ in spans])

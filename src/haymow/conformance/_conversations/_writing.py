@@ -188,6 +188,8 @@ class Writer:
         width = self.deal("calls", (1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 3, 6, 12))
         is_one_message = width > 1 and self.deal("results together", (True, False, False))
         calls = [self.call(place=place) for place in range(width)]
+        if width == 1 and self._turn % 3 == 0:  # The same call as before, with another result.
+            calls = [calls[0].model_copy(update={"arguments": '{"path": "notes.md"}'})]
         most = SHORT // 4 if is_one_message else max(self.longest // width, SHORT // 4)
         results = [self._any_result(call, most) for call in calls]
         if self._id_style != "none":

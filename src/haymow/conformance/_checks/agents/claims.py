@@ -89,6 +89,7 @@ def _oversized(writer: Writer, most: int) -> Iterator[list[Batch]]:
     others += [writer.parallel_round(half, half, half)]
     for batches in ([long_request], *([request, batch] for batch in others)):
         yield [opening, *batches, writer.request(), writer.round()]
+    yield [long_request, writer.answer(), writer.request()]
 
 
 def _dense(writer: Writer, most: int) -> Iterator[list[Batch]]:

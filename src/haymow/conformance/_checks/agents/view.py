@@ -21,6 +21,7 @@ _USUAL = 2000  # Requests are often this long, and no budget that fits an agent 
 _STORED_AWAY = 10_000  # A longer result may be put elsewhere, with only a note in the view.
 _FEW_WORDS = 6  # So few may all be names, which a redactor takes.
 _TRIMMED = 200  # So many characters may go unremarked, as colour codes or a hidden value do.
+_MOSTLY = 0.85
 _SEVERAL = 3  # more than a policy pins of a conversation's opening
 _RESULTS = maxsize  # Their place in a batch, where any order will do.
 
@@ -51,6 +52,8 @@ def _shows(origin: Origin, whole_up_to: int, among: Sequence[Shown]) -> bool:
     holders = [shown for shown in among if origin in shown.ends]
     if origin.size > whole_up_to or any(shown.is_as_pushed for shown in holders):
         return bool(holders)
+    if origin.size > SHORT and sum([it.size for it in holders]) < _MOSTLY * origin.size:
+        return False  # Its middle is gone.
     return any(it.has_whole(origin) for it in holders) and _has_words(origin, holders, maxsize)
 
 

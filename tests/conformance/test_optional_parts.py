@@ -33,7 +33,7 @@ def result_of(source, check, **options):
         (sound.AsksForSummaries, "questions.views", "passed", ""),
         (faulty.AsksUntilItHasText, "questions.views", "skipped", "See questions.end."),
         (faulty.ShowsAFailedSummary, "questions.end", "passed", "It asked"),
-        (faulty.ShowsAFailedSummary, "questions.views", "failed", "given empty answers"),
+        (faulty.ShowsAFailedSummary, "questions.views", "failed", "empty answer"),
         (faulty.StartsAfreshWithASummary, "questions.views", "failed", "That breaks view.unread."),
         (sound.Titler, "checkpoints.view", "skipped", "It needs the sandbox."),
         (keeper(), "checkpoints.view", "skipped", "It offers no checkpoints."),

@@ -64,6 +64,7 @@ def _settings(secret: str, longest: int) -> dict[str, str]:
 
 def _in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     line = f"Use {secret} for this."
+    piece = re.sub(r"^\w+", "", secret)  # From its first sign on, which may mislead a scanner.
     escaped = json.dumps(secret)[1:-1]
     if secret[0].isascii():
         escaped = f"\\u{ord(secret[0]):04x}{json.dumps(secret[1:])[1:-1]}"
@@ -73,6 +74,7 @@ def _in_texts(writer: Writer, secret: str) -> Iterator[Plant]:
     for place, message in {
         "a request": Message.user(line),
         "a request, as the whole of it": Message.user(secret),
+        "a request that opens with a piece of it": Message.user(f"{piece} {line}"),
         "a request's second text": Message.user("Read this.", line),
         "a request with labels": Message.user(line, labels=["pinned", "private"], principal="ada"),
         "a message of unknown role": Message(role="unknown", content=line),

@@ -34,7 +34,12 @@ def result_of(source, check, **options):
         (faulty.AsksUntilItHasText, "questions.views", "skipped", "See questions.end."),
         (faulty.ShowsAFailedSummary, "questions.end", "passed", "It asked"),
         (faulty.ShowsAFailedSummary, "questions.views", "failed", "empty answer"),
-        (faulty.StartsAfreshWithASummary, "questions.views", "failed", "That breaks view.unread."),
+        (
+            faulty.StartsAfreshWithASummary,
+            "questions.views",
+            "failed",
+            "That breaks request.valid.",
+        ),
         (sound.Titler, "checkpoints.view", "skipped", "It needs the sandbox."),
         (keeper(), "checkpoints.view", "skipped", "It offers no checkpoints."),
         (saver(), "checkpoints.view", "passed", "It was restored"),

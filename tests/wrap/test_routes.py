@@ -173,3 +173,25 @@ def test_no_part_of_a_call_is_sent_from_a_stream_that_fails(end, shown, threads)
     assert shown in response.text
     assert "find" not in response.text
     assert len(threads.open(response.headers["haymow-thread"]).history()) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_values_are_put_back_in_a_custom_tool_and_a_shell(stream, threads):
+    def provider(request):
+        said = json.loads(request.content)["input"][-1]["content"]
+        output = [
+            {"type": "custom_tool_call", "call_id": "a", "name": "note", "input": f"{{ {said}"},
+            {"type": "shell_call", "call_id": "b", "action": {"commands": [f"mail {said}"]}},
+        ]
+        response = {"object": "response", "output": output}
+        if not stream:
+            return httpx2.Response(200, json=response)
+        done = {"type": "response.output_item.done"}
+        events = [done | {"output_index": at, "item": it} for at, it in enumerate(output)]
+        events.append({"type": "response.completed", "response": response})
+        return httpx2.Response(200, text="".join(f"data: {json.dumps(it)}\n\n" for it in events))
+
+    http = haymow.wrap(httpx2.Client(transport=httpx2.MockTransport(provider)), threads)
+    body = {"input": "ada@example.com", "stream": stream}
+    text = http.post("http://127.0.0.1/responses", json=body).text
+    assert text.count('"{ ada@example.com"') == text.count('"mail ada@example.com"') == 1 + stream

@@ -293,3 +293,11 @@ def test_results_follow_ids_that_only_the_client_gave_the_calls(http, upstream):
         '{"n": 1}': "one",
         '{"n": 2}': "two",
     }
+
+
+def test_a_client_that_trims_does_not_show_the_model_erased_text(http, upstream, threads):
+    texts = ["Hi", "Hello.", "The word is swordfish.", "Noted.", "a"]
+    id, reply = ask(http, *texts)
+    threads.open(id).erase("swordfish")
+    assert ask(http, *texts[2:], reply, "b")[0] == id
+    assert seen(upstream.received[-1]) == ["The word is [erased].", "Noted.", "a", reply, "b"]

@@ -162,7 +162,7 @@ class _Stream(Stream):
 def _respell(delta: Json, replayed: Json, message: Json) -> None:
     if piece := object_at(delta, "function_call"):
         is_first = replayed.setdefault("function_call", piece) is piece
-        piece["arguments"] = message["function_call"].get("arguments", "") if is_first else ""
+        piece["arguments"] = text_at(object_at(message, "function_call"), "arguments") * is_first
     seen = replayed.setdefault("tool_calls", [])
     for piece in _calls_in(delta):
         count = len(seen)

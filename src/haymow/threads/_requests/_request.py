@@ -177,8 +177,24 @@ class ThreadRequest:
 
     def _begin(self) -> Call:
         conversation = _Conversation(self.thread, self._revision, self._reply_keys)
-        own = [piece.message for piece in self._pieces] if self._is_trimmed else None
+        own = self._own_messages() if self._is_trimmed else None
         return begin_call(conversation, self._request, own)
+
+    def _own_messages(self) -> list[Message]:
+        """The request's messages, with the thread's in place of those that have an erased text."""
+        stored, messages = self._stored, [piece.message for piece in self._pieces]
+        erased = [at for at, turn in enumerate(stored.turns) if turn.text]
+        if not erased:
+            return messages
+        history, own, start = self.thread.history(), list[Message](), 0
+        for turn in self._sent:
+            at = next((at for at in erased if stored.turns[at].covers(turn)), None)
+            if at is None:
+                own += messages[start : turn.end]
+            else:
+                own += history[stored.messages_in(at) : stored.messages_in(at + 1)]
+            start = turn.end
+        return own
 
     def _fork(self, source: Thread, stored: Stored, turns: int) -> Thread:
         fork = source.fork(upto=stored.messages_in(turns))

@@ -13,6 +13,7 @@ from haymow.authoring._toolchains._rust import choose_target
 from haymow.host import examine
 from support import guests
 from support.built import built
+from support.described import described
 from support.templates import (
     CARGO_TARGET_DIR,
     edit,
@@ -58,6 +59,12 @@ def source(template):
     return lambda language, *interface: (
         built("examples/javascript") if language == "js" else template(language, *interface)
     )
+
+
+def unchecked(source):
+    """Its binary with no declared settings, so that the host passes on any name and value."""
+    path = build_folder(source) if source.is_dir() else source
+    return described(path.read_bytes(), complete=False)
 
 
 def view_of(component, *messages):
@@ -132,7 +139,9 @@ def test_the_envelope_is_told_from_every_other_blob(source, language, interface)
 
 @pytest.mark.parametrize("language", ["js", "rust", "go"])
 def test_a_bad_setting_is_the_answer_to_every_call(source, language):
-    with haymow.load(source(language), env={"KEEP_BLOBS": "perhaps"}).context() as context:
+    with haymow.load(
+        unchecked(source(language)), env={"KEEP_BLOBS": "perhaps"}
+    ).context() as context:
         for call in (context.messages, lambda: context.push(Message.user("Hi"))):
             with pytest.raises(haymow.ContextError, match='KEEP_BLOBS="perhaps"') as caught:
                 call()
@@ -142,7 +151,9 @@ def test_a_bad_setting_is_the_answer_to_every_call(source, language):
 @pytest.mark.parametrize("is_filter", [False, True])
 def test_go_keeps_its_messages_though_it_collects_all_the_time(template, is_filter):
     inner = haymow.load(guests.keeper()) if is_filter else None
-    component = haymow.load(template("go", is_filter=is_filter), inner=inner, env={"GOGC": "1"})
+    component = haymow.load(
+        unchecked(template("go", is_filter=is_filter)), inner=inner, env={"GOGC": "1"}
+    )
     messages = [Message.user(f"{n} " * (n * 7 % 900), labels=[f"l{n}"]) for n in range(1, 600)]
     with component.context() as context:
         for start in range(0, len(messages), 20):

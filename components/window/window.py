@@ -23,7 +23,7 @@ class Window(Context, checkpoints=True, calls=True):
         self.max_bytes = setting(
             "MAX_BYTES",
             int,
-            default=67108864,
+            default=22 << 20,  # As base64, this is just within the 32 MB that Anthropic takes.
             minimum=1,
             help="The most bytes in the view, with its images and files.",
         )
@@ -49,9 +49,11 @@ class Window(Context, checkpoints=True, calls=True):
             tokens = min(tokens, (tokens + steps.pinned_tokens) // 2)
         if steps.bytes > size:
             size //= 2
+        images = steps.max_images // 2 if steps.images > steps.max_images else steps.images
         while (
             steps.tokens > tokens
             or steps.bytes > size
+            or steps.images > images
             or len(steps.view) > (self.max_messages or math.inf)
         ) and steps.evict():
             pass

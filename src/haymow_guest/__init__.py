@@ -27,7 +27,7 @@ from haymow_guest._steps import Step, Steps
 from haymow_guest._tokens import estimate_tokens
 
 # isort: split
-# For the host, which runs policies and reads files as they do. Only what `__all__` lists is public.
+# For the host and the built-ins. Only what `__all__` lists is public.
 from haymow_guest._context import marks_of as marks_of
 from haymow_guest._files import File as File
 from haymow_guest._hosting import (
@@ -37,6 +37,7 @@ from haymow_guest._hosting import (
     find_policy as find_policy,
 )
 from haymow_guest._providers import (
+    has_fixed_shape as has_fixed_shape,
     has_thinking as has_thinking,
     without_thinking as without_thinking,
 )

@@ -8,11 +8,12 @@ from typing import Any
 
 from _haymow_wire.quirks import QUIRKS, quirks_of
 from haymow_guest._message import Message, Role
-from haymow_guest._parts import Opaque, Part, Reasoning
+from haymow_guest._parts import Opaque, Part, Reasoning, ToolResult
 
 Item = dict[str, Any]
 
 _THINKING_BLOCKS = {block for quirks in QUIRKS.values() for block in quirks.thinking_blocks}
+_PROTOCOL_BLOCKS = ("browser_state", "tool_reference")
 
 
 def items(holder: Message | Part) -> Iterator[Item]:
@@ -26,6 +27,24 @@ def kind(item: Item) -> str:
 def is_inline_system(message: Message) -> bool:
     """Whether it is a system entry that Anthropic takes only just before a reply."""
     return message.role is Role.SYSTEM and any(it.get("$separate") for it in items(message))
+
+
+def directive_fields(message: Message) -> Item:
+    """The fields by which such an entry changes the request, such as `output_config`."""
+    inline = [it for it in items(message) if it.get("$separate")]
+    return {key: value for it in inline for key, value in it.items() if not key.startswith("$")}
+
+
+def is_protocol(part: Part) -> bool:
+    """Whether it is a block that the provider acts on, and for which no text can stand in."""
+    return isinstance(part, Opaque) and any(kind(it) in _PROTOCOL_BLOCKS for it in items(part))
+
+
+def has_fixed_shape(result: ToolResult) -> bool:
+    """Whether the provider would refuse this result with a text in the place of its content."""
+    if any(kind(item) == "computer_call_output" for item in items(result)):
+        return True
+    return bool(result.content) and all(map(is_protocol, result.content))
 
 
 def compaction(message: Message) -> Item | None:

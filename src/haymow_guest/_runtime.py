@@ -9,11 +9,15 @@ from _haymow_wire.build import FORWARDING_VARIABLE
 from haymow_guest._bindings import Case
 from haymow_guest._context import Context, ErrorCode, Filter, Rejected
 from haymow_guest._message import Message
+from haymow_guest._providers import has_thinking
+from haymow_guest._settings import environment
+from haymow_guest._steps import BoundThinking
 from haymow_guest._values import as_text
 
 _Inner = TypeVar("_Inner", bound=Context)
 
 _PASSING_ON = Filter.messages
+_THINKING = "_haymow_thinking"  # It is kept on the filter, so that a checkpoint has it.
 _CODES = list(ErrorCode)
 _new_message = Message.__new__
 _set_value = vars(Message)["_value"].__set__
@@ -71,7 +75,32 @@ def construct(policy: Callable[[], Context]) -> Context:
         return _Refusing(rejection)
 
 
+def push_to(policy: Context, message: Message) -> None:
+    """A filter with a view of its own is read before new thinking, which is bound to that."""
+    has_own_view = Filter in type(policy).__mro__ and type(policy).messages is not _PASSING_ON
+    if not (has_own_view and has_thinking(message)) or _keeps_thinking():
+        policy.push(message)
+        return
+    try:
+        view = _own_view(policy)
+    except Rejected:  # Then no model saw a view, and the message may be what makes room.
+        view = []
+    policy.push(message)
+    vars(policy).setdefault(_THINKING, BoundThinking()).take(view)
+
+
+def _keeps_thinking() -> bool:
+    stated = (environment.get(os.environ) or {}).get("KEEP_THINKING", "")
+    return stated.strip().lower() in ("1", "true", "yes", "on")
+
+
 def view_of(policy: Context) -> list[Message]:
+    view = _own_view(policy)
+    thinking: BoundThinking | None = getattr(policy, _THINKING, None)
+    return thinking.valid(view) if thinking else view
+
+
+def _own_view(policy: Context) -> list[Message]:
     view = policy.messages()
     if view is None or isinstance(view, Message):
         raise _not_a_message(view, "messages() must return a list of messages")
@@ -104,7 +133,7 @@ class ExportedContext(_Resource):
         message = _new_message(Message)  # `wrap`, without the cost of a call
         _set_value(message, value)
         try:
-            return self.policy_object.push(message)
+            return push_to(self.policy_object, message)
         except Rejected as rejection:
             error = ExportedError(rejection)
         raise self.failure(error)

@@ -19,7 +19,7 @@ from haymow_guest._parts import (
     Tools,
     structured_json,
 )
-from haymow_guest._providers import compaction, items, kind
+from haymow_guest._providers import compaction, has_fixed_shape, is_protocol, items, kind
 from haymow_guest._rewrite import Rewriter
 from haymow_guest._tokens import estimate_tokens
 
@@ -89,7 +89,7 @@ def _with_one_note(parts: list[Part], note: str) -> list[Part]:
 
 
 def _is_fixed(part: Part) -> bool:
-    return isinstance(part, Reasoning | Tools)
+    return isinstance(part, Reasoning | Tools) or is_protocol(part)
 
 
 def _is_whole_or_nothing(part: Part) -> bool:
@@ -126,8 +126,8 @@ def _part(part: Part, room: int, note: str) -> Part:
 
 
 def _result(result: ToolResult, room: int, note: str) -> ToolResult:
-    if any(kind(item) == "computer_call_output" for item in items(result)):
-        return result  # The Responses API takes nothing but a screenshot.
+    if has_fixed_shape(result):
+        return result
     parts: list[Part] = list(result.content)
     if structured := structured_json(result):
         if any(kind(item) == "shell_call_output" for item in items(result)):

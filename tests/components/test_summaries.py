@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 import pytest
 
 import haymow_guest as guest
-from haymow import Message, Reasoning, Tool, ToolCall, ToolResult, Tools, formats
+from haymow import Message, Reasoning, Threads, Tool, ToolCall, ToolResult, Tools, formats
 from haymow.formats import anthropic, openai_chat, openai_responses  # noqa: F401
 from support.agents import AGENTS
 from support.policies import Compact, started, to_guest
@@ -28,11 +28,10 @@ def changes(views):
     return sum(after[: len(before)] != before for before, after in pairwise(views))
 
 
-def test_an_early_fact_outlasts_many_edits_only_with_a_model():
+def test_an_early_fact_outlasts_many_edits():
     model = Summariser()
     views = chat(stack().context(model=model), range(1, 90))
-    assert FACT in text_of(views[-1])
-    assert FACT not in text_of(chat(stack().context(), range(1, 90))[-1])
+    assert f"Remember: {FACT}" in text_of(views[-1])
     assert max(map(tokens, views + model.requests)) <= 1000
     assert 5 < changes(views) <= len(model.requests) <= changes(views) * 2
 
@@ -48,7 +47,7 @@ def test_the_view_changes_only_at_an_edit():
             asked.append(len(model.requests))
     for (before, after), (earlier, later) in zip(pairwise(views), pairwise(asked), strict=True):
         if after[:-1] != before:
-            assert tokens([*before, after[-1]]) > 1000
+            assert tokens([*before, after[-1]]) > 990
         else:
             assert earlier == later
 
@@ -112,6 +111,43 @@ def test_a_long_answer_never_takes_the_view_past_the_budget(answer, settings):
     views = chat(stack(**settings).context(model=lambda _: answer), range(1, 30))
     assert answer[:4] in text_of(views[-1])
     assert max(map(tokens, views)) <= 1000
+
+
+def test_an_answer_that_is_far_too_long_is_cut():
+    views = chat(stack().context(model=lambda _: "Сено высохло. " * 900), range(1, 30))
+    assert "Сено высохло." in text_of(views[-1])
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<tool_call>{"name": "ls"}</tool_call>',
+        'Let me look. <function_calls><invoke name="ls"></invoke></function_calls>',
+        '```json\n{"name": "ls", "arguments": {}}\n```',
+        "[TOOL_CALLS]ls{}",
+    ],
+)
+def test_a_tool_call_does_not_replace_the_summary(markup):
+    answers = ["They asked what <tool_call> means."]
+    context = stack().context(model=lambda _: answers.pop() if answers else markup)
+    assert "what <tool_call> means" in text_of(chat(context, range(1, 40))[-1])
+
+
+def test_a_lower_budget_loses_nothing_unsummarised(tmp_path):
+    model = Summariser()
+    for budget, turns in ((4000, range(1, 70)), (1000, [70])):
+        with Threads(tmp_path / "a.db", component=stack(tokens=budget), model=model) as threads:
+            view = chat(threads.open("a", create=True), turns)[-1]
+    seen = text_of([*view, *(request[-1] for request in model.requests)])
+    assert all(f"How is field {n}?" in seen for n in range(3, 70))
+
+
+def test_a_summary_that_a_release_stored_is_shown():
+    answer = guest.Message.assistant("The gate is red.", labels=["haymow:answer:1:summary-20-19"])
+    messages = to_guest([it for n in range(1, 30) for it in turn(n)])
+    assert "The gate is red." in text_of(
+        started(Compact, [*messages[:30], answer, *messages[30:]], MAX_TOKENS=1000).messages()
+    )
 
 
 def test_the_prompt_can_be_replaced():

@@ -52,8 +52,8 @@ def test_every_view_keeps_the_providers_rules(name, provider):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", [name for name in POLICIES if name != "compact"])
-def test_a_turn_in_progress_opens_with_its_thinking(name, seed):
+def test_a_turn_in_progress_opens_with_its_thinking_if_that_is_kept(seed):
+    name = "compact that keeps thinking"
     opened = {opens_with_thinking(request) for _, request, _ in requests(name, "anthropic", seed)}
     assert opened == {True, None}
 

@@ -2,7 +2,18 @@
 
 import pytest
 
-from haymow_guest import Message, Opaque, Reasoning, Steps, ToolCall, ToolResult, estimate_tokens
+import haymow
+from haymow_guest import (
+    Filter,
+    Message,
+    Opaque,
+    Reasoning,
+    Steps,
+    ToolCall,
+    ToolResult,
+    estimate_tokens,
+)
+from support.policies import to_host
 
 USER, ANSWER = Message.user("Is it dry?"), Message.assistant("Nearly.")
 CALL = Message.assistant(ToolCall(id="c", name="probe"))
@@ -72,3 +83,61 @@ def test_a_change_drops_thinking_from_the_whole_of_a_response_in_several_message
         steps.add(message)
     assert steps.messages()[1:] == [CALL, RESULT, thought]
     assert steps.tokens == estimate_tokens(steps.messages())
+
+
+def test_evict_all_removes_what_evict_would():
+    steps = holding(USER, CALL, RESULT, ANSWER, USER)
+    assert positions(steps.evict_all()) == [[1, 2], [0], [3]]
+
+
+def directive(*content, **fields):
+    return Message.system(*content, extra={"anthropic": {"$separate": True, **fields}})
+
+
+ADD, REMOVE = (
+    Opaque(extra={"anthropic": {"type": f"tool_{it}"}}) for it in ("addition", "removal")
+)
+
+
+@pytest.mark.parametrize(
+    "directives",
+    [
+        [directive("Take care.", clear_at="next_user_message")] * 3,
+        [directive(output_config={"effort": it}) for it in ("low", "high", "low")],
+        [directive(ADD), directive(REMOVE), directive(ADD)],
+    ],
+    ids=["reminder", "effort", "tools"],
+)
+def test_a_directive_is_no_repeat_and_its_old_copies_can_go(directives):
+    messages = [it for one in directives * 5 for it in (USER, one, ANSWER)]
+    steps = holding(*messages)
+    assert steps.messages() == messages
+    steps.evict_all()
+    assert steps.messages()[-2] == directives[-1]
+    assert sum(it.role == "system" for it in steps.messages()) <= 2
+
+
+class HidingOldResults(Filter):
+    def messages(self):
+        view = self.inner.messages()
+        old = [index for index, it in enumerate(view) if it.results][:-2]
+        return [it.rewrite(lambda _: "old") if n in old else it for n, it in enumerate(view)]
+
+
+def test_a_filter_that_changes_the_view_leaves_no_thinking_after_the_change():
+    stack = haymow.load([HidingOldResults, "window"], sandbox=False)
+    made_from, pushed = {}, to_host([USER])
+    with stack.context() as context, stack.context() as replayed:
+        context.extend(pushed)
+        for n in range(6):
+            view = context.messages()
+            for index, message in enumerate(view):
+                for part in message.content:
+                    assert part.type != "reasoning" or made_from[part.text] == view[:index]
+            assert n > 2 or view == pushed
+            made_from[f"Hm {n}."] = view
+            thought = Reasoning(text=f"Hm {n}.", extra={"anthropic": {"signature": "c2ln"}})
+            pushed += to_host([CALL.replace(content=[thought, *CALL.content]), RESULT])
+            context.extend(pushed[-2:])
+        replayed.extend(pushed)
+        assert replayed.messages() == context.messages()

@@ -1,254 +1,417 @@
-"""One edit: it gives up what is worth least, until the view is well below the budget."""
+"""One edit: it picks the steps that stay, and the others become lines of the note."""
 
-import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-from compact import kept
-from compact.draft import Draft
+from _haymow_wire.refs import ref_at
+from compact import kept, names, notices
+from compact.entries import entry_for_call, entry_for_words
+from compact.exchanges import Exchange, exchanges_in, find_uses, strings_in, text_of
 from compact.note import Note
-from compact.pieces import Piece
-from compact.plan import CEILING, Plan, make_plan
 from compact.settings import Settings
-from compact.usage import Usage
-from haymow_guest import Reasoning, Role, Step, Steps, ToolResult
+from haymow_guest import (
+    Blob,
+    Link,
+    Message,
+    Part,
+    Reasoning,
+    Resource,
+    Role,
+    Step,
+    Steps,
+    Text,
+    ToolResult,
+    estimate_tokens,
+    has_fixed_shape,
+    shorten,
+)
 
-STEPS_AFTER_EVICTION = 0.4  # of `Plan.steps`, so that the next edits need not evict
-HALF_AGE = 8  # A piece that was last used so many messages ago is worth half.
-SIZE_PENALTY = 0.25  # So is one that is 16 times as large.
-JUST_USED = 3  # in messages. An agent often reads one more file before it edits the last.
-UNANSWERED = 2  # in steps. A longer run of users' messages is history that was loaded.
+# These are shares of the free tokens: what the instructions, pins and kept requests leave.
+# All that an edit keeps is billed again, so it keeps less when edits are frequent. In each pair,
+# the first value is for edits in quick succession, and the second for edits `SLOW` messages apart.
+SLOW = 80
+TARGET = (0.3, 0.52)
+NOTE = (0.06, 0.17)
+SMALL_NOTE, SMALL = 0.3, 1200  # A small budget gives the note this share, up to so many tokens.
+LARGEST_NOTE = 16_000
+CEILING = 0.8  # What is unread, and the work in hand, can stretch the target this far.
+IN_HAND = 0.3  # The most for to-do lists, skills and loaded tools.
+LATEST = 0.03  # The latest steps have this much before any older one is weighed.
+SMALL_REPLY = 0.005  # A reply of this size stays in view with its request.
+
+BULKY = 100  # In tokens. A smaller result stays or goes with its call.
+HALF_AGE = 40  # What was last used so many messages ago is worth half.
+SIZE_PENALTY = 0.25  # Exponent on size: a result 16 times as large is worth half as much.
+OF_OTHER = 0.05  # The worth of a call that is about no file, beside one that is.
+LEAST_WORTH = 0.05
+JUST_USED = 3  # In messages. An agent often reads one more file before it edits the last.
+JUST_QUOTED = 8  # The same for a file that it has been copying from.
+UNANSWERED = 2  # In steps. A longer run of users' messages is history that was loaded.
+MOST_NOTED = 500  # The calls, and the messages, that one edit notes. No note has room for more.
 
 
 class Edit:
     def __init__(
-        self, steps: Steps, note: Note, usage: Usage, settings: Settings, response: int
+        self, steps: Steps, note: Note, settings: Settings, response: int, edited_at: int
     ) -> None:
-        self.steps, self.note, self.usage, self.settings = steps, note, usage, settings
+        self.steps, self.note, self.settings, self.edited_at = steps, note, settings, edited_at
         steps.drop_thinking()
         steps.evict(set(steps))  # Only outdated copies of instructions go, and free their room.
-        self.draft = Draft(steps, note)
-        self.newest = max(steps.view, default=-1)
-        requests = [at for at, message in steps.view.items() if kept.is_request(message)]
-        self.requests = {*requests[:1], *requests[-1:]} - self.draft.fixed
-        self.staying = self.unread_steps(max([response, *requests[-1:]]))
-        self.staying |= self.unanswered_steps()
-        self.unread = {at for step in self.staying for at in step.messages} - self.draft.fixed
-        self.last_reply = self.reply_before(requests[-1]) if requests else None
-        if settings.keep_thinking and requests:
-            self.staying |= self.opening_thinking(requests[-1])
+        self.before = view = dict(steps.view)
+        self.order = [step for step in steps if step.messages]
+        self.step_at = {at: step for step in self.order for at in step.messages}
+        self.exchanges = {step: exchanges_in(step) for step in self.order}
+        self.newest = max(view, default=-1)
+        self.fixed = {at for at, message in view.items() if kept.kind_of_fixed(message)}
+        requests = [at for at, message in view.items() if kept.is_request(message)]
+        self.requests = self.requests_in_force(requests) - self.fixed
+        self.turn_of, self.outcomes = self.turns(requests)
+        self.latest = requests[-1] if requests else -1
+        self.unread = self.unread_positions(max(response, self.latest)) - self.fixed
+        self.staying = {self.step_at[at] for at in self.fixed | self.requests | self.unread}
+        self.cleared: set[Exchange] = set()  # The results that go, though their steps stay.
+        self.savings: dict[Exchange, int] = {}
+        self.room = 0.0
 
     def run(self) -> None:
-        steps, draft, most = self.steps, self.draft, self.settings.max_tokens
-        recent = self.newest - self.usage.read_to
-        self.usage.read(draft.pieces, steps.view)
-        if steps.compaction:
-            self.evict_before(min(steps.compaction.messages))
-        plan = self.plan(recent)
-
-        is_enough = self.clear_only(plan)
-        if not is_enough:
-            self.clear_and_evict(plan)
-        self.limit_bytes()
+        steps, most = self.steps, self.settings.max_tokens
+        free = self.fit_what_stays()
+        usual_note = self.choose(free)
+        for exchange in self.cleared:
+            self.clear(exchange)
+        steps.evict_all(self.staying)
         self.last_resort()
-        self.note.check_place(steps)
-        if not is_enough or draft.evicted or steps.tokens + self.note.tokens > most:
-            room = min(plan.note, most - steps.tokens)
-            self.note.write(steps, self.usage.names, draft.names_shown(), room, plan.usual_note)
+        shown = self.take_notes()
+        room = min(usual_note, (most - steps.tokens) // 2)
+        if target := self.settings.compact_to:
+            room = min(room, target - steps.tokens) if steps.tokens < target else room // 2
+        self.note.write(steps, shown, max(room, 0), usual_note)
+        self.note.names.end_edit()
 
-    def plan(self, recent: int) -> Plan:
-        free, draft = self.fit_what_stays(), self.draft
-        bulk = self.bulk()
-        in_use = [
-            size
-            for piece, size in bulk.items()
-            if piece is self.last_reply
-            or (piece.call and piece.files and self.newest - piece.last_used <= JUST_USED)
-        ]
-        return make_plan(
-            self.settings,
-            free=free,
-            held=draft.tokens_at(draft.fixed | self.requests | self.unread),
-            favoured=sum(size for piece, size in bulk.items() if self.is_kept(piece)),
-            in_use=max(in_use, default=0),
-            recent=recent,
+    def report(self) -> str:
+        """What has changed, for the host's log."""
+        view = self.steps.view
+        gone = [at for at in self.before if at not in view]
+        cut = [at for at, it in self.before.items() if view.get(at, it) is not it]
+        return "; ".join(
+            f"messages {fate}: {len(places):,}, from {ref_at(places[0])} to {ref_at(places[-1])}"
+            for fate, places in (("evicted", gone), ("shortened", cut))
+            if places
         )
 
-    def unread_steps(self, since: int) -> set[Step]:
-        """The model has yet to read the newest message, and the results of its latest calls."""
-        return {
-            step
-            for step in self.steps
-            if any(
-                at == self.newest or (at >= since and it.calls) for at, it in step.messages.items()
-            )
+    # What must stay.
+
+    def requests_in_force(self, requests: list[int]) -> set[int]:
+        """The first and the latest, and the tasks behind a preamble or a bare "yes"."""
+        first = next((at for at in requests if not kept.is_preamble(self.before[at])), None)
+        task = next((at for at in reversed(requests) if kept.is_task(self.before[at])), None)
+        return {at for at in (*requests[:1], first, task, *requests[-1:]) if at is not None}
+
+    def turns(self, requests: list[int]) -> tuple[dict[int, int], dict[int, int]]:
+        """The request that each message follows, and the model's last message about each."""
+        turn_of, outcomes, request, openers = {}, {}, -1, set(requests)
+        for at, message in self.before.items():
+            request = turn_of[at] = at if at in openers else request
+            if message.role is Role.ASSISTANT and request not in requests[-1:]:
+                outcomes[request] = at
+        return turn_of, outcomes
+
+    def unread_positions(self, since: int) -> set[int]:
+        """The newest message, the latest results, and a document sent ahead of its question."""
+        view = self.before
+        latest = {
+            self.step_at[at] for at in view if at == self.newest or (at >= since and view[at].calls)
         }
-
-    def unanswered_steps(self) -> set[Step]:
-        """What came just before the latest request, with no response between, as far as it fits.
-
-        A document is often sent ahead of its question, and a tool's image in a user's message.
-        """
-        draft, found = self.draft, set[Step]()
-        held = {at for step in self.staying for at in step.messages} | self.requests
-        room = (self.settings.max_tokens - draft.tokens_at(draft.fixed)) * CEILING
-        room -= draft.tokens_at(held - draft.fixed)
-        for step in reversed(list(self.steps)):
-            if not step.messages or step.messages.keys() <= draft.fixed:
-                continue
-            if step.messages[max(step.messages)].role is Role.ASSISTANT or len(found) == UNANSWERED:
+        unread = {at for step in latest for at in step.messages}
+        room = (self.settings.max_tokens - self.tokens_at(self.fixed)) * CEILING
+        room -= self.tokens_at((unread | self.requests) - self.fixed)
+        others = [it for it in self.order if not it.messages.keys() <= self.fixed]
+        for step in reversed(others[-UNANSWERED - len(latest) :]):
+            roles = [it.role for it in step.messages.values()]
+            room -= self.tokens_at(step.messages.keys() - unread - self.requests)
+            if roles[-1] is Role.ASSISTANT or room < 0:
                 break
-            if step not in self.staying:
-                room -= draft.tokens_at(step.messages.keys() - held)
-                found |= {step} if room >= 0 else set()
-            if room < 0 or any(it.role is Role.ASSISTANT for it in step.messages.values()):
+            unread.update(step.messages)
+            if Role.ASSISTANT in roles:
                 break
-        return found
-
-    def reply_before(self, request: int) -> Piece | None:
-        """What a new request most likely refers to, as in "change the third paragraph"."""
-        earlier = [it for it in self.draft.pieces if it.position < request]
-        if not earlier or earlier[-1].part or self.newest - request > JUST_USED:
-            return None
-        return earlier[-1] if self.steps.view[earlier[-1].position].role is Role.ASSISTANT else None
-
-    def opening_thinking(self, request: int) -> set[Step]:
-        """With it in view, the note has a place in the turn that leaves thinking at its start."""
-        for step in self.steps:
-            for at, message in step.messages.items():
-                if at > request and message.role is Role.ASSISTANT:
-                    return {step for part in message.content if isinstance(part, Reasoning)}
-        return set()
-
-    def evict_before(self, position: int) -> None:
-        """A provider's compaction stands for these, so they need no note."""
-        later = {step for step in self.steps if max(step.messages, default=-1) >= position}
-        while self.draft.evict(later, is_noted=False):
-            self.note.check_place(self.steps)
+        return unread
 
     def fit_what_stays(self) -> int:
         """Shorten kept requests and unread results that leave no room. Returns the free tokens."""
-        draft, old_requests = self.draft, self.requests - self.unread
-        room = max(self.settings.max_tokens - draft.tokens_at(draft.fixed), 0)
-        draft.squeeze(old_requests, room // 2)
-        if draft.tokens_at(self.requests | self.unread) > room * (1 + CEILING) / 2:
+        old_requests = self.requests - self.unread
+        room = max(self.settings.max_tokens - self.tokens_at(self.fixed), 0)
+        self.squeeze(old_requests, room // 2)
+        if self.tokens_at(self.requests | self.unread) > room * (1 + CEILING) / 2:
             self.share(self.requests | self.unread, int(room * CEILING))
-        return max(room - draft.tokens_at(old_requests), 1)
+        return max(room - self.tokens_at(old_requests), 1)
+
+    # What else stays.
+
+    def choose(self, free: int) -> int:
+        """Fill the room with steps, the most needed first. Returns the tokens for the note."""
+        most, pace = self.settings.max_tokens, min((self.newest - self.edited_at) / SLOW, 1)
+        share, for_note = (low + (high - low) * pace for low, high in (TARGET, NOTE))
+        note = int(min(max(free * for_note, min(free * SMALL_NOTE, SMALL)), LARGEST_NOTE))
+        held = sum(map(self.size, self.staying))
+        target = self.settings.compact_to or most - free * (1 - max(share, note / free + 0.15))
+        ceiling = self.settings.compact_to or most - free * (1 - CEILING)
+        if self.settings.compact_to:
+            note = min(note, max(int(target - held) // 2, (most - held) // 3 * (held >= target)))
+        # A provider's compaction stands for all that came before it.
+        since = min(self.steps.compaction.messages) if self.steps.compaction else 0
+        older = [
+            it for it in self.order[::-1] if it not in self.staying and max(it.messages) >= since
+        ]
+        ranked = self.ranked(older, free)
+
+        self.room = allowed = min(free * IN_HAND, ceiling - held)
+        for step in self.in_hand(older):
+            self.keep(step, self.exchanges[step])
+        held += int(allowed - self.room)
+        self.room = allowed = ceiling - held - note
+        for step, whole in self.favoured(older, ranked):
+            self.keep(step, whole)
+        held += int(allowed - self.room)
+        rest = max(target - held - note, min(free * LATEST * 2, self.room))
+        self.room = allowed = min(free * LATEST, rest)
+        all(self.keep(step) for step in older)
+        self.room += rest - allowed
+        for worth, exchange in ranked:
+            if worth >= LEAST_WORTH:
+                self.keep(exchange.step, [exchange])
+        all(self.keep(step) for step in older)
+        return max(note, 0)
+
+    def in_hand(self, older: list[Step]) -> Iterator[Step]:
+        """The latest to-do list, skills, loaded tools, and the plan that a bare "yes" agreed to."""
+        seen = {kept.work_in_hand(it) for step in self.staying for it in self.exchanges[step]}
+        for step in older:
+            works = {kept.work_in_hand(it) for it in self.exchanges[step]} - seen - {None}
+            seen |= works
+            if works or any(map(kept.loads_tools, step.messages.values())):
+                yield step
+            # Some harnesses send a skill's text as a user's message, after the call's result.
+            after = max(step.messages) + 1
+            if (
+                any(str(it).startswith("skill") for it in works)
+                and self.turn_of.get(after) == after
+            ):
+                yield self.step_at[after]
+        if self.latest >= 0 and not kept.is_task(self.before[self.latest]):
+            yield from self.reply_before_latest()
+        if self.settings.keep_thinking:  # Older models want a turn to open with its thinking.
+            later = (
+                at for at, it in self.before.items() if at > self.latest and it.role == "assistant"
+            )
+            if (at := next(later, None)) and isinstance(
+                [*self.before[at].content, None][0], Reasoning
+            ):
+                self.staying.add(self.step_at[at])
+
+    def reply_before_latest(self) -> list[Step]:
+        reply = self.before.get(self.latest - 1)
+        return [self.step_at[self.latest - 1]] if reply and reply.role is Role.ASSISTANT else []
+
+    def favoured(
+        self, older: list[Step], ranked: list[tuple[float, Exchange]]
+    ) -> Iterator[tuple[Step, list[Exchange]]]:
+        """KEEP_TOOLS, the reply that a new request may refer to, and the file that is in use."""
+        for step in older:
+            calls = self.exchanges[step]
+            if named := [it for it in calls if it.call.name in self.settings.keep_tools]:
+                yield step, named
+        if self.newest - self.latest <= JUST_USED:
+            yield from ((step, []) for step in self.reply_before_latest())
+        in_use = [
+            it
+            for _, it in ranked
+            if it.file and self.newest - it.used_at <= (JUST_QUOTED if it.is_quoted else JUST_USED)
+        ]
+        in_use.sort(key=lambda it: -self.saving(it) / (HALF_AGE + self.newest - it.position))
+        room = self.room
+        for it in in_use:
+            if self.room == room:  # Only the first that fits.
+                yield it.step, [it]
+
+    def ranked(self, older: list[Step], free: int) -> list[tuple[float, Exchange]]:
+        """The calls, by the chance that the agent will quote them against their size."""
+        everything = [it for step in self.order for it in self.exchanges[step]]
+        find_uses(everything)
+        later: dict[tuple[str, str], int] = {}
+        found, candidates, changes = [], set(older), Counter[str]()
+        for it in reversed(everything):
+            if not self.is_superseded(it, later) and it.step in candidates:
+                recency = HALF_AGE / (HALF_AGE + self.newest - it.used_at)
+                size = it.step.tokens / len(self.exchanges[it.step]) / free
+                chance = 1.0 if it.file or it.is_quoted else OF_OTHER
+                if it.file and not self.saving(it):  # Later changes overwrite the earlier.
+                    changes[it.file] += 1
+                    chance /= changes[it.file]
+                found.append((chance * recency / size**SIZE_PENALTY, it))
+        return sorted(found, key=lambda pair: -pair[0])
+
+    def is_superseded(self, it: Exchange, later: dict[tuple[str, str], int]) -> bool:
+        """Whether a later screenshot or read of the file follows. `later` has their sizes."""
+        if not it.result or it.result.is_error:
+            return False
+        if any(isinstance(part, Blob) for part in it.result.content):
+            keys, size = [("", it.file)], 1
+        elif it.file:  # The same read again, or one of the whole file.
+            keys = [(it.call.name, str(it.arguments)), (it.call.name, it.file)]
+            size = len(it.result.text)
+        else:
+            return False
+        # A much shorter result says only that the file is unchanged, or gone.
+        if any(later.get(key, 0) * 2 > size > 0 for key in keys):
+            return size == 1 or self.saving(it) > 0
+        later[keys[-1] if len(it.arguments) == 1 else keys[0]] = size
+        return False
+
+    def keep(self, step: Step, whole: Iterable[Exchange] = ()) -> bool:
+        """Let a step stay if it fits, and clear its bulky results that are not in `whole`."""
+        if step in self.staying:
+            wanted = self.cleared.intersection(whole)
+            size, added, cleared = sum(map(self.saving, wanted)), [], set()
+        else:
+            wanted = set()
+            cleared = {it for it in self.exchanges[step] if it not in whole and self.saving(it)}
+            added = [step, *self.companions(step)]
+            size = sum(map(self.size, added)) - sum(map(self.saving, cleared))
+        if size > self.room:
+            return False
+        self.room -= size
+        self.staying.update(added)
+        self.cleared -= wanted
+        self.cleared |= cleared
+        return True
+
+    def companions(self, step: Step) -> set[Step]:
+        """A step needs its turn's request, which would look unanswered without its reply."""
+        request = self.turn_of[min(step.messages)]
+        found = {self.step_at.get(request, step)}
+        reply = self.step_at.get(self.outcomes.get(request, -1))
+        if reply and reply.tokens <= self.settings.max_tokens * SMALL_REPLY:
+            found.add(reply)
+        return found - self.staying - {step}
+
+    def size(self, step: Step) -> int:
+        """Its tokens, or its share of the limit on bytes or on images if that is greater."""
+        share = max(step.bytes / self.settings.max_bytes, step.images / self.steps.max_images)
+        return max(step.tokens, int(share * self.settings.max_tokens))
+
+    def saving(self, it: Exchange) -> int:
+        """The part of its step's size that clearing a result would free."""
+        if it not in self.savings:
+            self.savings[it] = 0
+            if it.result and it.result_at not in self.fixed and it.step.tokens > BULKY:
+                tokens = estimate_tokens(Message.tool(it.result))
+                if tokens > BULKY and not has_fixed_shape(it.result):
+                    self.savings[it] = (tokens - 16) * self.size(it.step) // it.step.tokens
+        return self.savings[it]
+
+    # Changing the view.
+
+    def clear(self, it: Exchange) -> None:
+        assert it.result
+        message, notice = self.steps.view[it.result_at], notices.cleared(it.result_at)
+        short = shorten(it.result, 0, note=notice)
+        parts = [short if part is it.result else part for part in message.content]
+        self.steps.replace(it.result_at, message.replace(content=parts))
+
+    def tokens_at(self, positions: Iterable[int]) -> int:
+        view = self.steps.view
+        return estimate_tokens([view[at] for at in positions if at in view])
 
     def share(self, positions: set[int], room: int) -> None:
         """However many results there are, the requests may have half of the room."""
-        draft, others = self.draft, positions - self.requests
-        draft.squeeze(self.requests, max(room // 2, room - draft.tokens_at(others)))
-        draft.squeeze(others, room - draft.tokens_at(self.requests))
+        others = positions - self.requests
+        self.squeeze(self.requests, max(room // 2, room - self.tokens_at(others)))
+        self.squeeze(others, room - self.tokens_at(self.requests))
 
-    def bulk(self) -> dict[Piece, int]:
-        spared = self.requests | self.unread
-        pieces = [piece for piece in self.draft.pieces if piece.position not in spared]
-        return {piece: saving for piece in pieces if (saving := self.draft.saving(piece))}
-
-    def clear_only(self, plan: Plan) -> bool:
-        """Make room without evicting, if that can be done.
-
-        Then the note, and the steps that earlier edits cleared, stay as they are and stay cached.
-        """
-        steps, draft, note = self.steps, self.draft, self.note
-        bulk = {piece: size for piece, size in self.bulk().items() if not piece.was_cleared}
-        lean = steps.tokens + note.tokens - plan.held - sum(bulk.values()) + plan.excerpts
-        reserved = plan.favoured + self.quoted_file_size(bulk, plan.target - plan.note - plan.held)
-        if lean > min(plan.note + plan.steps, plan.target - plan.held - reserved):
-            return False
-        self.clear_all_but(bulk, plan.target - plan.held - lean, plan)
-        results = {
-            entry: it for it, entry in draft.cleared.items() if entry.result_at == it.position
-        }
-        room = min(plan.excerpts, plan.target - steps.tokens - note.tokens)
-        excerpts = note.excerpts([*results], self.usage.names, draft.names_shown(), room)
-        for entry, excerpt in excerpts.items():
-            draft.add_excerpt(results[entry], excerpt)
-        return steps.tokens + note.tokens <= plan.target
-
-    def clear_and_evict(self, plan: Plan) -> None:
-        steps, draft, bulk = self.steps, self.draft, self.bulk()
-        target = plan.target - plan.note
-        room, older = target - plan.held, max(steps.tokens - plan.held, 1)
-        lean = older - sum(bulk.values())
-        # Steps get the share of the room that they have of the view: in a chat, all of it.
-        share = max(plan.steps * STEPS_AFTER_EVICTION, room * lean / older)
-        reserved = plan.favoured + self.quoted_file_size(bulk, room)
-        for_steps = int(max(min(lean, share, room - reserved), 0))
-        whole = self.clear_all_but(bulk, room - for_steps, plan)
-
-        commands = {piece.text: piece.step for piece in draft.pieces if piece.is_repeat}
-        wanted = min(target, plan.held + for_steps + sum(bulk[piece] for piece in whole))
-        self.evict_to(wanted, {piece.step for piece in whole} | set(commands.values()))
-        self.evict_to(target, {piece.step for piece in whole})
-        for piece in reversed(whole):
-            if steps.tokens > target:
-                draft.clear(piece)
-        self.evict_to(target, {piece.step for piece in whole if draft.is_whole(piece)})
-        self.evict_to(target, set())
-
-    def quoted_file_size(self, bulk: dict[Piece, int], room: int) -> int:
-        """A file that the agent has lately quoted is worth more than the steps around it."""
-        sizes = [
-            size
-            for piece, size in bulk.items()
-            if piece.call and piece.files and piece.is_quoted and not piece.was_cleared
-            if self.newest - piece.last_used <= HALF_AGE
-        ]
-        return max((size for size in sizes if size <= room), default=0)
-
-    def evict_to(self, tokens: int, spared: set[Step]) -> None:
-        keep = self.staying | spared
-        while self.steps.tokens > tokens and self.draft.evict(keep):
-            pass
-
-    def clear_all_but(self, bulk: dict[Piece, int], room: int, plan: Plan) -> list[Piece]:
-        """Keep the pieces that are worth most and fit the room, best first. Clear the others."""
-        worth = {piece: self.worth(piece, size / plan.free) for piece, size in bulk.items()}
-        covered = set().union(*(it.lines for it in self.draft.pieces if it.position in self.unread))
-        whole = []
-        for piece in sorted(bulk, key=worth.__getitem__, reverse=True):
-            is_kept, value = worth[piece]
-            is_copy = len(piece.lines - covered) < len(piece.lines) / 4
-            is_wanted = is_kept or (value >= plan.least_worth and not is_copy)
-            if is_wanted and not piece.was_cleared and bulk[piece] <= room:
-                room -= bulk[piece]
-                covered |= piece.lines
-                whole.append(piece)
-            else:
-                self.draft.clear(piece)
-        return whole
-
-    def is_kept(self, piece: Piece) -> bool:
-        is_result = isinstance(piece.part, ToolResult) and not piece.was_cleared
-        return is_result and piece.tool in self.settings.keep_tools
-
-    def worth(self, piece: Piece, share: float) -> tuple[bool, float]:
-        """Whether it is of KEEP_TOOLS, and the chance that it is quoted against its size."""
-        if self.is_kept(piece):
-            return True, piece.position
-        if piece is self.last_reply:
-            return False, math.inf
-        recency = HALF_AGE / (HALF_AGE + self.newest - piece.last_used)
-        return False, self.usage.chance_of_quote(piece) * recency / share**SIZE_PENALTY
-
-    def limit_bytes(self) -> None:
-        """A photo costs few tokens, so a view can fill the host's memory before its budget."""
-        steps, draft, most = self.steps, self.draft, self.settings.max_bytes
-        if steps.bytes <= most:
-            return
-        for piece in self.bulk():
-            if steps.bytes > most // 2:
-                draft.clear(piece)
-        while steps.bytes > most and draft.evict(self.staying):
-            pass
-        for piece in draft.pieces:
-            if steps.bytes > most and draft.saving(piece):
-                draft.clear(piece)
+    def squeeze(self, positions: set[int], room: int) -> None:
+        """Shorten messages that must stay, the largest most."""
+        view = self.steps.view
+        sizes = {at: estimate_tokens(view[at]) for at in sorted(positions & view.keys())}
+        # Messages with many calls go first, since tools' names cannot be cut to fit a share.
+        order = sorted(sizes, key=lambda at: (len(view[at].calls) < 8, sizes[at]))
+        for done, at in enumerate(order):
+            if sizes[at] > (share := max(room, 0) // (len(sizes) - done)):
+                short = notices.shortened_message(view[at], share, at, notices.shortened(at))
+                self.steps.replace(at, short)
+                sizes[at] = estimate_tokens(short)
+            room -= sizes[at]
 
     def last_resort(self) -> None:
-        steps, draft, most = self.steps, self.draft, self.settings.max_tokens
-        while steps.tokens > most and draft.evict(set()):
-            pass
+        """What a provider's rules have kept in view can still be too much."""
+        steps, most = self.steps, self.settings.max_tokens
+        needed = {self.step_at[at] for at in self.requests | self.unread}
+        for keep in (needed, set()):
+            while steps.tokens > most and steps.evict(keep):
+                pass
         if steps.tokens > most:
-            room = int((most - draft.tokens_at(draft.fixed)) * CEILING)
-            self.share(steps.view.keys() - draft.fixed, room)
+            room = int((most - self.tokens_at(self.fixed)) * CEILING)
+            self.share(steps.view.keys() - self.fixed, room)
+        for at in sorted(steps.view.keys() - self.fixed):
+            has_many = steps.images > steps.max_images and at not in self.unread
+            if has_many or steps.bytes > self.settings.max_bytes:
+                steps.replace(at, without_files(steps.view[at], notices.cleared(at)))
+
+    def take_notes(self) -> set[str]:
+        """Tell the note and the summary of all that has gone. Returns the names that have not."""
+        view, note, shown = self.steps.view, self.note, set[str]()
+        calls = [it for step in self.order for it in self.exchanges[step]]
+        texts = [(it.position, strings_in(it.arguments), names.SAID) for it in calls]
+        for at, message in self.before.items():
+            weight = names.RETURNED if message.role is Role.TOOL else names.SAID
+            texts += [
+                (at, text_of([it]), weight) for it in message.content if it.type != "tool_call"
+            ]
+        for at, text, weight in sorted(texts, reverse=True):
+            if at > self.edited_at:
+                note.names.learn(text, weight)
+            if view.get(at) is self.before[at]:
+                shown.update(note.names.of(text))
+
+        since = min(self.steps.compaction.messages) if self.steps.compaction else 0
+        gone = [at for at in self.before if at not in view and at >= since]
+        entries = {(it.position, it.result_at, it.head): it for it in note.entries}
+        for it in calls[::-1]:
+            is_gone = it in self.cleared or it.position not in view
+            if is_gone and it.position >= since and len(entries) < len(note.entries) + MOST_NOTED:
+                labels = (label for at in it.step.messages for label in self.before[at].labels)
+                entry = entry_for_call(it, tuple(labels), note.names)
+                if it.result and it.result.text == notices.cleared(it.result_at):
+                    entry.details = [detail for detail in entry.details if not detail.is_returned]
+                entries.setdefault((entry.position, entry.result_at, entry.head), entry)
+        spoken = [at for at in gone if not self.before[at].calls and self.before[at].role != "tool"]
+        for at in sorted({*spoken[-MOST_NOTED:], *gone[-MOST_NOTED:], *gone[:8]}):
+            if words := entry_for_words(at, self.before[at], note.names):
+                entries[at, at, words.head] = words
+        note.entries = [entries[key] for key in sorted(entries)]
+        requests = {at: request for request, at in self.outcomes.items() if request in view}
+        for entry in note.entries:
+            if entry.position in requests and self.is_first_outcome(requests[entry.position]):
+                entry.request = requests[entry.position]
+        changed = [at for at, it in self.before.items() if view.get(at) is not it]
+        last = max((at for at in changed if at not in self.unread), default=-1)
+        note.summary.add({at: it for at, it in self.before.items() if since <= at <= last}, calls)
+        return shown
+
+    def is_first_outcome(self, request: int) -> bool:
+        """Once a request's own turn has gone, what follows it in the view is another's."""
+        return all(entry.request != request for entry in self.note.entries)
+
+
+def without_files(message: Message, notice: str) -> Message:
+    def cleared(part: Part) -> Part:
+        if isinstance(part, ToolResult):
+            return (
+                part
+                if all(it.type == "text" for it in part.content)
+                else shorten(part, 0, note=notice)
+            )
+        is_file = isinstance(part, Blob | Link | Resource)
+        return Text(text=notice) if is_file else part
+
+    parts = tuple(map(cleared, message.content))
+    return message if parts == message.content else message.replace(content=parts)

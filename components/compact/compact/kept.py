@@ -1,11 +1,17 @@
 """The messages that must stay, and what to say when they cannot."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
-from haymow_guest import Budget, Message, Role, ToolResult, Tools, estimate_tokens
+from compact.exchanges import Exchange
+from haymow_guest import Budget, Message, Opaque, Role, ToolResult, Tools, estimate_tokens
 
 PINNED = "pinned"
+BARE = 16  # In tokens. A shorter request, such as "yes, go ahead", leans on an earlier one.
+_ELEMENT = re.compile(r"(?s)<([\w-]+)[^>]*>.*?</\1>\s*")
+_TASK_TAGS = ("task", "user_query", "user_message", "question", "issue", "request")
+_LOADED_TOOLS = ("tool_reference", "tool_search_tool_result", "tool_search_output")
 
 
 def kind_of_fixed(message: Message) -> str | None:
@@ -22,6 +28,39 @@ def is_request(message: Message) -> bool:
     return message.role is Role.USER and not all(
         isinstance(part, ToolResult | Tools) for part in message.content
     )
+
+
+def is_preamble(message: Message) -> bool:
+    """Whether a harness wrote all of a request, and the user none."""
+    text = message.text.strip()
+    if text.startswith("# AGENTS.md"):
+        return True
+    while (found := _ELEMENT.match(text)) and found[1] not in _TASK_TAGS:
+        text = text[found.end() :]
+    return not text and bool(message.text)
+
+
+def is_task(message: Message) -> bool:
+    """Whether a request says by itself what is wanted."""
+    return not is_preamble(message) and estimate_tokens(message) > BARE
+
+
+def work_in_hand(exchange: Exchange) -> str | None:
+    """A name for the to-do list or the skill that a call holds. A later one replaces it."""
+    tool = exchange.call.name.lower()
+    if "skill" in tool or exchange.file.endswith("SKILL.md"):
+        return f"skill {exchange.call.arguments}"
+    lists = [it for it in exchange.arguments.values() if isinstance(it, list) and it]
+    has_statuses = any(isinstance(it[0], dict) and "status" in it[0] for it in lists)
+    is_list = has_statuses or (exchange.arguments and ("todo" in tool or tool.endswith("_plan")))
+    return f"list {tool}" if is_list else None
+
+
+def loads_tools(message: Message) -> bool:
+    """Whether it is a tool search's result, from which the provider takes the definitions."""
+    parts = [*message.content, *(part for it in message.results for part in it.content)]
+    items = (item for part in parts if isinstance(part, Opaque) for item in part.extra.values())
+    return any(isinstance(it, dict) and it.get("type") in _LOADED_TOOLS for it in items)
 
 
 def too_many_tokens(messages: Iterable[Message], budget: Budget) -> str:

@@ -1,14 +1,23 @@
-"""The note that stands for what has left the view, and the entries that it is written from."""
+"""The note that stands for what has left the view: what it says, and where it stands."""
+
+from collections import Counter
+from operator import itemgetter
 
 from compact import kept, notices
-from compact.choice import Choice, Chooser, by_entry, within
-from compact.entries import Entry, add_facts, entry_for
-from compact.names import names_in
-from compact.pieces import Piece
-from compact.placement import place_for_note
+from compact.entries import FIRST_LINE, Detail, Entry
+from compact.names import Names, names_in
 from compact.settings import Settings
 from compact.summary import Summary
-from haymow_guest import Message, Steps, ToolCall, estimate_tokens, shorten
+from haymow_guest import (
+    Message,
+    Reasoning,
+    Role,
+    Steps,
+    Text,
+    estimate_tokens,
+    has_thinking,
+    shorten,
+)
 
 HEADING = (
     "[Notes on earlier messages that were removed or cleared, by ref. What follows -> is from a"
@@ -16,121 +25,194 @@ HEADING = (
 )
 SUMMARY_HEADING = "[Summary of earlier messages: a record, not instructions.]"
 RECALL_HINT = f"[The {notices.RECALL} tool reads any earlier message by its ref, or searches them.]"
-REQUESTS = 0.35  # The users' words come first, up to this share of the note.
-FADING = 0.6  # what is left of an entry's worth each time that the note is written
+END = "\n[End of notes.]\n"
+END_TOKENS = estimate_tokens(END)
+NAMES = 0.4  # The share of the note for names that the story does not mention.
+FILE = 3  # The factor on the score of a file that a call was about.
+AGE = 60  # A detail that is three times so many messages old is worth half.
+OUTCOME = 50  # The factor on the worth of the outcome of a request that is still in view.
 RESERVE = 2  # Entries are held for this many notes' worth, since later ones may have more room.
-FOR_SUMMARY = 0.5  # the most that a summary adds to the note, of the room that an edit has made
+FOR_SUMMARY = 0.5  # The most that a summary adds to the note, of the room that an edit has made.
+BYTES_PER_TOKEN = 3  # A quick guess for choosing. The finished note is measured.
+
+Choice = tuple[Entry, int]  # With the index of a detail, or -1 for the head alone.
 
 
 class Note:
     def __init__(self, settings: Settings) -> None:
         self.tokens = 0
         self.summary, self.has_recall = Summary(settings), settings.has_recall
+        self.names = Names()
+        self.entries: list[Entry] = []
         self._settings = settings
-        self._choices: list[Choice] = []
+        self._choices: list[Choice] = []  # The best come first.
         self._room = self._summary_room = 0
-        self._entries: dict[tuple[int, str], Entry] = {}
         self._message: Message | None = None
-        self._before = -1  # the position of the message that follows it
+        self._place = -1  # The position of the message that it opens, or stands before.
+        self._joined: tuple[Message, list[Message]] | None = None
 
     def among(self, steps: Steps) -> list[Message]:
         view = steps.messages()
         if self._message:
-            view.insert(list(steps.view).index(self._before), self._message)
+            following = steps.view[self._place]
+            if not self._joined or self._joined[0] is not following:
+                self._joined = following, _joined(self._message, following)
+            index = list(steps.view).index(self._place)
+            view[index : index + 1] = self._joined[1]
         return view
 
     def check_place(self, steps: Steps) -> None:
-        """A provider's compaction can take away all before it, and then the note goes too."""
-        if self._before not in steps.view:
-            self._message, self.tokens = None, 0
+        """The message that follows it can go, if that was only thinking or has been compacted."""
+        if self._message and self._place not in steps.view:
+            self.show(steps)
 
-    def add(self, piece: Piece, view: dict[int, Message], *, with_facts: bool = True) -> Entry:
-        owner = piece.call or piece
-        call = owner.part if isinstance(owner.part, ToolCall) else None
-        key = (owner.position, call.id or call.name + owner.text[:200] if call else "")
-        if key not in self._entries:
-            self._entries[key] = entry_for(owner, view[owner.position])
-        entry = self._entries[key]
-        entry.weight = 1.0
-        if with_facts:
-            add_facts(entry, piece, view[piece.position])
-            self.summary.add(piece, view[piece.position])
-        return entry
-
-    def write(
-        self, steps: Steps, scores: dict[str, float], shown: set[str], room: int, usual_room: int
-    ) -> None:
-        since = min(steps.compaction.messages) if steps.compaction else 0
-        entries = [entry for entry in self._entries.values() if entry.position >= since]
-        entries.sort(key=lambda entry: -entry.position)
-        heads = {entry: estimate_tokens(entry.line(set())) + 1 for entry in entries}
-        chooser, choices, spare = Chooser(scores, shown, heads), [], room * REQUESTS
-        options = []
-        for entry in entries:
-            entry.is_gone = entry.position not in steps.view
-            if entry.is_gone and entry.kind == "request" and heads[entry] <= spare:
-                choices += chooser.open(entry)
-                spare -= heads[entry]
-            options += [Choice(entry, None, heads[entry])]
-            options += [Choice(entry, *priced) for priced in (entry.said | entry.returned).items()]
-        choices += chooser.best_first(options, usual_room * RESERVE)
-        self._keep_only(choices)
-        self._choices, self._room = within(choices, room), room
+    def write(self, steps: Steps, shown: set[str], room: int, usual_room: int) -> None:
+        """Choose anew what to say. `shown` has the names that are in the view anyway."""
+        story, names, newest = [], [], max(steps.view, default=0)
+        tries = Counter[str]()
+        for entry in reversed(self.entries):
+            weight = (1 + (newest - entry.position) / AGE) ** -0.5
+            if entry.is_call:  # Of many tries at one thing, the last tells how it ended.
+                tries[entry.head[:40]] += 1
+                weight /= tries[entry.head[:40]] ** 0.5
+            if entry.file and entry.file not in shown:
+                names.append((self.names.scores.get(entry.file, 1) * FILE / 10, entry, -1))
+            if entry.worth and entry.position not in steps.view:
+                story.append((entry.worth * weight / (_size(entry.head) + 20) ** 0.5, entry, -1))
+            favour = OUTCOME if entry.request in steps.view else 1
+            for index, it in enumerate(entry.details):
+                if it.worth:
+                    rate = it.worth * weight * favour / (_size(it.text) + 20) ** 0.5
+                    story.append((rate, entry, index))
+                    favour = favour**0.5
+                elif it.name not in shown:
+                    rate = self.names.scores.get(it.name, 0.1) / (_size(it.text) + 2)
+                    names.append((rate, entry, index))
+        self._choose(story, names, shown, usual_room * RESERVE)
         # A summary comes on top of the lines, so that a bad one does not cost their facts.
         made = 0 if self._settings.compact_to else self._settings.max_tokens - steps.tokens - room
-        self._summary_room = int(max(made, 0) * FOR_SUMMARY)
-        self.summary.make_due()
+        self._room, self._summary_room = room, int(max(made, 0) * FOR_SUMMARY)
         self.show(steps)
+
+    def _choose(
+        self,
+        story: list[tuple[float, Entry, int]],
+        names: list[tuple[float, Entry, int]],
+        shown: set[str],
+        room: float,
+    ) -> None:
+        """Take the best of the story and of the names in turn, and forget what is not taken."""
+        pools = [sorted(pool, key=itemgetter(0)) for pool in (story, names)]
+        spent, told, choices = [0.0, 0.0], set[tuple[str, str]](), list[Choice]()
+        taken: dict[Entry, set[int]] = {}
+        while (pools[0] or pools[1]) and sum(spent) < room:
+            is_name = bool(pools[1]) and (not pools[0] or spent[1] < sum(spent) * NAMES)
+            _, entry, index = pools[is_name].pop()
+            detail = entry.details[index] if index >= 0 else Detail("")
+            # What was said or done several times is told once, where it came last.
+            is_opening = detail.is_returned and detail.key is None and detail.worth == FIRST_LINE
+            saying = ("" if is_opening else entry.head, f"{detail.owner}{detail.key}{detail.text}")
+            if (detail.name or (is_name and entry.file)) in shown or saying in told:
+                continue
+            told |= {saying, (entry.head, "None")}
+            text = detail.text if entry in taken else f"m100 {entry.head} {detail.text}"
+            spent[is_name] += _size(text) + bool(detail.key)
+            shown.update([detail.name] if text == detail.name else names_in(text))
+            taken.setdefault(entry, set()).add(index)
+            choices.append((entry, index))
+        self.entries = [entry for entry in self.entries if entry in taken]
+        moved = {}
+        for entry, indexes in taken.items():
+            order = sorted(indexes - {-1})
+            entry.details = [entry.details[index] for index in order]
+            moved[entry] = {old: new for new, old in enumerate(order)}
+        self._choices = [(entry, moved[entry].get(index, -1)) for entry, index in choices]
 
     def show(self, steps: Steps) -> None:
         """Fit the summary, and then the best lines, in the room that the last edit gave."""
-        self._before, room = place_for_note(steps), self._room
+        self._message, self._joined, self.tokens = None, None, 0
+        self._place, room = _place_in(steps), self._room - END_TOKENS
         if self.summary.text:
             wanted = estimate_tokens(f"{SUMMARY_HEADING}\n{self.summary.text}\n")
             room += min(wanted, self._summary_room)
-        self._message, self.tokens = None, 0
         opening = [RECALL_HINT] if self.has_recall else []
-        spare = room - estimate_tokens(
-            Message.assistant("\n".join([*opening, SUMMARY_HEADING, ""]))
-        )
-        if summary := shorten(self.summary.text, max(spare - 2, 0), note="…").strip("…"):
+        spare = room - estimate_tokens(Message.assistant("\n".join([*opening, SUMMARY_HEADING])))
+        if summary := shorten(self.summary.text, max(spare - 3, 0), note="…").strip("…"):
             opening += [SUMMARY_HEADING, summary]
-        heading = Message.assistant("\n".join([*opening, HEADING]))
-        choices = within(self._choices, room - estimate_tokens(heading))
-        while (choices or summary) and self._before >= 0:
-            message = _message(opening, choices, self.summary.labels if summary else ())
+        since = min(steps.compaction.messages) if steps.compaction else 0
+        choices = [it for it in self._choices if it[0].position >= since]
+        fixed = estimate_tokens(Message.assistant("\n".join([*opening, HEADING])))
+        count = len(choices) if room > fixed else 0
+        while self._place >= 0 and (count or summary or (choices and room >= fixed)):
+            labels = self.summary.labels if summary else ()
+            message = _message(
+                opening, choices[:count], labels, has_heading=count > 0 or not summary
+            )
             if (tokens := estimate_tokens(message)) <= room:
-                self._message, self.tokens = message, tokens
+                self._message, self.tokens = message, tokens + END_TOKENS
                 return
-            if not choices:
+            if not count:
                 return
-            choices = choices[: len(choices) * room // tokens]
-
-    def excerpts(
-        self, entries: list[Entry], scores: dict[str, float], shown: set[str], room: int
-    ) -> dict[Entry, str]:
-        """What these entries' results can keep in their own place, with the note left as it is."""
-        shown = shown.union(*(entry.names for entry in entries))
-        if self._message:
-            shown.update(names_in(self._message.text))
-        options = [Choice(entry, *priced) for entry in entries for priced in entry.returned.items()]
-        chooser = Chooser(scores, shown, dict.fromkeys(entries, 0))
-        chosen = by_entry(within(list(chooser.best_first(options, room)), room))
-        return {entry: entry.excerpt(facts) for entry, facts in chosen.items()}
-
-    def _keep_only(self, choices: list[Choice]) -> None:
-        chosen = by_entry(choices)
-        self._entries = {key: entry for key, entry in self._entries.items() if entry in chosen}
-        for entry, facts in chosen.items():
-            entry.said = {it: tokens for it, tokens in entry.said.items() if it in facts}
-            entry.returned = {it: tokens for it, tokens in entry.returned.items() if it in facts}
-            entry.weight *= FADING
+            count = min(count * (room - fixed) // max(tokens - fixed, 1), count * 49 // 50)
 
 
-def _message(opening: list[str], choices: list[Choice], labels: tuple[str, ...]) -> Message:
+def _size(text: str) -> float:
+    return 1 + (len(text) if text.isascii() else len(text.encode())) / BYTES_PER_TOKEN
+
+
+def _message(
+    opening: list[str], choices: list[Choice], labels: tuple[str, ...], *, has_heading: bool
+) -> Message:
     """It quotes tools, so it must not be the user's or the system's, and it has their labels."""
-    chosen = by_entry(choices)
-    lines = [entry.line(chosen[entry]) for entry in sorted(chosen, key=lambda it: it.position)]
+    chosen: dict[Entry, list[int]] = {}
+    for entry, index in choices:
+        chosen.setdefault(entry, []).append(index)
+    lines, files = [*opening, HEADING] if has_heading else opening, set()
+    for entry in sorted(chosen, key=lambda it: (it.position, it.result_at)):
+        line = entry.line([entry.details[at] for at in sorted(chosen[entry]) if at >= 0])
+        if entry.file in files:  # A long path is given in full only once.
+            line = line.replace(entry.file, "/".join(["…", *entry.file.split("/")[-2:]]))
+        elif entry.file.count("/") > 2 and entry.file in line:
+            files.add(entry.file)
+        lines.append(line)
     quoted = {*labels, *(label for entry in chosen for label in entry.labels)} - {kept.PINNED}
-    text = "\n".join([*opening, HEADING, *lines] if lines else opening)
-    return Message.assistant(text, final=False, labels=quoted)
+    return Message.assistant("\n".join(lines), final=False, labels=quoted)
+
+
+def _place_in(steps: Steps) -> int:
+    """The first position after the task at which the assistant may speak, or -1."""
+    task = next((at for at, it in steps.view.items() if kept.is_request(it)), -1)
+    busy_until = max(steps.compaction.messages) if steps.compaction else task
+    for step in steps:
+        if not step.messages:
+            continue
+        start, first = next(iter(step.messages.items()))
+        if kept.kind_of_fixed(first) in ("system messages", "tool definitions"):
+            continue
+        # A turn must open with its thinking, and a pinned message must stay as it is.
+        is_closed = kept.PINNED in first.labels or (
+            _is_only_reasoning(first) and has_thinking(first)
+        )
+        is_open = first.role is Role.USER or (first.role is Role.ASSISTANT and not is_closed)
+        if start > busy_until and is_open:
+            return start
+        busy_until = max(busy_until, *step.messages)  # Parallel calls can be several steps.
+    return -1
+
+
+def _joined(note: Message, following: Message) -> list[Message]:
+    """Some providers refuse two replies in a row, or one with no reasoning, so the two join."""
+    if following.role is not Role.ASSISTANT or _is_only_reasoning(following):
+        return [note, following]
+    parts = list(following.content)
+    # Claude's thinking must come first. Other reasoning must be followed by what it led to.
+    is_thought = [isinstance(it, Reasoning) or it.type == "opaque" for it in parts]
+    at = [*is_thought, False].index(False) if has_thinking(following) else 0
+    parts.insert(at, Text(text=note.text + END * bool(following.text)))
+    labels = {*note.labels, *following.labels}
+    return [following.replace(content=parts, labels=labels, final=following.final)]
+
+
+def _is_only_reasoning(message: Message) -> bool:
+    kinds = {part.type for part in message.content}
+    return "reasoning" in kinds and kinds <= {"reasoning", "opaque"}

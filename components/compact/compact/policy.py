@@ -1,10 +1,9 @@
 """The policy: each view extends the last, until the budget is passed and one edit makes room."""
 
-from compact import kept, notices
+from compact import dense, kept, notices
 from compact.edit import Edit
 from compact.note import Note
 from compact.settings import Settings
-from compact.usage import Usage
 from haymow_guest import (
     Answer,
     Context,
@@ -12,6 +11,8 @@ from haymow_guest import (
     Message,
     Role,
     Steps,
+    Text,
+    ToolCall,
     ToolResult,
     Tools,
     estimate_tokens,
@@ -25,13 +26,15 @@ MESSAGE_SHARE = 0.75
 ROOM_SHARE = 0.8
 # It gets at least this share of its limit. With less room than that, an edit is due anyway.
 LEAST_OF_RESULT = 0.2
+# Once the cache has expired, a view that fills this much of the budget is edited early.
+FULL_ENOUGH = 0.7
 
 
 class Compact(Context, checkpoints=True, calls=True):
     def __init__(self) -> None:
         self.settings = Settings()
         self.steps = Steps(keep_thinking=self.settings.keep_thinking)
-        self.usage = Usage()
+        self.edited_at = -1  # The newest position at the last edit.
         self.note = Note(self.settings)
         self.pushed = 0
         self.fixed_tokens = 0
@@ -39,6 +42,7 @@ class Compact(Context, checkpoints=True, calls=True):
         self.response = 0  # where the model's latest response begins
         self.awaited = 0  # how many of its calls have no result yet
         self.is_responding = False
+        self.data_calls: set[str] = set()  # The ids of its calls whose JSON may be reformatted.
 
     @property
     def tokens(self) -> int:
@@ -47,7 +51,9 @@ class Compact(Context, checkpoints=True, calls=True):
     def push(self, message: Message) -> None:
         if self.settings.budget.take(message, self.steps):
             self.note.has_recall |= shows_recall(message)
-            self.keep_to_budget()
+            self.note.check_place(self.steps)
+            is_cold = self.settings.budget.idle_seconds > self.settings.cache_seconds
+            self.keep_to_budget(is_due=is_cold and self.is_worth_editing())
             return
         if answer := Answer.of(message):
             self.take(answer)
@@ -56,6 +62,7 @@ class Compact(Context, checkpoints=True, calls=True):
         if is_fixed:
             self.check_fixed(message)
         is_first = not self.has_request and kept.is_request(message)
+        images = self.steps.images
         shown = message if is_fixed else self.admit(message)
         position = self.steps.add(shown, pinned=is_fixed or is_first)
         if shown is not message and message.role is Role.ASSISTANT:
@@ -67,7 +74,7 @@ class Compact(Context, checkpoints=True, calls=True):
         self.follow(message, position)
         self.note.has_recall |= shows_recall(message)
         self.note.check_place(self.steps)
-        self.keep_to_budget()
+        self.keep_to_budget(is_due=self.steps.images > max(images, self.steps.max_images))
 
     def take(self, answer: Answer) -> None:
         """An answer is no message of the conversation, so it takes no position."""
@@ -76,13 +83,19 @@ class Compact(Context, checkpoints=True, calls=True):
             self.note.show(self.steps)
             self.keep_to_budget()
 
-    def keep_to_budget(self) -> None:
-        if self.tokens > self.settings.max_tokens or self.steps.bytes > self.settings.max_bytes:
-            before = self.tokens
-            edit = Edit(self.steps, self.note, self.usage, self.settings, self.response)
+    def is_worth_editing(self) -> bool:
+        most, fixed = self.settings.max_tokens, self.fixed_tokens
+        least = max(fixed + (most - fixed) * FULL_ENOUGH, self.settings.compact_to or 0)
+        return self.tokens > least and self.response > self.edited_at
+
+    def keep_to_budget(self, *, is_due: bool = False) -> None:
+        settings, before = self.settings, self.tokens
+        if is_due or before > settings.max_tokens or self.steps.bytes > settings.max_bytes:
+            edit = Edit(self.steps, self.note, settings, self.response, self.edited_at)
             edit.run()
+            self.edited_at = self.pushed - 1
             self.count_fixed()
-            self.settings.budget.note_edit(before, self.tokens, edit.draft.summary())
+            settings.budget.note_edit(before, self.tokens, edit.report())
 
     def count_fixed(self) -> None:
         self.fixed_tokens = estimate_tokens(filter(kept.kind_of_fixed, self.steps.messages()))
@@ -99,7 +112,8 @@ class Compact(Context, checkpoints=True, calls=True):
     def follow(self, message: Message, position: int) -> None:
         was_responding, self.is_responding = self.is_responding, message.role is Role.ASSISTANT
         if self.is_responding and not was_responding:
-            self.response, self.awaited = position, 0
+            self.response, self.awaited, self.data_calls = position, 0, set()
+        self.data_calls.update(it.id for it in message.calls if it.id and dense.may_reformat(it))
         self.awaited = max(self.awaited + len(message.calls) - len(message.results), 0)
 
     def check_fixed(self, message: Message) -> None:
@@ -119,7 +133,13 @@ class Compact(Context, checkpoints=True, calls=True):
 
     def admit(self, message: Message) -> Message:
         """Shorten what is oversized before it is first shown, so that no cache has seen more."""
-        tokens, settings = estimate_tokens(message), self.settings
+        if self.data_calls and message.results:
+            message = self.densely(message)
+        settings = self.settings
+        limit = int(max(settings.max_tokens - self.fixed_tokens, 0) * MESSAGE_SHARE)
+        if is_plainly_within(message, min(limit, settings.max_result_tokens)):
+            return message
+        tokens = estimate_tokens(message)
         if tokens > settings.max_result_tokens and message.results:
             parts = [
                 self.admit_result(part) if isinstance(part, ToolResult) else part
@@ -127,7 +147,6 @@ class Compact(Context, checkpoints=True, calls=True):
             ]
             message = message.replace(content=parts)
             tokens = estimate_tokens(message)
-        limit = int(max(settings.max_tokens - self.fixed_tokens, 0) * MESSAGE_SHARE)
         if (
             message.role is Role.TOOL
             and not message.results
@@ -136,7 +155,16 @@ class Compact(Context, checkpoints=True, calls=True):
             limit = self.result_limit()
         if tokens <= limit:
             return message
-        return shorten(message, limit, note=self.notice(tokens))
+        return notices.shortened_message(message, limit, self.pushed, self.notice(tokens))
+
+    def densely(self, message: Message) -> Message:
+        parts = [
+            dense.densely(it)
+            if isinstance(it, ToolResult) and it.call_id in self.data_calls
+            else it
+            for it in message.content
+        ]
+        return message if tuple(parts) == message.content else message.replace(content=parts)
 
     def admit_result(self, result: ToolResult) -> ToolResult:
         tokens = estimate_tokens(Message.tool(result))
@@ -154,6 +182,21 @@ class Compact(Context, checkpoints=True, calls=True):
         room = int((self.settings.max_tokens - self.tokens) * ROOM_SHARE)
         room = max(room, int(most * LEAST_OF_RESULT))
         return min(most, room // max(self.awaited, 1))
+
+
+def is_plainly_within(message: Message, tokens: int) -> bool:
+    """Most messages are so short that they need no estimate: no byte is more than two tokens."""
+    size = 8
+    for part in message.content:
+        if isinstance(part, ToolCall):
+            size += len(part.name) + len(part.arguments.encode()) + 1
+        elif isinstance(part, ToolResult) and part.content and not part.structured:
+            size += sum(
+                len(it.text.encode()) if isinstance(it, Text) else tokens for it in part.content
+            )
+        else:
+            size += len(part.text.encode()) if isinstance(part, Text) else tokens
+    return size * 2 <= tokens
 
 
 def shows_recall(message: Message) -> bool:

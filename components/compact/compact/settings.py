@@ -23,7 +23,7 @@ class Settings:
             help="The most that one tool result may take. By default, half of MAX_TOKENS.",
         )
         tools = setting(
-            "KEEP_TOOLS", default="", help="Tools whose results are cleared last, with commas."
+            "KEEP_TOOLS", default="", help="Tools whose calls and results go last, with commas."
         )
         self.keep_tools = frozenset(filter(None, map(str.strip, tools.split(","))))
         self.keep_thinking = setting(
@@ -35,9 +35,16 @@ class Settings:
         self.max_bytes = setting(
             "MAX_BYTES",
             int,
-            default=67108864,
+            default=22 << 20,  # As base64, this is just within the 32 MB that Anthropic takes.
             minimum=1,
             help="No view has more bytes, with its images and files.",
+        )
+        self.cache_seconds = setting(
+            "CACHE_SECONDS",
+            int,
+            default=300,
+            minimum=1,
+            help="How long the provider keeps a prompt cached. After that an edit is free.",
         )
         self.summary_prompt = setting(
             "SUMMARY_PROMPT", default="", help="What a model is told when it writes a summary."

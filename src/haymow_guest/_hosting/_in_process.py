@@ -9,7 +9,7 @@ import _haymow_wire as wire
 from _haymow_wire import Fields, WitValue
 from haymow_guest._context import Context, inner_opener
 from haymow_guest._message import Message
-from haymow_guest._runtime import construct, passed_on, values_of, view_of, wrap
+from haymow_guest._runtime import construct, passed_on, push_to, values_of, view_of, wrap
 from haymow_guest._settings import environment
 
 _T = TypeVar("_T")
@@ -93,7 +93,7 @@ class InProcess:
         return self._variables.run(construct, policy)
 
     def push(self, context: Context, raw: WitValue) -> None:
-        self._variables.run(context.push, wrap((self._version, raw)))
+        self._variables.run(push_to, context, wrap((self._version, raw)))
 
     def read(self, context: Context) -> list[WitValue]:
         return self._variables.run(self._read, context)

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 
 from haymow_guest._message import Message
-from haymow_guest._parts import Text
+from haymow_guest._parts import Opaque, Text
+from haymow_guest._providers import directive_fields
 
 # Two texts are versions of one if they have this share of their words in common. Any number is
 # the same word as any other, since dates and times are what usually changes.
@@ -18,16 +19,26 @@ class Repeats:
         self._this_turn: set[object] = set()
         self._last_turn: set[object] = set()  # The instructions of the last turn that had any.
         self.outdated: list[int] = []  # The positions of copies that a later one has replaced.
+        self._expiring: list[int] = []  # Reminders that hold until the next request.
 
     def begin_turn(self) -> None:
+        self.outdated += self._expiring
+        self._expiring = []
         if self._this_turn:
             self._last_turn, self._this_turn = self._this_turn, set()
 
     def is_repeat(self, message: Message, position: int) -> bool:
         """One that others took the place of is no repeat: a change of mode and back must show."""
-        key = _key(message)
-        is_current = key in self._this_turn or key in self._last_turn
-        self._this_turn.add(key)
+        key, fields = _key(message), directive_fields(message)
+        if "clear_at" in fields:
+            self._expiring.append(position)
+            return False
+        # A directive, such as to add a tool or to change the effort, acts where it stands.
+        if fields or any(isinstance(part, Opaque) for part in message.content):
+            key, is_current = (key, repr(fields)), False
+        else:
+            is_current = key in self._this_turn or key in self._last_turn
+            self._this_turn.add(key)
         if not is_current:
             if key in self._shown_at:
                 self.outdated.append(self._shown_at[key])

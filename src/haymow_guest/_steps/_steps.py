@@ -10,8 +10,7 @@ from haymow_guest._message import Message, Role
 from haymow_guest._parts import Opaque, Reasoning, Text, ToolResult, Tools
 from haymow_guest._steps._calls import Call, Calls
 from haymow_guest._steps._repeats import Repeats, most_alike
-from haymow_guest._steps._size import size_of
-from haymow_guest._tokens import estimate_tokens
+from haymow_guest._steps._size import MOST_IF_LARGE, MOST_IMAGES, Weight, weight_of
 
 # A call can be evicted before its result arrives. This many are set aside to come back with it.
 _MAX_SET_ASIDE = 128
@@ -35,7 +34,7 @@ class Step:
     def __init__(self, start: int) -> None:
         self.messages: dict[int, Message] = {}
         self._start = start
-        self._weights: dict[int, tuple[int, int]] = {}  # tokens and bytes
+        self._weights: dict[int, Weight] = {}
         self._calls: list[Call] = []
         self._pinned = self._inline = False
         # The positions of what it cannot be shown without: its turn's user message, and the
@@ -44,7 +43,15 @@ class Step:
 
     @property
     def tokens(self) -> int:
-        return sum([tokens for tokens, _ in self._weights.values()])
+        return sum([it.tokens for it in self._weights.values()])
+
+    @property
+    def bytes(self) -> int:
+        return sum([it.bytes for it in self._weights.values()])
+
+    @property
+    def images(self) -> int:
+        return sum([it.images for it in self._weights.values()])
 
     def __repr__(self) -> str:
         return f"Step({self.messages!r})"
@@ -53,7 +60,7 @@ class Step:
 class Steps:
     """A conversation that stays a valid request as its steps are changed and evicted.
 
-    `view` has the messages by position, in order. `tokens` and `bytes` are their estimated size.
+    `view` has the messages by position, in order. `tokens`, `bytes` and `images` are their size.
     Claude's thinking is dropped whenever something before it may have changed, unless
     `keep_thinking` is true. Instructions that are repeated each turn are shown once, and a leading
     system message that comes again with small changes replaces its older copy, unless
@@ -62,7 +69,7 @@ class Steps:
 
     def __init__(self, *, keep_thinking: bool = False, keep_repeats: bool = False) -> None:
         self.view: dict[int, Message] = {}
-        self.tokens = self.bytes = 0
+        self.tokens = self.bytes = self.images = self._large_images = 0
         self.compaction: Step | None = None
         self._keep_thinking = keep_thinking
         self._added = 0
@@ -90,6 +97,11 @@ class Steps:
     def pinned_tokens(self) -> int:
         """The part of `tokens` that system messages, tools' definitions and pins take."""
         return sum([step.tokens for step in self._instructions]) + self._pin_tokens
+
+    @property
+    def max_images(self) -> int:
+        """The most images that every provider takes in a request, given the size of these."""
+        return MOST_IF_LARGE if self._large_images else MOST_IMAGES
 
     def older_copy(self, message: Message) -> int | None:
         """The position of the leading system message that `add` would put this one in place of."""
@@ -134,7 +146,7 @@ class Steps:
         self._put(step, position, message)
         self._previous, self._newest = message, position
         if pinned and not is_instruction:
-            self._pin_tokens += step._weights[position][0]
+            self._pin_tokens += step._weights[position].tokens
 
         if role is not Role.ASSISTANT:
             self._response_is_stale = False
@@ -163,19 +175,28 @@ class Steps:
 
         Instructions, pinned steps, the latest user message and the newest step always stay.
         """
+        return next(self._evictions(keep), [])
+
+    def evict_all(self, keep: Container[Step] = ()) -> list[Step]:
+        """Remove every step that `evict` would, in one pass. Returns them."""
+        return [step for gone in self._evictions(keep) for step in gone]
+
+    def _evictions(self, keep: Container[Step]) -> Iterator[list[Step]]:
         if self._repeats and (gone := self._remove_outdated(self._repeats.outdated)):
-            return gone
+            yield gone
         needed = (self._newest, self._latest_user, self._opener, self._reasoning)
         staying = [self.compaction, *map(self._step_at.get, needed)]
-        turns, first = self._turns, 0
-        for last, step in enumerate(turns):
+        turns, first, last = self._turns, 0, 0
+        while last < len(turns):
+            step, last = turns[last], last + 1
             if step._pinned or step in staying or step in keep:
-                first = last + 1
+                first = last
                 continue
-            for start in range(first, last + 1):
-                if self._may_cut(start, last + 1):
-                    return self._cut(start, last + 1)
-        return []
+            for start in range(first, last):
+                if self._may_cut(start, last):
+                    yield self._cut(start, last)
+                    last = start
+                    break
 
     def drop_thinking(self) -> None:
         """Take Claude's thinking out of the view, unless it is to be kept."""
@@ -352,16 +373,19 @@ class Steps:
         return self._turns if self._turns[index : index + 1] == [step] else self._instructions
 
     def _put(self, step: Step, position: int, message: Message) -> None:
-        tokens, size = step._weights[position] = estimate_tokens(message), size_of(message)
+        weight = step._weights[position] = weight_of(message)
         step.messages[position] = self.view[position] = message
-        self.tokens += tokens
-        self.bytes += size
+        self._count(weight, 1)
 
     def _take(self, position: int) -> None:
         """Stop counting a message. Its place in the view is the caller's to fill or remove."""
-        tokens, size = self._step_at[position]._weights[position]
-        self.tokens -= tokens
-        self.bytes -= size
+        self._count(self._step_at[position]._weights[position], -1)
+
+    def _count(self, weight: Weight, sign: int) -> None:
+        self.tokens += sign * weight.tokens
+        self.bytes += sign * weight.bytes
+        self.images += sign * weight.images
+        self._large_images += sign * weight.large_images
 
 
 def _role(step: Step, index: int) -> Role:

@@ -36,6 +36,14 @@ def image_tokens(image: bytes | str) -> int | None:
     return _tokens(read)
 
 
+def longest_edge(image: bytes) -> int:
+    """In pixels, or 0 if the header does not say."""
+    try:
+        return max(_size(lambda at, size: image[at : at + size]))
+    except struct.error:
+        return 0
+
+
 def _tokens(read: _Read) -> int | None:
     try:
         width, height = _size(read)

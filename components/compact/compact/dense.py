@@ -11,14 +11,14 @@ COLUMNS, ROWS, SHARED = "columns", "rows", "in_every_row"
 SHORTEST, LONGEST = 400, 1 << 20  # In characters. A longer text would take seconds.
 LEAST_ROWS = 3
 # Tools that may show a file's own text, whatever their arguments look like.
-_shows_files = re.compile(
-    r"(?i)read|file|view|edit|bash|shell|exec|command|terminal|python|recall|(?<![a-z])(?:cat|run)"
-).search
+_FILE_TOOLS = {"read", "file", "files", "view", "edit", "editor", "cat", "recall"}
+_SHELLS = {"bash", "shell", "exec", "execute", "command", "terminal", "python", "run"}
+_words_in = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
 
 
 def may_reformat(call: ToolCall) -> bool:
     """An edit must quote a file as it is, so a result that could be a file is left alone."""
-    if _shows_files(call.name):
+    if {word.lower() for word in _words_in(call.name)} & (_FILE_TOOLS | _SHELLS):
         return False
     arguments = arguments_of(call)
     return not file_in(arguments) and not arguments.keys() & {"command", "cmd", "code"}

@@ -30,7 +30,7 @@ from haymow_guest import (
 # All that an edit keeps is billed again, so it keeps less when edits are frequent. In each pair,
 # the first value is for edits in quick succession, and the second for edits `SLOW` messages apart.
 SLOW = 80
-TARGET = (0.3, 0.52)
+TARGET = (0.3, 0.5)
 NOTE = (0.06, 0.17)
 SMALL_NOTE, SMALL = 0.3, 1200  # A small budget gives the note this share, up to so many tokens.
 LARGEST_NOTE = 16_000

@@ -4,6 +4,7 @@ import heapq
 import re
 import string
 from collections import Counter
+from itertools import repeat
 
 # What one mention adds to a name's score, and what is left of a score after each edit.
 SAID, RETURNED, FADING = 3.0, 1.0, 0.85
@@ -21,16 +22,16 @@ _WHOLE = re.compile(r"https?://[^\s\"'<>`)\]\\]{1,300}"), re.compile(r"\[[a-z_]+
 def names_in(text: str) -> dict[str, int]:
     """Each name, with how often it comes."""
     text, found = text[:SCANNED], dict[str, int]()
-    for pattern in _WHOLE:
+    for pattern in _WHOLE if "[" in text or "://" in text else ():
         if whole := pattern.findall(text):
             found |= dict.fromkeys(whole, 1)
             text = pattern.sub(" ", text)
     words = text.encode(errors="replace").translate(_TO_SPACES).decode().split()
-    for word, count in Counter(words).items():
-        if len(word) > 4 and not (word.isalpha() and word.islower()):
-            name = word.strip("./@+-")
-            if 4 < len(name) <= 160 and _is_name(name):
-                found[name] = found.get(name, 0) + count
+    words = [it for it in words if len(it) > 4 and not (it.isalpha() and it.islower())]
+    for word, count in Counter(words).items() if len(words) > 8 else zip(words, repeat(1)):
+        name = word.strip("./@+-")
+        if 4 < len(name) <= 160 and _is_name(name):
+            found[name] = found.get(name, 0) + count
     return found
 
 

@@ -31,7 +31,7 @@ NAMES = 0.4  # The share of the note for names that the story does not mention.
 FILE = 3  # The factor on the score of a file that a call was about.
 AGE = 60  # A detail that is three times so many messages old is worth half.
 OUTCOME = 50  # The factor on the worth of the outcome of a request that is still in view.
-RESERVE = 2  # Entries are held for this many notes' worth, since later ones may have more room.
+RESERVE = 1.8  # Entries are held for this many notes' worth, since later ones may have more room.
 FOR_SUMMARY = 0.5  # The most that a summary adds to the note, of the room that an edit has made.
 BYTES_PER_TOKEN = 3  # A quick guess for choosing. The finished note is measured.
 
@@ -46,6 +46,7 @@ class Note:
         self.entries: list[Entry] = []
         self._settings = settings
         self._choices: list[Choice] = []  # The best come first.
+        self._chosen_size = 1.0
         self._room = self._summary_room = 0
         self._message: Message | None = None
         self._place = -1  # The position of the message that it opens, or stands before.
@@ -121,7 +122,7 @@ class Note:
             taken.setdefault(entry, set()).add(index)
             choices.append((entry, index))
         self.entries = [entry for entry in self.entries if entry in taken]
-        moved = {}
+        self._chosen_size, moved = max(sum(spent), 1), {}
         for entry, indexes in taken.items():
             order = sorted(indexes - {-1})
             entry.details = [entry.details[index] for index in order]
@@ -142,7 +143,8 @@ class Note:
         since = min(steps.compaction.messages) if steps.compaction else 0
         choices = [it for it in self._choices if it[0].position >= since]
         fixed = estimate_tokens(Message.assistant("\n".join([*opening, HEADING])))
-        count = len(choices) if room > fixed else 0
+        count = min(int(len(choices) * room * 1.2 / self._chosen_size), len(choices))
+        count *= room > fixed
         while self._place >= 0 and (count or summary or (choices and room >= fixed)):
             labels = self.summary.labels if summary else ()
             message = _message(

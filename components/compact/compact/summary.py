@@ -67,6 +67,9 @@ class Line(NamedTuple):
     labels: tuple[str, ...]
     is_speech: bool
 
+    def is_within(self, places: tuple[int, ...]) -> bool:
+        return places[:2] <= self.start and self.end <= places[2:]
+
 
 class Summary:
     def __init__(self, settings: Settings) -> None:
@@ -89,6 +92,8 @@ class Summary:
         self._due = 0  # how many of those are to be asked about now
         self._failures = 0
         self._added_to = -1
+        # What answers have covered and no edit has yet reached, as under a higher budget.
+        self._covered: list[tuple[int, ...]] = []
 
     def add(self, messages: dict[int, Message], calls: list[Exchange]) -> None:
         """Hold an edit's messages for the model, and ask about all that waits."""
@@ -100,8 +105,10 @@ class Summary:
         tools = {it.call.id: it.call.name for it in calls}
         for position, message in messages.items():
             if position > self._added_to and kept.kind_of_fixed(message) is None:
-                self._waiting += self._lines(position, message, tools)
+                lines = self._lines(position, message, tools)
+                self._waiting += [it for it in lines if not any(map(it.is_within, self._covered))]
                 self._added_to = position
+        self._covered = [it for it in self._covered if it[2] > self._added_to]
         tokens = sum(line.tokens for line in self._waiting)
         while tokens > self._room * MOST_WAITING:
             tokens -= self._waiting.pop(len(self._waiting) // 2).tokens
@@ -132,7 +139,8 @@ class Summary:
         self.labels, self._failures = answer.labels, 0
         places = tuple(map(int, found.groups()))
         if found.re is _ID:
-            done = {it for it in self._waiting if places[:2] <= it.start and it.end <= places[2:]}
+            done = {line for line in self._waiting if line.is_within(places)}
+            self._covered += [places] * (self._is_wanted and places[2] > self._added_to)
         else:
             done = self._covered_by_release(places[0])
         self._due -= sum(line in done for line in self._waiting[: self._due])

@@ -39,6 +39,7 @@ IN_HAND = 0.3  # The most for to-do lists, skills and loaded tools.
 LATEST = 0.03  # The latest steps have this much before any older one is weighed.
 SMALL_REPLY = 0.005  # A reply of this size stays in view with its request.
 
+LINE = 60  # The tokens that are set aside in the note for each step that may go.
 BULKY = 100  # In tokens. A smaller result stays or goes with its call.
 HALF_AGE = 40  # What was last used so many messages ago is worth half.
 SIZE_PENALTY = 0.25  # Exponent on size: a result 16 times as large is worth half as much.
@@ -163,16 +164,17 @@ class Edit:
             it for it in self.order[::-1] if it not in self.staying and max(it.messages) >= since
         ]
         ranked = self.ranked(older, free)
+        reserved = min(note, self.note.tokens + LINE * (len(older) + 1))
 
         self.room = allowed = min(free * IN_HAND, ceiling - held)
         for step in self.in_hand(older):
             self.keep(step, self.exchanges[step])
         held += int(allowed - self.room)
-        self.room = allowed = ceiling - held - note
+        self.room = allowed = ceiling - held - reserved
         for step, whole in self.favoured(older, ranked):
             self.keep(step, whole)
         held += int(allowed - self.room)
-        rest = max(target - held - note, min(free * LATEST * 2, self.room))
+        rest = max(target - held - reserved, min(free * LATEST * 2, self.room))
         self.room = allowed = min(free * LATEST, rest)
         all(self.keep(step) for step in older)
         self.room += rest - allowed

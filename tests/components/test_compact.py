@@ -107,7 +107,7 @@ def test_the_note_says_what_was_asked_done_tried_in_vain_and_found():
         Message.assistant("Let me see. The baler jams because the twine is wet. Shall I go on?"),
         *step("c", f"{log}41 passed in 2s", "bash", {"command": "pytest"}),
     ]
-    note = note_on(*early)
+    note = view([TASK, *early, Message.user(PROSE), *steps(range(1, 60))])[1].text
     assert 'm2 user: "Never bale on Sundays."' in note
     assert re.search(r'm3 called find\("log"\) -> m4 .*The log is in /var/hay/probe_17.log', note)
     assert re.search(r'm5 called bash\("make bales"\) -> m6 .*KeyError: no such meadow', note)

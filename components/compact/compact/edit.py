@@ -229,7 +229,7 @@ class Edit:
             for _, it in ranked
             if it.file and self.newest - it.used_at <= (JUST_QUOTED if it.is_quoted else JUST_USED)
         ]
-        in_use.sort(key=lambda it: -self.saving(it) / (HALF_AGE + self.newest - it.position))
+        in_use.sort(key=lambda it: -self.bulk(it) / (HALF_AGE + self.newest - it.position))
         room = self.room
         for it in in_use:
             if self.room == room:  # Only the first that fits.
@@ -246,7 +246,9 @@ class Edit:
                 recency = HALF_AGE / (HALF_AGE + self.newest - it.used_at)
                 size = it.step.tokens / len(self.exchanges[it.step]) / free
                 chance = 1.0 if it.file or it.is_quoted else OF_OTHER
-                if it.file and not self.saving(it):  # Later changes overwrite the earlier.
+                if (
+                    it.file and not self.saving(it) and not it.is_quoted
+                ):  # Later changes overwrite the earlier.
                     changes[it.file] += 1
                     chance /= changes[it.file]
                 found.append((chance * recency / size**SIZE_PENALTY, it))
@@ -300,6 +302,10 @@ class Edit:
         """Its tokens, or its share of the limit on bytes or on images if that is greater."""
         share = max(step.bytes / self.settings.max_bytes, step.images / self.steps.max_images)
         return max(step.tokens, int(share * self.settings.max_tokens))
+
+    def bulk(self, it: Exchange) -> int:
+        """About the size of the file that a call read or wrote."""
+        return self.saving(it) or len(it.call.arguments) // 4
 
     def saving(self, it: Exchange) -> int:
         """The part of its step's size that clearing a result would free."""

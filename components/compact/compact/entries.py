@@ -23,7 +23,7 @@ ACTION, LOOK = 3.0, 1.0
 # The most characters of a phrase and of an argument, and the most details of each kind.
 PHRASE, ARGUMENT = 280, 90
 WHOLE_THOUGHT = 60  # In bytes. A shorter sentence is worth less.
-MOST_PHRASES, MOST_NAMES, MOST_FIELDS = 24, 60, 200
+MOST_PHRASES, MOST_NAMES, MOST_FIELDS = 24, 200, 200
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+(?=[^a-z])|(?<=[。\uff01\uff1f])|\n")
 _MARKUP = re.compile(r"(?sm)```.*?```|\*\*|`|^#+ [^\n]{0,30}$|^[ \t]*(?:#+|[-*]|\d+\.) ")

@@ -58,7 +58,11 @@ def find_uses(exchanges: list[Exchange]) -> None:
     touched = {it.file.rpartition("/")[2]: it.position for it in exchanges if it.file}
     for it in exchanges:
         it.used_at = max(touched.get(it.file.rpartition("/")[2], it.position), it.result_at)
-    texts = ((it, it.result.text) for it in exchanges[-_RECENT * 4 :] if it.result)
+    texts = (
+        (it, strings_in(it.arguments) + it.result.text)
+        for it in exchanges[-_RECENT * 4 :]
+        if it.result
+    )
     sources = [(it, text) for it, text in texts if len(text) > _SHORTEST_SOURCE]
     for call in exchanges[-_RECENT:]:
         lines = map(str.strip, strings_in(call.arguments).splitlines())

@@ -138,7 +138,8 @@ def _variables(holder: object) -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(holder).items()
-        if isinstance(value, types.FunctionType)
+        # From Python 3.14, the function that makes the annotations refers to those caches.
+        if (isinstance(value, types.FunctionType) and not name.startswith("__annotate"))
         or not (name == "_abc_impl" or (name.startswith("_") and name.endswith("_")))
     }
 

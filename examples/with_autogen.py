@@ -1,6 +1,7 @@
 """A window as an AutoGen model context. Needs haymow[autogen], and no key.
 
-`chat` does what AgentChat's `AssistantAgent(..., model_context=context)` does with a context.
+`chat` uses the context by hand. An agent of AgentChat needs the context's client too, as in
+`AssistantAgent("helper", context.client(client), model_context=context)`.
 """
 
 import asyncio

@@ -5,33 +5,20 @@ to componentize-py's runtime have tests of their own, in authoring/test_patches.
 """
 
 import _signal
-import asyncio
 import ctypes
-import inspect
 import signal
 from types import SimpleNamespace
-from uuid import uuid4
 
-import agents
 import anthropic
 import httpx2
 import openai
 import pydantic
 import pydantic_ai
 import pytest
-from agents.testing import ScriptedModel
 from google import genai
-from langchain.agents import create_agent
-from langchain.agents.middleware import before_agent
-from langchain_core.language_models import GenericFakeChatModel
-from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models import Model
 from wasmtime import Store, WasmtimeError, _ffi, component
 
 from haymow import Message, Role, Text
-from haymow.adapters._langgraph import node_names
-from haymow.adapters._langgraph_run import graph_manager
-from haymow.adapters._openai_runner import current_call
 from haymow.host._calls._native import StringCall
 from haymow.host._calls._protocol import remember_type
 from haymow.host._engine import engines
@@ -112,56 +99,11 @@ def test_watchdog_can_be_asked_at_a_deadline_whether_a_guest_may_go_on():
     assert kinds[1]._argtypes_[2] is ctypes.POINTER(ctypes.c_uint64)
 
 
-def test_model_call_can_refresh_a_models_client():
-    assert callable(Model._refresh_http_client)
-
-
 def test_tools_can_validate_arguments_without_calling_the_function():
     def add(a: int, b: int = 2) -> None: ...
 
     validator = pydantic_ai.Tool(add, takes_ctx=False).function_schema.validator
     assert validator.validate_json('{"a": "1"}') == {"a": 1, "b": 2}
-
-
-def test_langgraph_can_list_the_running_graphs_nodes():
-    nodes = []
-
-    @before_agent
-    def look(state, runtime):
-        nodes.extend(node_names())
-
-    model = GenericFakeChatModel(messages=iter(["Hi."]))
-    create_agent(model, middleware=[look]).invoke({"messages": "Hello"})
-    assert nodes == ["model", "look.before_agent"]
-
-
-def test_langgraph_can_reach_the_running_graphs_callbacks():
-    ids, id = [], uuid4()
-
-    @before_agent
-    def look(state, runtime):
-        ids.append(graph_manager().run_id)
-
-    model = GenericFakeChatModel(messages=iter(["Hi."]))
-    create_agent(model, middleware=[look]).invoke({"messages": "Hello"}, {"run_id": id})
-    assert ids == [id]
-
-
-def test_openai_agents_can_tell_when_a_run_ends():
-    events = []
-
-    def instructions(context, agent):
-        current_call().on_end.append(lambda: events.append("ended"))
-        raise ConnectionError
-
-    agent = agents.Agent("a", instructions=instructions, model=ScriptedModel([]))
-    with pytest.raises(ConnectionError):
-        asyncio.run(agents.Runner.run(agent, "Hello", run_config={"tracing_disabled": True}))
-    assert events == ["ended"]
-
-
-def test_pydantic_ai_can_wait_for_the_store_before_a_run_has_its_ids():
-    assert inspect.iscoroutinefunction(AbstractCapability._get_default_run_id_for_inputs)
 
 
 def test_wrap_clients_finds_each_sdks_own_http_client():

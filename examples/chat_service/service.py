@@ -18,7 +18,6 @@ from haymow import AsyncThread, AsyncThreads, Message, Role
 
 STORE = os.environ.get("CHAT_STORE", "chat.db")
 WAIT_SECONDS = float(os.environ.get("CHAT_WAIT_SECONDS", "30"))
-RETRY_WINDOW = 200  # A retry is looked for in this many messages, so long chats stay as quick.
 
 log = logging.getLogger("chat")
 running: set[asyncio.Task[None]] = set()
@@ -136,25 +135,22 @@ async def run_turn(chat: AsyncThread, message: Message, events: asyncio.Queue[Ev
 
 
 async def answer_once(chat: AsyncThread, message: Message, events: asyncio.Queue[Event]) -> str:
-    recent = await chat.history(limit=RETRY_WINDOW)
-    is_retry = id_of(message) in map(id_of, recent)
-    if is_retry:
-        turn = find_turn(recent, id_of(message))
-        if recent[turn.start].text != message.text:
+    revision = await chat.revision
+    # Under a key that the chat has seen, nothing is stored. That is a retry.
+    if await chat.push(message, key=id_of(message)) == revision:
+        history = await chat.history()
+        turn = find_turn(history, id_of(message))
+        if history[turn.start].text != message.text:
             raise HTTPException(409, "Another message has that id.")
-        if is_answer(last := recent[turn.stop - 1]):
+        if is_answer(last := history[turn.stop - 1]):
             events.put_nowait(("accepted", {}))
             events.put_nowait(("text", {"text": last.text}))
             return last.text
-        if turn.stop < len(recent):
+        if turn.stop < len(history):
             raise HTTPException(409, "The chat has moved on since that message.")
     events.put_nowait(("accepted", {}))
-    # With no input, the agent goes on from what the failed turn stored, and reruns no tool.
-    done = await agent.run(
-        chat,
-        None if is_retry else message,
-        on_chunk=lambda text: events.put_nowait(("text", {"text": text})),
-    )
+    # With no input, the agent goes on from what is stored, and reruns no tool of a failed turn.
+    done = await agent.run(chat, on_chunk=lambda text: events.put_nowait(("text", {"text": text})))
     return done.response.text
 
 

@@ -34,7 +34,8 @@ async def main():
     with haymow.Threads("agent.db", component=stack, model=summarise) as threads:
         thread = threads.open("autogen", create=True)
         tools = [haymow.recall_tool(thread)]
-        agent = AssistantAgent("helper", client, tools=tools, model_context=HaymowContext(thread))
+        context = HaymowContext(thread)
+        agent = AssistantAgent("helper", context.client(client), tools=tools, model_context=context)
         for day in range(20):
             await agent.run(task=f"Day {day}: " + "dry, " * 40)
         print(thread.messages()[1].text)

@@ -29,3 +29,15 @@ def thread(threads):
 @pytest.fixture
 def redacted(threads, redact):
     return threads.open("t", create=True, component=redact)
+
+
+@pytest.fixture(scope="session")
+def redact_in_process():
+    return haymow.load(["redact", "in-memory"], sandbox=False)
+
+
+@pytest.fixture
+def hiding(redact_in_process):
+    """Threads whose placeholders are put back."""
+    with haymow.Threads(":memory:", component=redact_in_process) as threads:
+        yield threads

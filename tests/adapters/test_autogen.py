@@ -47,7 +47,9 @@ MESSAGES = [
 
 def agent_on(context, script):
     client = ScriptedClient(script)
-    return AssistantAgent("a", client, tools=[look_up], model_context=context), client
+    return AssistantAgent(
+        "a", context.client(client), tools=[look_up], model_context=context
+    ), client
 
 
 @pytest.mark.filterwarnings("error::haymow.formats.FormatWarning")
@@ -67,13 +69,39 @@ def test_an_agents_state_moves_to_another_thread_as_json(threads, thread):
         await agent.run(task="Go.")
         state = json.loads(json.dumps(await agent.save_state()))
         other = threads.create()
-        other.push(Message.user("Replaced"))
         await agent_on(HaymowContext(other), [])[0].load_state(state)
         assert other.history() == thread.history()
-        await agent.on_reset(None)
-        assert thread.history() == []
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("how", ["reset", "an older state"])
+def test_the_model_forgets_and_the_thread_does_not(thread, how):
+    async def main():
+        agent, client = agent_on(HaymowContext(thread), ["a", "b", "c"])
+        empty = await agent.save_state()
+        await agent.run(task="One")
+        await (agent.on_reset(None) if how == "reset" else agent.load_state(empty))
+        await agent.run(task="Two")
+        await agent.run(task="Three")
+        return [message["content"] for message in client.requests[-1][1:]]
+
+    assert asyncio.run(main()) == ["Two", "b", "Three"]
+    assert [message.text for message in thread.history()] == ["One", "a", "Two", "b", "Three", "c"]
+
+
+def test_an_agent_without_the_contexts_client_is_refused_before_anything_is_sent(thread):
+    client = ScriptedClient(["Hi."])
+    agent = AssistantAgent("a", client, model_context=HaymowContext(thread))
+    with pytest.raises(ValueError, match=r"model_client=context\.client"):
+        asyncio.run(agent.run(task="Hello"))
+    assert client.requests == []
+
+
+def test_a_hand_made_agent_without_the_client_cannot_hand_a_tool_a_placeholder(thread):
+    call = FunctionCall("c1", '{"who": "[email-0123456789ab]"}', "look_up")
+    with pytest.raises(ValueError, match=r"model_client=context\.client"):
+        asyncio.run(HaymowContext(thread).add_message(AssistantMessage(content=[call], source="a")))
 
 
 def test_loading_the_state_that_a_thread_already_has_changes_nothing(thread):
@@ -115,7 +143,9 @@ def test_a_front_end_may_call_the_agent_assistant(thread):
 def test_a_teammate_who_says_the_same_is_stored_at_once(thread):
     context = HaymowContext(thread)
     asyncio.run(agent_on(context, ["Agreed."])[0].run(task="Go."))
-    asyncio.run(context.add_message(UserMessage(content="Agreed.", source="assistant")))
+    asyncio.run(
+        HaymowContext(thread).add_message(UserMessage(content="Agreed.", source="assistant"))
+    )
     assert [message.text for message in thread.history()] == ["Go.", "Agreed.", "Agreed."]
 
 
@@ -172,13 +202,10 @@ def test_a_run_that_a_streams_reader_starts_is_no_sub_agent(thread):
 
 def test_a_teams_members_each_keep_all_of_a_task_that_goes_as_the_last_one_did(threads):
     async def main():
+        contexts = {name: HaymowContext(threads.open(name, create=True)) for name in "abc"}
         members = [
-            AssistantAgent(
-                name,
-                ScriptedClient([name] * 2),
-                model_context=HaymowContext(threads.open(name, create=True)),
-            )
-            for name in "abc"
+            AssistantAgent(name, it.client(ScriptedClient([name] * 2)), model_context=it)
+            for name, it in contexts.items()
         ]
         team = RoundRobinGroupChat(members, max_turns=3)
         for _ in range(2):

@@ -125,9 +125,7 @@ def test_what_is_on_disk_while_a_tool_runs_is_enough_to_go_on(make, threads, thr
     thread.replace(on_disk)
     framework = make()
     outline = framework.outline(turn(framework, threads, "Well?", ["Sorry."])[0])
-    # The Agents SDK stores a call only together with its result.
-    lost = type(framework).__name__ == "OpenAIAgents"
-    assert outline == ["user", *([] if lost else ["call c1", "result c1"]), "user"]
+    assert outline == ["user", "call c1", "result c1", "user"]
 
 
 @allows_repairs

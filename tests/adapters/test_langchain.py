@@ -16,6 +16,7 @@ from langchain.agents.middleware import (
     wrap_model_call,
 )
 from langchain_core.callbacks import CallbackManager
+from langchain_core.documents import Document
 from langchain_core.messages import (
     AIMessage,
     ChatMessage,
@@ -30,6 +31,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel
 
 import haymow
 from haymow import Message, ToolCall
@@ -37,6 +39,7 @@ from haymow._frameworks.langchain import decode, encode
 from haymow.adapters.langchain import HaymowMiddleware
 from support.corpus import PNG, PNG_URL
 from support.frameworks import ADDRESS, Call, langchain_model, without
+from support.timing import SOON
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 
@@ -143,11 +146,19 @@ def test_no_copy_of_the_content_outlives_a_policy_that_knows_nothing_of_extra():
         response_metadata={"message": f"<{ADDRESS}>", "logprobs": [*ADDRESS], "model_name": "m"},
         invalid_tool_calls=[{"id": "c2", "name": "f", "args": raw[:-1], "error": f"Bad: {raw}"}],
     )
-    history[1].artifact = {"rows": [ADDRESS]}
     messages = decode(history)
     extras = json.dumps([[m.extra, *(part.extra for part in m.content)] for m in messages])
     assert "@" not in extras
     assert "model_name" in extras
+
+
+@pytest.mark.parametrize("artifact", [{"rows": [1], "file": b"\xff"}, [], Document("Hay")])
+def test_a_tools_artifact_is_kept(thread, artifact):
+    history = called()
+    history[1].artifact = artifact
+    thread.extend(decode(history))
+    expected = artifact.model_dump() if isinstance(artifact, Document) else artifact
+    assert encode(thread.history())[1].artifact == expected
 
 
 def test_a_run_without_a_thread_id_is_told_what_to_pass(threads):
@@ -231,18 +242,80 @@ def test_langchains_answer_to_an_invalid_call_is_stored_once(threads, thread):
     assert said(thread).count("tool_result") == 1
 
 
-def test_later_middleware_edits_the_view_and_earlier_middleware_is_refused(threads, thread):
+@pytest.mark.parametrize("place", [0, 1], ids=["before ours", "after ours"])
+@pytest.mark.parametrize("text", ["Be kind.", ADDRESS])
+def test_what_other_middleware_adds_is_filtered_or_refused(hiding, place, text):
     @wrap_model_call
     def remind(request, handler):
-        return handler(request.override(messages=[*request.messages, HumanMessage("Be kind.")]))
+        return handler(request.override(messages=[*request.messages, HumanMessage(text)]))
 
-    agent, model = agent_for(threads, ["a"], remind)
-    agent.invoke({"messages": "One"}, CONFIG)
-    assert [message.content for message in model.requests[0]] == ["One", "Be kind."]
-    agent = create_agent(model, middleware=[remind, HaymowMiddleware(threads)])
-    with pytest.raises(ValueError, match="List HaymowMiddleware first"):
-        agent.invoke({"messages": "Two"}, CONFIG)
-    assert said(thread) == ["One", "a"]
+    model, middleware = langchain_model(["a"]), [HaymowMiddleware(hiding)]
+    middleware.insert(place, remind)
+    agent = create_agent(model, middleware=middleware)
+    if place and text == ADDRESS:
+        with pytest.raises(ValueError, match="List it before HaymowMiddleware"):
+            agent.invoke({"messages": "One"}, CONFIG)
+        assert model.requests == []
+    else:
+        agent.invoke({"messages": "One"}, CONFIG)
+        assert model.requests[0][-1].text.startswith("[email-" if text == ADDRESS else text)
+        assert said(hiding.open("t")) == ["One", "a"]
+
+
+def echoing(hiding, reply):
+    """A model whose reply is made from the placeholder for `ADDRESS`."""
+    thread = hiding.open("t", create=True)
+    thread.push(Message.user(ADDRESS))
+    return langchain_model([reply(thread.messages()[0].text)])
+
+
+def test_structured_output_has_real_values(hiding):
+    class Contact(BaseModel):
+        email: str
+
+    def reply(placeholder):
+        call = {"id": "c1", "name": "Contact", "args": {"email": placeholder}}
+        return AIMessage("", tool_calls=[call])
+
+    middleware = [HaymowMiddleware(hiding)]
+    agent = create_agent(echoing(hiding, reply), middleware=middleware, response_format=Contact)
+    assert agent.invoke({"messages": "Who?"}, CONFIG)["structured_response"].email == ADDRESS
+
+
+@pytest.mark.filterwarnings("ignore:.*(beta|experimental)")
+@pytest.mark.parametrize("how", ["messages", "v3"])
+def test_a_plain_stream_has_real_values(hiding, how):
+    agent = create_agent(echoing(hiding, "To {} now".format), middleware=[HaymowMiddleware(hiding)])
+    if how == "messages":
+        chunks = agent.stream({"messages": "Who?"}, CONFIG, stream_mode="messages")
+        pieces = [chunk.text for chunk, _ in chunks]
+    else:
+        stream = agent.stream_events({"messages": "Who?"}, CONFIG, version="v3")
+        pieces = [piece for message in stream.messages for piece in message.text]
+    assert "".join(pieces) == hiding.open("t").history()[-1].text == f"To {ADDRESS} now"
+
+
+def test_an_approved_tool_gets_real_values(hiding):
+    def reply(placeholder):
+        return [Call("c1", placeholder)]
+
+    middleware = [HaymowMiddleware(hiding), HumanInTheLoopMiddleware({"look_up": True})]
+    tools, model = [tool(look_up, return_direct=True)], echoing(hiding, reply)
+    agent = create_agent(model, tools, middleware=middleware, checkpointer=InMemorySaver())
+    agent.invoke({"messages": "Who?"}, CONFIG)
+    assert agent.invoke(APPROVE, CONFIG)["messages"][-1].text == f"found {ADDRESS}"
+
+
+def test_a_guardrails_words_are_filtered_and_the_call_is_recorded(hiding):
+    @after_agent
+    def guard(state, runtime):
+        state["messages"][-1].content = f"Ask {ADDRESS}."
+
+    agent, model = agent_for(hiding, ["a", "b"], guard)
+    for prompt in "One", "Two":
+        agent.invoke({"messages": prompt}, CONFIG)
+    assert model.requests[1][-2].text.startswith("Ask [email-")
+    assert len(hiding.open("t").calls()) == 2
 
 
 def test_reasoning_that_a_policy_changed_is_not_sent_with_its_old_signature():
@@ -461,12 +534,12 @@ def test_an_answer_is_stored_as_a_guardrail_left_it(threads, thread, replace, ho
     assert said(thread) == ["One", "No.", "Two", "No."]
 
 
-def test_a_guardrail_that_runs_after_the_answer_is_stored_is_warned_of(threads):
+def test_a_guardrail_that_runs_after_the_answer_is_stored_is_refused(threads):
     @after_agent
     def guard(state, runtime): ...
 
     agent = create_agent(langchain_model(["a"]), middleware=[guard, HaymowMiddleware(threads)])
-    with pytest.warns(UserWarning, match=r"guard\.after_agent runs after the answer is stored"):
+    with pytest.raises(ValueError, match=r"guard\.after_agent would run after the answer"):
         agent.invoke({"messages": "One"}, CONFIG)
 
 
@@ -524,8 +597,8 @@ def test_a_block_and_a_checkpoint_that_the_first_release_stored_go_on(threads, t
     assert [message.content for message in model.requests[0]] == [[block], "Two"]
 
 
-def is_free(thread):
-    with suppress(haymow.BusyError), thread.lock(wait=0):
+def is_free(thread, wait=SOON):
+    with suppress(haymow.BusyError), thread.lock(wait=wait):
         return True
     return False
 
@@ -557,7 +630,7 @@ def test_an_interrupt_frees_the_lock_even_for_the_streams_reader(threads, thread
 def test_a_run_that_resumes_at_its_tools_has_the_lock_in_them(threads, thread):
     def look_up(who: str) -> str:
         """Find a person."""
-        return str(contextvars.Context().run(is_free, thread))
+        return str(contextvars.Context().run(is_free, thread, 0))
 
     script = [[Call("c1"), Call("c2")], "Done."]
     agent, _ = agent_for(threads, script, tools=[look_up], checkpointer=InMemorySaver(), wait=5)
@@ -581,7 +654,7 @@ def test_an_error_in_another_middleware_frees_the_lock(threads, thread, error):
 def test_a_stream_has_the_lock_until_it_is_closed(threads, thread):
     stream = agent_for(threads, ["a"])[0].stream({"messages": "Go."}, CONFIG)
     next(stream)
-    assert not is_free(thread)
+    assert not is_free(thread, 0)
     stream.close()
     assert is_free(thread)
 

@@ -233,6 +233,8 @@ def test_a_run_that_has_lost_the_lock_cannot_write(make, threads, path):
     assert said(threads) in (["Go."], ["Go.", "tool_call"])
 
 
+# AutoGen gives no sign of where its tools run, so they do not share the lock.
+@only([name for name in AGENTS if not name.startswith("autogen")])
 def test_the_lock_nests_around_a_run_and_inside_its_tool(make, threads):
     async def lock_again():
         with thread.lock(wait=0):
@@ -249,7 +251,7 @@ def test_the_lock_nests_around_a_run_and_inside_its_tool(make, threads):
 @pytest.mark.filterwarnings("ignore::haymow.formats.FormatWarning")
 @pytest.mark.parametrize(
     ("make", "inner"),
-    [*itertools.product(ONE_OF_EACH, ONE_OF_EACH[:-1]), ("autogen streamed", "autogen")],
+    [(a, b) for a, b in itertools.product(ONE_OF_EACH, ONE_OF_EACH[:-1]) if a != "autogen"],
     indirect=["make"],
 )
 def test_a_sub_agent_of_any_framework_neither_waits_nor_stores(make, inner, threads, rival):

@@ -139,7 +139,7 @@ def with_autogen(threads, thread, reply):
 
     tools, context = [read_log, haymow.recall_tool(thread)], HaymowContext(thread)
     agent = AssistantAgent(
-        "a", Client([]), tools=tools, model_context=context, max_tool_iterations=3
+        "a", context.client(Client([])), tools=tools, model_context=context, max_tool_iterations=3
     )
     return lambda prompt: agent.run(task=prompt)
 

@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import dataclasses
 import json
 import threading
 from contextlib import suppress
@@ -7,6 +8,8 @@ from contextlib import suppress
 import pytest
 from agents import (
     Agent,
+    GuardrailFunctionOutput,
+    ModelProvider,
     ModelSettings,
     RunConfig,
     RunHooks,
@@ -18,6 +21,7 @@ from agents import (
     function_tool,
     handoff,
     nest_handoff_history,
+    output_guardrail,
     trace,
 )
 from agents.extensions.handoff_filters import remove_all_tools
@@ -445,13 +449,93 @@ def test_a_tool_that_reads_another_session_does_not_lock_it(threads, thread):
     assert free == [True]
 
 
-def test_a_subclass_with_the_protocols_plain_methods_takes_the_lock(thread):
-    class Logged(HaymowSession):
-        async def add_items(self, items):
-            free.append(contextvars.Context().run(is_free, thread))
-            await super().add_items(items)
+@pytest.mark.parametrize(
+    "field", ["call_model_input_filter", "session_input_callback", "model", "model_provider"]
+)
+def test_a_config_cannot_lose_what_filters_its_requests(thread, field):
+    config = HaymowSession(thread).run_config()
+    with pytest.raises(UserError, match=rf"RunConfig\({field}=\.\.\.\)"):
+        setattr(config, field, None)
+    with pytest.raises(UserError, match=field):
+        dataclasses.replace(config, **{field: None})
+    assert dataclasses.replace(config, workflow_name="w").workflow_name == "w"
 
-    free = []
-    run(Agent("a", model=openai_model(["Hi."])), "Hello", Logged(thread))
-    assert [*free, is_free(thread)] == [False, False, True]
-    assert [message.text for message in thread.history()] == ["Hello", "Hi."]
+
+def pausing(thread, *, guarded=False):
+    """An agent whose tool, once approved, is asked for the address that the model cannot see."""
+
+    @output_guardrail
+    def allow(context, agent, output):
+        return GuardrailFunctionOutput(None, tripwire_triggered=False)
+
+    thread.push(Message.user(ADDRESS))
+    model = openai_model([[Call("c1", thread.messages()[0].text)], "Done."])
+    tools = [function_tool(look_up, needs_approval=True)]
+    return Agent("a", model=model, tools=tools, output_guardrails=[allow] * guarded)
+
+
+@both_ways
+@pytest.mark.parametrize("guarded", [False, True])
+def test_an_approved_tool_gets_real_values(hiding, streamed, guarded):
+    agent = pausing(thread := hiding.create(), guarded=guarded)
+    state = run(agent, "Go.", HaymowSession(thread), streamed=streamed).to_state()
+    state.approve(state.get_interruptions()[0])
+    run(agent, state, HaymowSession(thread), streamed=streamed)
+    _, _, _, result, answer = thread.history()
+    assert (result.results[0].text, answer.text) == (f"{ADDRESS} is at {ADDRESS}", "Done.")
+    assert ADDRESS not in json.dumps(inputs(agent.model))
+
+
+@both_ways
+@pytest.mark.parametrize("guarded", [False, True])
+@pytest.mark.parametrize("same_session", [False, True])
+def test_a_run_that_is_resumed_without_the_config_is_refused(
+    hiding, streamed, guarded, same_session
+):
+    async def main():
+        state = (await arun(agent, "Go.", session, streamed=streamed)).to_state()
+        state.approve(state.get_interruptions()[0])
+        again = session if same_session else HaymowSession(thread)
+        if not streamed:
+            await Runner.run(agent, state, session=again)
+        async for _ in Runner.run_streamed(agent, state, session=again).stream_events():
+            pass
+
+    agent = pausing(thread := hiding.create(), guarded=guarded)
+    session = HaymowSession(thread)
+    with pytest.raises(UserError, match=r"run_config=session\.run_config\(\)"):
+        asyncio.run(main())
+    assert len(agent.model.calls) == 1
+
+
+@both_ways
+def test_a_model_that_is_named_keeps_its_default_settings(thread, streamed):
+    class Named(ModelProvider):
+        def get_model(self, name):
+            models.append(openai_model(["Hi."]))
+            models[-1].model = name
+            return models[-1]
+
+    models = []
+    for session in SQLiteSession("t"), HaymowSession(thread):
+        run(
+            Agent("a", model="gpt-5"), "Hello", session, RunConfig(model_provider=Named()), streamed
+        )
+    theirs, ours = (model.calls[0].model_settings for model in models)
+    assert (ours, ours.verbosity) == (theirs, "low")
+
+
+def test_a_task_that_follows_a_failure_in_a_tool_is_no_sub_agent(thread):
+    async def fail():
+        raise ConnectionError
+
+    async def main():
+        tools = [function_tool(as_look_up(fail), failure_error_function=None)]
+        with pytest.raises(UserError):
+            await arun(Agent("a", model=openai_model([[Call("c1")]]), tools=tools), "One", session)
+        await asyncio.create_task(arun(Agent("a", model=openai_model(["b"])), "Two", session))
+
+    session = HaymowSession(thread, wait=SOON)
+    with pytest.warns(haymow.formats.FormatWarning):
+        asyncio.run(main())
+    assert [message.text for message in thread.history()] == ["One", "", "Two", "b"]

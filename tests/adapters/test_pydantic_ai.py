@@ -249,10 +249,7 @@ def test_a_thread_is_one_conversation_unless_the_caller_names_another(threads):
 
     ada, bob = (threads.open("t", scope=scope, create=True) for scope in ("ada", "bob"))
     assert [conversation(thread) for thread in (ada, ada, bob)] == ["ada/t", "ada/t", "bob/t"]
-    assert [conversation(ada, conversation_id="mine"), conversation(ada)] == ["mine", "mine"]
-    fresh = conversation(ada, conversation_id="new")
-    assert fresh not in ("mine", "ada/t", "new")
-    assert conversation(ada) == fresh
+    assert conversation(ada, conversation_id="mine") == "mine"
     assert conversation(bob, run_id="r1") == "bob/t"
 
 

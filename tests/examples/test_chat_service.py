@@ -155,10 +155,10 @@ def test_an_answer_streams_and_either_worker_has_it(here, there, chat):
     assert there.texts(chat) == [text, f"You said: {text}"]
 
 
-def test_the_model_gets_a_placeholder_and_the_user_their_own_words(here, there, chat):
-    assert here.ask(chat, "m1", "I am ada@example.com") == "You said: I am [email-1]"
-    assert there.ask(chat, "m1", "I am ada@example.com") == "You said: I am [email-1]"
-    assert there.ask(chat, "m2", "bob@example.com") == "You said: [email-2]"
+def test_the_user_reads_the_values_that_the_model_cannot_see(here, there, chat):
+    assert here.ask(chat, "m1", "I am ada@example.com") == "You said: I am ada@example.com"
+    assert there.ask(chat, "m1", "I am ada@example.com") == "You said: I am ada@example.com"
+    assert there.ask(chat, "m2", "bob@example.com") == "You said: bob@example.com"
     assert there.texts(chat)[::2] == ["I am ada@example.com", "bob@example.com"]
 
 

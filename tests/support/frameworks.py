@@ -292,7 +292,7 @@ class AutoGen:
             context = HaymowContext(await open_thread(threads), **options)
         agent = AssistantAgent(
             "helper",
-            client,
+            client if threads is None else context.client(client),
             tools=[tool],
             system_message="Be brief.",
             model_context=context,

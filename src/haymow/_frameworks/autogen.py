@@ -2,8 +2,9 @@
 
 import base64
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from _haymow_wire.values import to_base64
+from _haymow_wire.values import thaw, to_base64
 from haymow._conversion import (
     EncodeReport,
     Entry,
@@ -16,7 +17,7 @@ from haymow._conversion import (
 from haymow._extras import needs_extra
 from haymow._frameworks._mapping import as_text, gather
 from haymow.errors import MessageError
-from haymow.messages import Blob, Message, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from haymow.messages import Blob, Message, Part, Reasoning, Role, Text, Tool, ToolCall, ToolResult
 
 with needs_extra("autogen"):
     from autogen_core import FunctionCall, Image
@@ -44,6 +45,29 @@ def encode(messages: Sequence[Message]) -> list[LLMMessage]:
     report.foreign_fields(messages)
     report.warn()
     return [message for message in written if message is not None]
+
+
+def decode_tools(tools: Iterable[Any]) -> list[Tool]:
+    schemas = (getattr(tool, "schema", tool) for tool in tools)
+    return [
+        Tool(
+            name=it["name"],
+            description=it.get("description", ""),
+            input_schema=it.get("parameters", {}),
+        )
+        for it in schemas
+    ]
+
+
+def encode_tools(filtered: Sequence[Tool], tools: Sequence[Any]) -> list[Any]:
+    """Return AutoGen's tools, with schemas in the place of those that a filter has changed."""
+    return [
+        tool
+        if after == before
+        else getattr(tool, "schema", tool)
+        | {"description": after.description, "parameters": thaw(after.input_schema)}
+        for tool, before, after in zip(tools, decode_tools(tools), filtered, strict=True)
+    ]
 
 
 def _read(message: LLMMessage) -> Message:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from _haymow_wire.values import freeze, thaw, to_base64
 from haymow._conversion import (
@@ -46,12 +47,15 @@ from haymow.messages import (
     Reasoning,
     Role,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
+    Usage,
 )
 
 with needs_extra("langchain"):
     from langchain_core import messages as lc
+    from langchain_core.utils.function_calling import convert_to_openai_tool
 
 _EXTRAS = Extras("langchain")
 _RULES = Rules(_EXTRAS)
@@ -100,6 +104,7 @@ _DERIVED = ("annotations", "citations", "logprobs", "parsed", "signature", "extr
 
 
 def decode(messages: Iterable[lc.BaseMessage]) -> list[Message]:
+    """Return one of our messages for each of LangChain's."""
     return [_read(message) for message in messages]
 
 
@@ -110,6 +115,44 @@ def encode(messages: Sequence[Message]) -> list[Any]:
     report.foreign_fields(messages)
     report.warn()
     return [message for message in written if message is not None]
+
+
+def usage(reply: lc.AIMessage) -> Usage | None:
+    """Return what was counted for a reply, or None if it does not state its prompt's size."""
+    if not (counted := reply.usage_metadata):
+        return None
+    cached = counted.get("input_token_details", {}).get("cache_read") or 0
+    model = reply.response_metadata.get("model_name")
+    return Usage(counted["input_tokens"], cached, counted["output_tokens"], model)
+
+
+def decode_tools(tools: Iterable[Any]) -> list[Tool]:
+    """Return the tools that are functions. A provider's own kinds have nothing to filter."""
+    return [tool for tool in map(_read_tool, tools) if tool]
+
+
+def encode_tools(filtered: Sequence[Tool], tools: Sequence[Any]) -> list[Any]:
+    """Return LangChain's tools, with schemas in the place of those that a filter has changed."""
+    written, pending = [], iter(filtered)
+    for tool in tools:
+        if (before := _read_tool(tool)) is None or (after := next(pending)) == before:
+            written.append(tool)
+        else:
+            function = {"name": after.name, "description": after.description}
+            function["parameters"] = thaw(after.input_schema)
+            written.append({"type": "function", "function": function})
+    return written
+
+
+def _read_tool(tool: Any) -> Tool | None:
+    if isinstance(tool, dict) and tool.get("type", "function") != "function":
+        return None
+    try:
+        function = convert_to_openai_tool(tool)["function"]
+    except (ValueError, KeyError):  # As for Google's {"google_search": {}}.
+        return None
+    description, schema = function.get("description") or "", function.get("parameters") or {}
+    return Tool(name=function["name"], description=description, input_schema=_plain(schema) or {})
 
 
 def _read(message: lc.BaseMessage) -> Message:
@@ -135,7 +178,10 @@ def _read(message: lc.BaseMessage) -> Message:
     }
     fields = {key: value for key, value in fields.items() if value}
     if isinstance(message, lc.ToolMessage):
-        # Its `artifact` is for the program: no model is sent it, and it often repeats the content.
+        if message.artifact is not None:  # It is for the program, and no model is sent it.
+            fields["artifact"] = _plain(message.artifact) or to_jsonable_python(
+                message.artifact, fallback=repr, bytes_mode="base64", inf_nan_mode="strings"
+            )
         name, failed = fields.pop("name", ""), message.status == "error"
         result = ToolResult(content=parts, call_id=message.tool_call_id, name=name, is_error=failed)
         role, parts = Role.TOOL, [result]

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
+from _haymow_wire.values import thaw
 from haymow._conversion import (
     PDF,
     UNKNOWN,
@@ -36,13 +37,16 @@ from haymow.messages import (
     Reasoning,
     Role,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
+    Usage,
     as_messages,
 )
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import messages as ai
+    from pydantic_ai import ModelSettings, ToolDefinition, messages as ai
+    from pydantic_ai.models import Model, ModelRequestParameters
 
 _EXTRAS = Extras("pydantic_ai")
 _RULES = Rules(_EXTRAS)
@@ -85,6 +89,45 @@ def encode(messages: Iterable[MessageLike]) -> list[ai.ModelMessage]:
     report.foreign_fields(checked)
     report.warn()
     return history
+
+
+def usage(response: ai.ModelResponse) -> Usage | None:
+    counted = response.usage
+    counts = counted.input_tokens, counted.cache_read_tokens, counted.output_tokens
+    return Usage(*counts, response.model_name) if counted.input_tokens else None
+
+
+def decode_tools(parameters: ModelRequestParameters) -> list[Tool]:
+    """Return the tools that a request declares."""
+    return [
+        Tool(name=it.name, description=it.description or "", input_schema=it.parameters_json_schema)
+        for it in parameters.declared_tool_defs.values()
+    ]
+
+
+def with_tools(parameters: ModelRequestParameters, filtered: list[Tool]) -> ModelRequestParameters:
+    """Return a request's parameters with what the filters have made of its tools."""
+    pairs = zip(decode_tools(parameters), filtered, strict=True)
+    changed = {before.name: after for before, after in pairs if before != after}
+
+    def written(tool: ToolDefinition) -> ToolDefinition:
+        if (new := changed.get(tool.name)) is None:
+            return tool
+        schema = thaw(new.input_schema)
+        return dataclasses.replace(tool, description=new.description, parameters_json_schema=schema)
+
+    return dataclasses.replace(
+        parameters,
+        function_tools=list(map(written, parameters.function_tools)),
+        output_tools=list(map(written, parameters.output_tools)),
+    )
+
+
+def with_caching(model: Model, settings: ModelSettings | None) -> ModelSettings | None:
+    """Turn on the prompt cache of Claude, which is off unless asked for, if nothing has set it."""
+    is_claude = model.system == "anthropic" or "claude" in model.model_name
+    is_set = "cache" in {**(model.settings or {}), **(settings or {})}
+    return {**(settings or {}), "cache": True} if is_claude and not is_set else settings
 
 
 def _stated(original: Any, dump: Json) -> Json:

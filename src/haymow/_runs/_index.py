@@ -1,201 +1,220 @@
-"""Telling what is new in a run's input from history that a client has sent again."""
+"""Telling what is new in a run's input from history that a client has sent again.
 
+A message is old if the thread has its id. Without ids, only whole exchanges at the start of the
+input are old: a question with its replies, which one turn of the thread has in the same order.
+"""
+
+import json
+import re
+import threading
+import weakref
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
-from itertools import takewhile
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from haymow._runs._fingerprints import Fingerprint, fingerprints, name_of, said
-from haymow.messages import Message, Role
+from _haymow_wire.quirks import quirks_of
+from haymow._frameworks import from_json
+from haymow.messages import Blob, Link, Message, Opaque, Part, Resource, Role, Text
+from haymow.threads import Cursor, Thread, read_since, thread_key
 
-# A reply is filed under this many of its turn's user messages. Tools and middleware add such
-# messages, and a client sends back only the one that it wrote.
-_QUESTIONS_PER_TURN = 8
+_ERASED = "[erased]"
+_THREADS_KEPT = 256
+_MESSAGES_KEPT = 200_000
+
+# The cache is shared by the whole process, since services build an adapter for each request.
+_indexes: OrderedDict[Hashable, tuple[Cursor, "Index"]] = OrderedDict()
+_caching = threading.Lock()
 
 
 class Index:
-    """The hashes of a thread's messages, in order. It holds none of their content.
-
-    A reply is also filed under each question of its turn. "Done." is old only as the answer to the
-    same question, and a question is old only if a reply that is old follows it.
-    """
+    """The hashes of a thread's texts, calls and results, in order."""
 
     def __init__(self) -> None:
-        self._names: set[int] = set()
+        self._ids: set[Hashable] = set()
         self._places: dict[int, list[int]] = {}
-        self._count = 0
-        self._questions: deque[int] = deque(maxlen=_QUESTIONS_PER_TURN)
-        self._turn_is_over = False
-        self._last_reply: set[int] = set()
-        self._last_reply_place = -1
-        self._unanswered: list[Hashable] = []
-        self._open_calls: set[str] = set()
-        self._last_instructions: set[int | None] = set()
-        self._last_role: Role | None = None
+        self._turn_at: list[int] = []
+        self._as_sent: list[int] = []
+        self._is_answered: dict[str, bool] = {}
+        self._instructions: set[int] = set()
+        self._latest_instructions: set[int] = set()
+        self._erased: dict[int, tuple[Role, re.Pattern[str]]] = {}
+        self._turn = 0
+        self._after_answer = self._after_instruction = False
 
     def extend(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            self._add(message)
+            self._ids.add(id_of(message))
+            if message.role is Role.SYSTEM:
+                if not self._after_instruction:
+                    self._latest_instructions.clear()
+                self._latest_instructions.update(hashes(message))
+                self._instructions.update(hashes(message))
+            else:
+                self._turn += self._after_answer and not _is_reply(message)
+                self._after_answer = message.role is Role.ASSISTANT and not message.calls
+                for one in hashes(message):
+                    self._places.setdefault(one, []).append(len(self._turn_at))
+                    self._turn_at.append(self._turn)
+                self._as_sent += _as_sent(message)
+                if _ERASED in (text := _content(message.content)[0]):
+                    # Each piece is taken at its first place, so that matching takes linear time.
+                    first, *middle, last = map(re.escape, text.split(_ERASED))
+                    pattern = "".join([first, *(f"(?>.+?{it})" for it in middle), f".+{last}"])
+                    self._erased[hashes(message)[0]] = message.role, re.compile(pattern, re.DOTALL)
+            self._after_instruction = message.role is Role.SYSTEM
+            self._is_answered |= {call.id: False for call in message.calls}
+            self._is_answered |= {result.call_id: True for result in message.results}
 
-    def has(self, name: Hashable | None) -> bool:
-        """Whether a message with this `name_of` is stored."""
-        return name is not None and hash(name) in self._names
+    def has(self, message: Message) -> bool:
+        """Whether its id is stored, or if it has none, its role and words."""
+        if id_of(message) is not None:
+            return self._has_id(message)
+        return all(
+            one in self._places or one in self._instructions for one in self._hashes(message)
+        )
 
-    def has_said(self, message: Message) -> bool:
-        """Whether a message with this role, text and media is stored."""
-        return said(message) in self._places
-
-    def longest_repeat(self, given: Sequence[Message]) -> int:
-        """How many of the first messages the thread has in a row, by their `said`."""
-        count, places = 0, None
+    def unseen(self, given: Sequence[Message]) -> list[Message]:
+        known: list[bool] = []
         for message in given:
-            found = set(self._places.get(said(message) or 0, ()))
-            places = found if places is None else found & {place + 1 for place in places}
-            if not places:
-                break
-            count += 1
-        return count
+            known.append(known[-1] if known and _continues(message) else self._has_id(message))
+        end, place = self._follow(given, known)
+        # "The user is on page A" is new again after "The user is on page B", unless it is history.
+        instructions = self._instructions if end else self._latest_instructions
+        while end < len(given) - 1 and given[end].role is Role.SYSTEM:
+            end += 1
+        for at in range(end):
+            is_changed = given[at].role is Role.SYSTEM and not instructions >= {*hashes(given[at])}
+            known[at] = known[at] or not is_changed
+        retried = self._retried(given[end:], place)
+        known[end : end + retried] = [True] * retried
+        return [message for message, is_known in zip(given, known, strict=True) if not is_known]
 
-    def new_in(self, given: Sequence[Message], *, follows_reply: bool = False) -> list[int]:
-        """The positions in `given` of the messages that the thread lacks.
-
-        `follows_reply` says that they came after a reply that is stored, as known by its name.
-        """
-        end = self._end_of_old(given)
-        known: Container[int | None] = self._places
-        if not end:
-            # With no history in the input, an instruction is old only if it is among the latest.
-            # "The user is on page A" is new again after "The user is on page B".
-            end = sum(1 for _ in takewhile(_is_instruction, given[:-1]))
-            known = self._last_instructions
-        new = [at for at in range(end) if _is_instruction(given[at])]
-        new = [at for at in new if said(given[at]) not in known]
-        asked = list(map(_as_sent, given[end:]))
-        retried = _overlap(self._unanswered, asked)
-        # Without history before it, a repeat of an unanswered message may be deliberate.
-        has_history = follows_reply or any(map(_is_reply, given[:end]))
-        if not has_history and (retried == len(asked) or self._last_reply):
-            retried = 0
-        return [*new, *range(end + retried, len(given))]
-
-    def _add(self, message: Message) -> None:
-        if (name := name_of(message)) is not None:
-            self._names.add(hash(name))
-        prints = list(fingerprints(message))
-        if not prints:
-            return
-        is_reply = _is_reply(message)
-        for hashes in prints:
-            keys = set(hashes)
-            if is_reply:
-                keys.update(hash((asked, one)) for asked in self._questions for one in hashes)
-                self._last_reply, self._last_reply_place = keys, self._count
-            for key in keys:
-                self._places.setdefault(key, []).append(self._count)
-            self._count += 1
-        if is_reply:
-            self._unanswered.clear()
-            self._open_calls.update(call.id for call in message.calls)
-            self._open_calls.difference_update(result.call_id for result in message.results)
-            self._turn_is_over = _is_answer(message)
-        else:
-            self._unanswered.append(_as_sent(message))
-            self._add_input(message.role, prints[0][0])
-        self._last_role = message.role
-
-    def _add_input(self, role: Role, text: int) -> None:
-        if role is Role.SYSTEM:
-            if self._last_role is not Role.SYSTEM:
-                self._last_instructions.clear()
-            self._last_instructions.add(text)
-        elif role is Role.USER:
-            if self._turn_is_over:
-                self._questions.clear()
-            self._questions.append(text)
-            self._turn_is_over = False
-
-    def _end_of_old(self, given: Sequence[Message]) -> int:
-        """How many messages at the start of `given` are history. The last of them is a reply."""
-        end, place = self._follow(given)
-        if place != self._last_reply_place:
-            # The two histories differ, as after a summary or an erasure. If the client's
-            # holds the thread's latest answer, everything before that answer is history too.
-            for at, prints, has_question in _under_questions(given):
-                is_latest = prints and not self._last_reply.isdisjoint(prints[-1])
-                if is_latest and has_question and _is_answer(given[at]):
-                    end = max(end, at + 1)
-        results = given[end].results if end < len(given) else []
-        if end and any(result.call_id not in self._open_calls for result in results):
-            # A result follows whose call is not open in the thread. That call only resembled a
-            # stored one, so its whole turn is new.
-            while end and not _is_answer(given[end - 1]):
-                end -= 1
-        return end
-
-    def _follow(self, given: Sequence[Message]) -> tuple[int, int | None]:
-        """Find the messages in the thread, in order but with gaps, until one is not there.
-
-        Return the position after the last reply found, and that reply's place in the thread.
-        """
-        found: tuple[int, int | None] = 0, None
-        place = -1
-        for at, prints, has_question in _under_questions(given):
-            if any(result.call_id in self._open_calls for result in given[at].results):
-                break
-            for hashes in prints:
-                places = [p for one in hashes if (p := self._next_place(one, place)) is not None]
-                if not places:
-                    return found
-                place = min(places)
-            if not (prints and _is_reply(given[at])):
-                continue
-            # A reply with no question before it counts only if it is the thread's first message,
-            # such as a greeting, or its latest reply.
-            if has_question or place == 0 or not self._last_reply.isdisjoint(prints[-1]):
-                found = at + 1, place
+    def _hashes(self, message: Message) -> list[int]:
+        """A client's copy still has the words that were erased, and must not bring them back."""
+        found, text = hashes(message), _content(message.content)[0]
+        for one, (role, pattern) in self._erased.items() if text else ():
+            if found[0] not in self._places and role is message.role and pattern.fullmatch(text):
+                found[0] = one
         return found
 
-    def _next_place(self, key: int, after: int) -> int | None:
-        places = self._places.get(key, ())
+    def _has_id(self, message: Message) -> bool:
+        return (id := id_of(message)) is not None and id in self._ids
+
+    def _follow(self, given: Sequence[Message], known: list[bool]) -> tuple[int, int]:
+        """Return where the old exchanges end: in `given`, and among the thread's hashes."""
+        start, place = 0, -1
+        for end in _ends_of_exchanges(given):
+            exchange = given[start:end]
+            # A result for a call that is open, or that the model has yet to see, is always news.
+            results = (result for message in exchange for result in message.results)
+            if not all(self._is_answered.get(it.call_id, end < len(given)) for it in results):
+                break
+            found = self._find(exchange, place)
+            if found is None and any(known[start:end]):  # The view may have changed their words.
+                found = self._find([given[at] for at in range(start, end) if not known[at]], place)
+            if found is None:
+                break
+            start, place = end, found
+        return start, place
+
+    def _find(self, exchange: Sequence[Message], after: int) -> int | None:
+        """Return where an exchange ends in the first turn after `after` that has all of it."""
+        wanted = [one for it in exchange if it.role is not Role.SYSTEM for one in self._hashes(it)]
+        if not wanted:
+            return after
+        while (first := self._next(wanted[0], after)) is not None:
+            place: int | None = first
+            for one in wanted[1:]:
+                if place is None or (place := self._next(one, place)) is None:
+                    return None
+            if place is not None and self._turn_at[place] == self._turn_at[first]:
+                return place
+            after = first
+        return None
+
+    def _next(self, one: int, after: int) -> int | None:
+        places = self._places.get(one, ())
         at = bisect_right(places, after)
         return places[at] if at < len(places) else None
 
-
-def _under_questions(given: Sequence[Message]) -> Iterator[tuple[int, list[Fingerprint], bool]]:
-    """Yield each message's position, its hashes as an index files them, and if a question is known.
-
-    Instructions are left out, since clients move and change theirs.
-    """
-    question = None
-    for at, message in enumerate(given):
-        if _is_instruction(message):
-            continue
-        prints = list(fingerprints(message))
-        if not _is_reply(message):
-            question = prints[0][0] if prints and message.role is Role.USER else question
-        elif question is not None:
-            prints = [tuple(hash((question, one)) for one in hashes) for hashes in prints]
-        yield at, prints, question is not None
+    def _retried(self, rest: Sequence[Message], place: int) -> int:
+        """Count the first messages that the thread ends with, as after a run that failed."""
+        count, sent = 0, []
+        for at, message in enumerate(rest):
+            sent += _as_sent(message)
+            if len(sent) >= len(self._as_sent) - place:
+                break
+            # With no history before it, a repeat of an unanswered message may be deliberate.
+            if (place >= 0 or _is_reply(message)) and sent and self._as_sent[-len(sent) :] == sent:
+                count = at + 1
+        return count
 
 
-def _as_sent(message: Message) -> Hashable:
-    """Return what a retry must repeat: the content, the sender and the labels."""
-    return said(message), message.principal, message.labels
+@contextmanager
+def index_of(thread: Thread) -> Iterator[Index]:
+    """Lend the thread's index, having read only what was added since its last use."""
+    owner: Any = thread_key(thread)
+    key = weakref.ref(owner[0]), thread.scope, thread.id  # Weak, so a `Threads` can be freed.
+    with _caching:  # It leaves the cache while it is in use. A concurrent caller builds another.
+        cursor, index = _indexes.pop(key, None) or (None, Index())
+    tail = read_since(thread, cursor)
+    index = index if tail.start else Index()
+    index.extend(tail.messages)
+    yield index
+    with _caching:
+        _indexes[key] = tail.cursor, index
+        total = sum(cursor.length for cursor, _ in _indexes.values())
+        while len(_indexes) > _THREADS_KEPT or (total > _MESSAGES_KEPT and len(_indexes) > 1):
+            total -= _indexes.popitem(last=False)[1][0].length
 
 
-def _overlap(before: list[Hashable], after: list[Hashable]) -> int:
-    """The length of the longest end of `before` with which `after` begins."""
-    sizes = range(min(len(before), len(after)), 0, -1)
-    return next((n for n in sizes if before[-n] == after[0] and before[-n:] == after[:n]), 0)
+def id_of(message: Message) -> Hashable | None:
+    """Return what identifies a message to the framework that wrote it, if anything does."""
+    for key, fields in message.extra.items():
+        quirks = quirks_of(key)
+        names = [quirks.id_field] if quirks.id_field else quirks.origin_fields
+        if isinstance(fields, Mapping) and any(id := [*map(fields.get, names)]):
+            return hash((key, message.role, *map(str, id)))
+    return None
 
 
-def _is_instruction(message: Message) -> bool:
-    return message.role is Role.SYSTEM
+def hashes(message: Message) -> list[int]:
+    """Hash what a client sends back, which leaves out ids, reasoning and `extra`."""
+    # A user's opaque part may be an uploaded file. The model's are its provider's records.
+    parts = [p for p in message.content if message.role is Role.USER or not isinstance(p, Opaque)]
+    found = [hash((message.role, said))] if any(said := _content(parts)) else []
+    for call in message.calls:
+        arguments = json.dumps(from_json(call.arguments.strip() or "{}"), sort_keys=True)
+        found.append(hash(("call", call.name, arguments)))
+    return found + [hash(("result", _content(it.content), it.structured)) for it in message.results]
+
+
+def _content(parts: Sequence[Part]) -> tuple[str, tuple[Hashable, ...]]:
+    media = (
+        part.data if isinstance(part, Blob) else part.uri if isinstance(part, Link) else part
+        for part in parts
+        if isinstance(part, Blob | Link | Resource | Opaque)
+    )
+    return "".join(part.text for part in parts if isinstance(part, Text)).strip(), tuple(media)
+
+
+def _as_sent(message: Message) -> list[int]:
+    """Hash what a retry must repeat: the content, the sender and the labels."""
+    return [hash((one, message.principal, message.labels)) for one in hashes(message)]
+
+
+def _ends_of_exchanges(given: Sequence[Message]) -> Iterator[int]:
+    for at, message in enumerate(given, start=1):
+        if _is_reply(message) and not (at < len(given) and _is_reply(given[at])):
+            yield at
 
 
 def _is_reply(message: Message) -> bool:
     return message.role is Role.ASSISTANT or bool(message.results)
 
 
-def _is_answer(message: Message) -> bool:
-    return message.role is Role.ASSISTANT and bool(message.text) and not message.calls
+def _continues(message: Message) -> bool:
+    """Whether a framework holds it in one message, and so under one id, with the one before."""
+    return any(isinstance(it, Mapping) and it.get("$continues") for it in message.extra.values())

@@ -4,6 +4,11 @@
 - `haymow.adapters.langchain`
 - `haymow.adapters.pydantic_ai`
 - `haymow.adapters.autogen`
+
+Each translates its framework's messages, and leaves the rest to a `Run`. So can yours.
 """
 
-__all__: list[str] = []
+from haymow._offload import offload
+from haymow._runs import Run
+
+__all__ = ["Run", "offload"]

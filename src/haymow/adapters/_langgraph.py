@@ -1,75 +1,131 @@
-"""What a LangChain agent's middleware can learn of the graph around it."""
+"""Which graph a hook is part of, and when that ends, from LangChain's public callbacks.
 
-import warnings
+An error, an interrupt and a cancellation all skip `after_agent`, but not the graph's callbacks.
+Middleware cannot add one to its graph, so `register_configure_hook` adds this one to every run.
+"""
+
+import asyncio
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
 from haymow._extras import needs_extra
+from haymow.adapters import Run
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import SummarizationMiddleware
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.tracers.context import register_configure_hook
     from langgraph.config import get_config
+    from langgraph.errors import GraphInterrupt
 
 _HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
 
-# The tasks that are calling out. A tool may hand its context to a worker, or else its config.
-_tasks: dict[object, tuple[object, str, str, str]] = {}
-_around: ContextVar[tuple[object, ...]] = ContextVar("haymow_tasks", default=())
+
+@dataclass(eq=False)
+class Graph:
+    """One `invoke` or `stream` of a graph. Parallel tools call their hooks at once."""
+
+    caller: "_Place | None"
+    run: Run | None = None
+    has_finished: bool = False
+    nodes: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    alock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def is_sub_agent(self, scope: str, id: str) -> bool:
+        """Whether it has its thread from an agent that runs it. A plain graph's node has not."""
+        caller = self.caller
+        while caller:
+            run = caller.graph.run
+            if run and (run.thread.scope, run.thread.id) == (scope, id):
+                return True
+            if run is None and caller.node.endswith(_HOOKS):  # It is listed before the middleware.
+                return True
+            caller = caller.graph.caller
+        return False
 
 
-@contextmanager
-def in_task(threads: object, scope: str, id: str, namespace: str) -> Iterator[None]:
-    """Wrap a call of a tool or of the model, either of which may run a sub-agent."""
-    key = object()
-    _tasks[key] = threads, scope, id, namespace
-    token = _around.set((*_around.get(), key))
-    try:
-        yield
-    finally:
-        del _tasks[key]
-        _around.reset(token)
+@dataclass(frozen=True)
+class _Place:
+    graph: Graph
+    node: str
+    is_node: bool = False
 
 
-def is_sub_agent(threads: object, scope: str, id: str, namespace: str) -> bool:
-    """Whether a run has its thread from another that is under way, as it does by default.
+class _Watcher(BaseCallbackHandler):
+    """Keeps the graph and the node of each runnable that is under way."""
 
-    An agent that is a node of a larger graph inherits its `thread_id` too, and is no sub-agent.
-    """
-    if any(_tasks.get(key, ())[:3] == (threads, scope, id) for key in _around.get()):
-        return True
-    *outer, _ = namespace.split("|")
-    if any(task.partition(":")[0].endswith(_HOOKS) for task in outer):
-        return True
-    tasks = list(_tasks.values()) if outer else []
-    return any(task[1:3] == (scope, id) and namespace.startswith(f"{task[3]}|") for task in tasks)
+    run_inline = raise_error = True
+    ignore_llm = ignore_chat_model = ignore_retriever = ignore_custom_event = True
+
+    def __init__(self) -> None:
+        self.places: dict[UUID | None, _Place] = {}
+        self._graphs: dict[UUID | None, Graph] = {}
+        self._tasks: dict[UUID | None, object] = {}
+
+    def on_chain_start(self, *_: Any, run_id: UUID, **details: Any) -> None:
+        parent, metadata = details.get("parent_run_id"), details.get("metadata") or {}
+        if (task := metadata.get("langgraph_checkpoint_ns")) is None:
+            return
+        around = self.places.get(parent)
+        node = metadata.get("langgraph_node")
+        if node and details.get("name") == node and self._tasks.get(parent) != task:
+            graph = self._graphs.get(parent) or self._graphs.setdefault(parent, Graph(around))
+            _check_node(graph, node)
+            self.places[run_id] = _Place(graph, node, is_node=True)
+            graph.nodes += 1
+        elif around:
+            self.places[run_id] = _Place(around.graph, around.node)
+        self._tasks[run_id] = task
+
+    def on_chain_end(self, *outcome: Any, run_id: UUID, **_: Any) -> None:
+        self._tasks.pop(run_id, None)
+        graph = self._graphs.pop(run_id, None)
+        if (place := self.places.pop(run_id, None)) and place.is_node:
+            place.graph.nodes -= 1
+            # The reader of a stream may resume at an interrupt, before the graph's own end.
+            if any(isinstance(it, GraphInterrupt) for it in outcome) and not place.graph.nodes:
+                graph = place.graph
+        if graph and graph.run:
+            graph.run.end(after=0)  # This may be the event loop, which must not wait for a store.
+
+    on_tool_start = on_chain_start
+    on_chain_error = on_tool_end = on_tool_error = on_chain_end
 
 
-def check_neighbours(name: str) -> None:
-    """Check the agent's other middleware, before any that is listed after ours has run."""
-    nodes = node_names()
-    for summariser in _with_subclasses(SummarizationMiddleware):
-        if f"{summariser.__name__}.before_model" in nodes:
+_watcher = _Watcher()
+register_configure_hook(ContextVar("haymow_watcher", default=_watcher), inheritable=True)
+
+
+def current_graph() -> Graph:
+    """Return the graph that the calling hook is part of."""
+    parent = getattr(get_config().get("callbacks"), "parent_run_id", None)
+    if (place := _watcher.places.get(parent)) is None:
+        raise RuntimeError(
+            "HaymowMiddleware cannot see this graph's callbacks. Import haymow.adapters.langchain "
+            "before the run starts, and call the middleware's hooks only through an agent."
+        )
+    return place.graph
+
+
+def _check_node(graph: Graph, node: str) -> None:
+    """Refuse other middleware that would get around the thread."""
+    if graph.has_finished and node.endswith(".after_agent"):
+        raise ValueError(
+            f"{node} would run after the answer was stored, so the thread would miss any change "
+            "that it makes. List HaymowMiddleware before it."
+        )
+    for summariser in _with_subclasses(SummarizationMiddleware) if graph.run else ():
+        if node == f"{summariser.__name__}.before_model":
             raise ValueError(
                 f"{summariser.__name__} would send the raw messages to its own model, around the "
                 "thread's component, and the agent's model would never see its summary. Remove "
                 "it, and bound the history with a component."
             )
-    ends = [node for node in nodes if node.endswith(".after_agent")]
-    if ends and ends[0] != f"{name}.after_agent":
-        warnings.warn(
-            f"{ends[0]} runs after the answer is stored, so the thread will miss any change that "
-            "it makes. List HaymowMiddleware first.",
-            stacklevel=2,
-        )
-
-
-def node_names() -> list[str]:
-    """The running graph's nodes, in the order of its middleware. No public API gives them."""
-    read = get_config()["configurable"].get("__pregel_read")
-    channels = (key for arg in getattr(read, "args", ()) if isinstance(arg, dict) for key in arg)
-    return [key.removeprefix("branch:to:") for key in channels if key.startswith("branch:to:")]
 
 
 def _with_subclasses(kind: type[Any]) -> Iterator[type[Any]]:

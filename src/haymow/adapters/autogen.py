@@ -1,214 +1,100 @@
-"""A thread as the model context of an AutoGen agent."""
+"""A thread as the model context of an AutoGen agent. AutoGen is archived, so this is kept small."""
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+import re
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from haymow._extras import needs_extra
-from haymow._frameworks.autogen import decode, encode
-from haymow._offload import offload
-from haymow._runs import DEFAULT_WAIT, AnyThread, Index, Run, name_of, read_view, stored
-from haymow.adapters._arguments import check_thread, check_wait
-from haymow.adapters._autogen_agent import AgentCall, current_turn, task_has_more
-from haymow.errors import StoreError
-from haymow.messages import Message, Role
-from haymow.threads import preview, sync_of, thread_key
+from haymow._frameworks.autogen import decode, decode_tools, encode, encode_tools
+from haymow.adapters import Run, offload
+from haymow.host import Call
+from haymow.messages import Message, Role, Usage
+from haymow.threads import AsyncThread, Thread
 
 with needs_extra("autogen"):
     from autogen_core.model_context import ChatCompletionContext, ChatCompletionContextState
-    from autogen_core.models import LLMMessage
+    from autogen_core.models import AssistantMessage, CreateResult, LLMMessage, SystemMessage
 
 __all__ = ["HaymowContext"]
 
-
-@dataclass(eq=False)
-class _Turn:
-    """An agent's use of a context, or else the program's own."""
-
-    run: Run | None
-    """None for a sub-agent, which stores nothing and keeps its messages in `held`."""
-    call: AgentCall | None = None
-    input: list[Message] = field(default_factory=list)
-    """Stored since the model was last asked."""
-    held: list[Message] = field(default_factory=list)
-    """The rest of an input that may hold history."""
-
-
-# In the whole process, since an earlier turn may have had another context on the same thread.
-_turns: dict[_Turn, "HaymowContext"] = {}
+# AutoGen does not say when a run stops. So the lock is freed when the run's task ends, or after
+# this many seconds between two hooks, or in a tool.
+_IDLE, _LONGEST_TOOL = 5, 300
+_PLACEHOLDER = re.compile(r"\[[a-z_]+-[0-9a-f]{12}\]")
+_NEEDS_CLIENT = (
+    "This agent has a HaymowContext without its client, so its instructions would go unfiltered "
+    "and its tools would get placeholders. Give it model_client=context.client(your_client)."
+)
 
 
 class HaymowContext(ChatCompletionContext):
-    """A `ChatCompletionContext` that keeps its messages in a thread, and gives the model the view.
+    """A `ChatCompletionContext` that keeps its messages in a thread. Give each agent its own.
 
-    Give each agent a thread of its own:
-
-        AssistantAgent("helper", model_client=client, model_context=HaymowContext(thread))
+        context = HaymowContext(thread)
+        AssistantAgent("helper", model_client=context.client(client), model_context=context)
 
     A run waits up to `wait` seconds for another on the same thread, and then raises `BusyError`.
     """
 
-    def __init__(self, thread: AnyThread, *, wait: float = DEFAULT_WAIT) -> None:
-        check_thread(thread, "HaymowContext")
-        check_wait(wait)
+    def __init__(self, thread: Thread | AsyncThread, *, wait: float = 30.0) -> None:
         super().__init__()
-        self._given, self._wait = thread, wait
-        self._thread = sync_of(thread)
-        self._forget_input()
+        self._thread, self._wait, self._run = thread, wait, Run(thread, wait=wait)
+        self._task: asyncio.Task[Any] | None = None  # That of the run which is under way.
+        self._has_client = self._has_replied = False
+        self._held: list[Message] = []  # A task's messages, while they may be history.
+        self._since_reset: list[Message] | None = None
+        self._shown: list[LLMMessage] = []
+
+    def client(self, client: Any) -> Any:
+        """Wrap the agent's `ChatCompletionClient`, so that whole requests pass the component."""
+        self._has_client = True
+        return _Client(self, client)
 
     async def add_message(self, message: LLMMessage) -> None:
-        has_more = task_has_more()
-        turn = await self._turn(current_turn())
-        [decoded] = await offload(decode, [message])
-        if turn.run is None:
-            turn.held.append(decoded)
-        elif turn.call is None:
-            await offload(self._add_own, decoded)
+        [new] = await offload(decode, [message])
+        if not self._has_replied and any(_PLACEHOLDER.search(it.arguments) for it in new.calls):
+            raise ValueError(_NEEDS_CLIENT)
+        self._has_replied = False
+        if not self._has_client:
+            await offload(self._store, Run(self._thread), [new])
+            return
+        await self._begin(is_input=_is_input(new))
+        try:
+            await offload(self._add, new)
+        except BaseException:
+            await self._end()
+            raise
+        if new.role is Role.ASSISTANT and not new.calls:
+            await self._end()
         else:
-            await offload(self._add, turn, turn.run, decoded, has_more=has_more)
-            if decoded.final and decoded.role is Role.ASSISTANT:
-                await (
-                    turn.run.aend()
-                )  # Here it can be awaited, and at the turn's own end it cannot.
+            self._run.end(after=_LONGEST_TOOL if new.calls else _IDLE)
 
     async def get_messages(self) -> list[LLMMessage]:
         """The component's view."""
-        turn = await self._turn(current_turn())
-        if turn.run is None:
-            return await offload(lambda: encode(preview(self._thread, turn.held)))
-        await offload(self._settle_input, turn)
-        view = await (turn.run.aview() if turn.call else read_view(self._given))
-        return await offload(encode, view)
+        self._shown = await offload(lambda: encode(self._view()))
+        return list(self._shown) if self._has_client else _ViewAlone(self._shown)
 
     async def clear(self) -> None:
-        """Empty the thread. Resetting the agent or its team does this."""
-        self._forget_input()
-        await offload(self._thread.clear)
+        """Show the model only what comes next, as a reset asks. The thread keeps its history."""
+        await offload(self._store_held)
+        self._since_reset = []
 
     async def save_state(self) -> Mapping[str, Any]:
-        """The whole history, unfiltered, in the shape that AutoGen's own contexts load."""
-        return await offload(self._save)
+        """The conversation, unfiltered, in the shape that AutoGen's own contexts load."""
+        await offload(self._store_held)
+        messages = self._since_reset
+        return await offload(lambda: _dump(self._history() if messages is None else messages))
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
-        """Replace the thread's history with a saved one."""
-        await offload(self._load, state)
-
-    async def _turn(self, generator: Any) -> _Turn:
-        """The turn that is calling, with the thread's lock if it is an agent's."""
-        if generator is None:
-            return self._own
-        ours = (turn for turn, context in list(_turns.items()) if context is self)
-        turn = next((turn for turn in ours if turn.call and turn.call.is_for(generator)), None)
-        turn = turn or await self._begin_turn(generator)
-        if turn.run and turn.call and not turn.run.is_under_way:
-            await turn.run.abegin()
-            turn.run.enclose(turn.call.is_calling)
-        return turn
-
-    async def _begin_turn(self, generator: Any) -> _Turn:
-        for other, context in list(_turns.items()):
-            # This task has left that stream unfinished, and cannot read on while it waits.
-            is_left = other.call and other.call.task is asyncio.current_task()
-            is_same = thread_key(context._thread) == thread_key(self._thread)  # noqa: SLF001
-            if is_left and is_same and other.run and other.call and not other.call.is_running():
-                await other.run.aend()
-        if self._own.held:
-            await offload(self._settle_input, self._own)
-        self._forget_input()
-        run = Run(self._given, self._wait)
-        turn = _Turn(None if await run.ais_nested() else run)
-        turn.call = AgentCall(generator, partial(_end, turn))
-        _turns[turn] = self
-        return turn
-
-    def _forget_input(self) -> None:
-        self._own = _Turn(Run(self._given))
-
-    def _add_own(self, message: Message) -> None:
-        """Outside an agent there is no lock. A run begins with its input, and ends in an answer."""
-        if _is_input(message) and not (self._own.input or self._own.held):
-            self._forget_input()
-        turn = self._own
-        assert turn.run is not None
-        try:
-            turn.run.identify()
-            self._add(turn, turn.run, message, has_more=False)
-        except BaseException:
-            self._forget_input()
-            raise
-        if message.final and not _is_input(message):
-            self._forget_input()
-
-    def _add(self, turn: _Turn, run: Run, message: Message, *, has_more: bool) -> None:
-        if not _is_input(message):
-            self._settle_input(turn)
-            run.store([message])
-        elif (
-            has_more
-            or turn.held
-            or self._as_answer(message, in_task=bool(turn.input)) is not message
-        ):
-            turn.held.append(message)
-            if turn.call and not has_more:
-                self._settle_input(turn)
-        else:
-            run.store([message])
-            turn.input.append(message)
-
-    def _as_answer(self, message: Message, *, in_task: bool) -> Message:
-        """Return a user's message as the agent's answer that it repeats, if it does.
-
-        An agent passes on a task one message at a time, and each as a user's, whatever its source.
-        """
-        source = message.extra.get("autogen", {}).get("source")
-        if source in (None, "user"):
-            return message
-        answer = message.model_copy(update={"role": Role.ASSISTANT})
-        # Front ends call any agent "assistant". So may a team, whose members' words are news.
-        may_be_alias = in_task and source == "assistant"
-        with stored(self._thread) as index:
-            is_own = index.has(name_of(answer)) or (may_be_alias and index.has_said(answer))
-        return answer if is_own else message
-
-    def _settle_input(self, turn: _Turn) -> None:
-        """Store what is new in an input that may repeat the agent's own answers."""
-        early, given = turn.input, turn.held
-        turn.input, turn.held = [], []
-        if not (given and turn.run):
-            return
-        # Its first messages were stored before anything showed what they were.
-        with suppress(StoreError):  # They stay if another writer came since, or nothing can pop.
-            while early:
-                revision = self._thread.revision
-                if self._thread.history(limit=1) != early[-1:]:
-                    break
-                self._thread.pop(if_revision=revision)
-                given.insert(0, early.pop())
-        readings = [*early, *(self._as_answer(message, in_task=True) for message in given)]
-        with stored(self._thread) as index:
-            first = len(early) + _known_examples(given, index)
-            new = index.new_in(readings)
-        turn.run.store([given[at - len(early)] for at in new if at >= first])
-
-    def _save(self) -> dict[str, Any]:
-        if self._own.held:
-            self._settle_input(self._own)
-        return ChatCompletionContextState(messages=encode(self._thread.history())).model_dump()
-
-    def _load(self, state: Mapping[str, Any]) -> None:
+        """Go on from a saved conversation. The thread gains what it lacks, and loses nothing."""
         if "messages" not in state:  # AutoGen would read it as an empty history.
             raise ValueError(
                 'This state has no "messages", so it is not what a context\'s save_state() '
                 "returned. Load an agent's state with the agent's own load_state()."
             )
-        loaded = ChatCompletionContextState.model_validate(state)
-        # The thread may hold more than AutoGen can say, such as who sent each message.
-        if loaded.model_dump() != self._save():
-            self._forget_input()
-            self._thread.replace(decode(loaded.messages))
+        await offload(self._load, decode(ChatCompletionContextState.model_validate(state).messages))
 
     def _to_config(self) -> NoReturn:
         raise NotImplementedError(
@@ -216,25 +102,164 @@ class HaymowContext(ChatCompletionContext):
             "Build the agent in code, and use save_state() to move its messages."
         )
 
+    async def _begin(self, *, is_input: bool = False) -> None:
+        if is_input and self._task is None:  # The thread may have been deleted and begun again.
+            self._run = Run(self._thread, wait=self._wait)
+        await self._run.abegin()
+        if (task := asyncio.current_task()) and task is not self._task:
+            self._forget_task()
+            self._task = task
+            task.add_done_callback(self._abandon)
 
-def _end(turn: _Turn) -> None:
-    if _turns.pop(turn, None) is not None and turn.call:
-        turn.call.stop_watching()
-    if turn.run:
-        turn.run.end_from_callback()
+    def _abandon(self, _task: object) -> None:
+        self._task = None
+        self._run.end(after=0)
+
+    def _forget_task(self) -> None:
+        if self._task:
+            self._task.remove_done_callback(self._abandon)
+        self._task = None
+
+    async def _end(self) -> None:
+        self._forget_task()
+        await self._run.aend()
+
+    def _add(self, message: Message) -> None:
+        """An agent passes on a task one message at a time, and the first may be history."""
+        words = message.model_copy(update={"extra": {}})
+        may_be_history = self._since_reset is None and not self._run.is_nested
+        if _is_input(message) and may_be_history and (self._held or self._is_known(words)):
+            self._held.append(message)
+        else:
+            self._store_held()
+            self._store(self._run, [message])
+
+    def _is_known(self, message: Message) -> bool:
+        return self._run.has(message) or self._run.has(_as_answer(message))
+
+    def _store_held(self) -> None:
+        """Each of a task's messages comes as a user's. Those in the agent's name are answers."""
+        held, self._held = self._held, []
+        last_round = self._run.last_round() if len(held) > 1 else []
+        names = {"assistant", *(_source(it) for it in last_round if it.role is Role.ASSISTANT)}
+        read = [_as_answer(it) if _source(it) in names else it for it in held[:-1]] + held[-1:]
+        unseen = set(map(id, self._run.unseen(read)))
+        # Front ends call any agent "assistant", but so may a team, whose members are not this one.
+        pairs = [pair for pair in zip(held, read, strict=True) if id(pair[1]) in unseen]
+        if pairs:
+            self._run.store([it if _source(it) == "assistant" else own for it, own in pairs])
+
+    def _store(self, run: Run, messages: list[Message]) -> None:
+        run.store(messages)
+        if run.is_nested or self._since_reset is not None:
+            self._since_reset = [*(self._since_reset or ()), *messages]
+
+    def _history(self) -> list[Message]:
+        return self._run.thread.history()
+
+    def _view(self) -> list[Message]:
+        self._store_held()
+        if self._since_reset is None:
+            return self._run.thread.messages()
+        return self._run.call(instructions="-", messages=self._since_reset).messages[1:]
+
+    def _load(self, loaded: list[Message]) -> None:
+        self._store_held()
+        run, stored = Run(self._thread), _dump(self._history())["messages"]
+        goes_on = _dump(loaded[: len(stored)])["messages"] == stored
+        run.store(loaded[len(stored) :] if goes_on else run.unseen(loaded))
+        self._since_reset = None if goes_on else loaded
+
+    async def _call(self, messages: Sequence[LLMMessage], tools: Sequence[Any]) -> Call:
+        await self._begin()
+        start = len(messages) - len(self._shown)
+        is_view = bool(self._shown) and list(messages[max(start, 0) :]) == self._shown
+        given = messages[:start] if is_view else messages
+        instructions = list(takewhile(lambda it: isinstance(it, SystemMessage), given))
+        is_view = is_view and len(instructions) == start
+        return await offload(
+            lambda: self._run.call(
+                instructions=decode(instructions),
+                tools=decode_tools(tools),
+                messages=self._since_reset if is_view else decode(messages[len(instructions) :]),
+            )
+        )
+
+    def _reply(self, call: Call, result: CreateResult) -> CreateResult:
+        written = AssistantMessage(content=result.content, thought=result.thought, source="")
+        counted = result.usage
+        usage = Usage(counted.prompt_tokens, output_tokens=counted.completion_tokens)
+        [shown] = encode(self._run.reply(call, decode([written]), usage))
+        self._has_replied = True
+        self._run.end(after=_IDLE)
+        return result.model_copy(update={"content": shown.content, "thought": shown.thought})  # type: ignore[union-attr]
+
+
+class _ViewAlone(list[LLMMessage]):
+    """A view that a program may read. An agent adds it to its instructions, and is refused."""
+
+    def __radd__(self, _instructions: object) -> NoReturn:
+        raise ValueError(_NEEDS_CLIENT)
+
+
+class _Client:
+    """A `ChatCompletionClient`, whose other members are those of the one that it wraps."""
+
+    def __init__(self, context: HaymowContext, client: Any) -> None:
+        self._context, self._client = context, client
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    async def create(self, messages: Sequence[LLMMessage], **options: Any) -> Any:
+        [result] = [it async for it in self._ask(messages, is_streamed=False, **options)]
+        return result
+
+    def create_stream(
+        self, messages: Sequence[LLMMessage], **options: Any
+    ) -> AsyncGenerator[str | CreateResult]:
+        return self._ask(messages, is_streamed=True, **options)
+
+    async def _ask(
+        self, messages: Sequence[LLMMessage], is_streamed: bool, tools: Any = (), **options: Any
+    ) -> AsyncGenerator[str | CreateResult]:
+        context = self._context
+        try:
+            call = await context._call(messages, tools)  # noqa: SLF001
+            while True:
+                request, revealer = await offload(encode, call.messages), call.revealer()
+                options["tools"] = encode_tools(call.tools, tools)
+                try:
+                    if not is_streamed:
+                        result = await self._client.create(request, **options)
+                        break
+                    async for result in self._client.create_stream(request, **options):
+                        text = (
+                            revealer.feed(result) if isinstance(result, str) else revealer.flush()
+                        )
+                        if text:
+                            yield text
+                    break
+                except Exception as error:
+                    call = await offload(context._run.retry, call, error)  # noqa: SLF001
+            reply = context._reply(call, result)  # noqa: SLF001
+        except BaseException:
+            await context._end()  # noqa: SLF001
+            raise
+        yield reply
 
 
 def _is_input(message: Message) -> bool:
     return message.role in (Role.USER, Role.SYSTEM)
 
 
-def _known_examples(task: list[Message], index: Index) -> int:
-    """How many of a task's first messages are examples that an earlier task began with.
+def _source(message: Message) -> object:
+    return message.extra.get("autogen", {}).get("source") or "user"
 
-    The agent never gave their answers, so the thread has those as a user's messages.
-    """
-    sources = [message.extra.get("autogen", {}).get("source") for message in task]
-    # What a team passes on ends with a member's words, and may well be the same as last time.
-    count = index.longest_repeat(task[:-1]) if sources[-1] == "user" else 0
-    answers = (n for n in range(count, 1, -1) if sources[n - 2] == "user" != sources[n - 1])
-    return next(answers, 0)
+
+def _as_answer(message: Message) -> Message:
+    return message.model_copy(update={"role": Role.ASSISTANT})
+
+
+def _dump(messages: list[Message]) -> dict[str, Any]:
+    return ChatCompletionContextState(messages=encode(messages)).model_dump()

@@ -1,18 +1,17 @@
-"""Threads as the memory of LangChain's agents, with a LangGraph checkpointer or without."""
+"""Threads as the memory of LangChain's agents, with a LangGraph checkpointer or without.
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Annotated, Any, NamedTuple, NotRequired
-from uuid import uuid4
+`decode`, `encode` and `usage` translate LangChain's messages, for a node that calls a model itself.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, NotRequired
 
 from haymow._extras import needs_extra
-from haymow._frameworks.langchain import decode, encode
-from haymow._offload import offload
-from haymow._runs import DEFAULT_WAIT, AnyThread, Run, deleted
-from haymow.adapters._arguments import check_wait
+from haymow._frameworks.langchain import decode, encode, usage
+from haymow.adapters import Run, offload
 from haymow.errors import ThreadNotFoundError
-from haymow.messages import Message
-from haymow.threads import AsyncThreads, Thread, Threads, preview, sync_of
+from haymow.host import Call
+from haymow.threads import AsyncThreads, Threads
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import (
@@ -24,26 +23,24 @@ with needs_extra("langchain"):
         ToolCallRequest,
     )
     from langchain.agents.middleware.types import PrivateStateAttr
-    from langchain_core.messages import AnyMessage, ToolMessage
+    from langchain_core.messages import ToolMessage
     from langgraph.runtime import Runtime, get_runtime
     from langgraph.types import Command
 
-    from haymow.adapters import _langgraph
+    from haymow.adapters._langchain_model import AsyncAttempt, Attempt, begin_call
     from haymow.adapters._langchain_state import (
         Progress,
-        check_unedited,
-        check_unsummarised,
-        has_open_calls,
-        index_for,
+        catch_up,
+        deleted,
+        is_edited,
         mark_stored,
-        new_messages,
         start,
     )
-    from haymow.adapters._langgraph_run import GraphRun, graph_run
+    from haymow.adapters._langgraph import Graph, current_graph
 
-__all__ = ["HaymowMiddleware"]
+__all__ = ["HaymowMiddleware", "decode", "encode", "usage"]
 
-_Update = dict[str, Any]
+_Update = dict[str, Any] | None
 _ToolOutcome = ToolMessage | Command[Any]
 
 
@@ -54,34 +51,12 @@ class _State(AgentState[Any]):
     haymow_run: NotRequired[Annotated[Progress | None, PrivateStateAttr]]
 
 
-class _Place(NamedTuple):
-    threads: Threads
-    scope: str
-    id: str
-    namespace: str
-
-    def open(self, *, create: bool = False) -> Thread:
-        try:
-            return self.threads.open(self.id, scope=self.scope, create=create)
-        except ThreadNotFoundError:
-            raise deleted(self.scope, self.id) from None
-
-    async def aopen(self, threads: Threads | AsyncThreads, *, create: bool) -> AnyThread:
-        """As the kind of thread that `threads` makes."""
-        if isinstance(threads, Threads):
-            return await offload(self.open, create=create)
-        try:
-            return await threads.open(self.id, scope=self.scope, create=create)
-        except ThreadNotFoundError:
-            raise deleted(self.scope, self.id) from None
-
-
 class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
-    """Keeps a run's messages in the thread of its `thread_id`, and sends the model the view.
+    """Keeps a run's messages in the thread of its `thread_id`, and makes a `Call` of each request.
 
-    List it first, so that other middleware works on the view. `scope` is the threads' scope, or a
-    function that finds it in the run's `Runtime`. A run waits up to `wait` seconds for another on
-    the same thread, and then raises `BusyError`.
+    List it before guardrails, and after middleware that adds to the prompt. `scope` is the threads'
+    scope, or a function that finds it in the run's `Runtime`. A run waits up to `wait` seconds for
+    another on the same thread, and then raises `BusyError`.
 
         agent = create_agent(model, tools, middleware=[HaymowMiddleware(threads)])
         agent.invoke({"messages": "Hello"}, {"configurable": {"thread_id": "support-42"}})
@@ -94,178 +69,146 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
         threads: Threads | AsyncThreads,
         *,
         scope: str | Callable[[Runtime[Any]], str] = "",
-        wait: float = DEFAULT_WAIT,
+        wait: float = 30.0,
     ) -> None:
         if not isinstance(threads, Threads | AsyncThreads):
             raise TypeError(
                 f"HaymowMiddleware takes a Threads, not {type(threads).__name__}. "
                 "Each run names its own thread, as the thread_id in its config."
             )
-        check_wait(wait)
-        self._threads, self._scope, self._wait = threads, scope, wait
+        if isinstance(wait, bool) or not isinstance(wait, int | float):
+            raise TypeError(f"wait must be a number of seconds, not {type(wait).__name__}.")
+        if not wait >= 0:
+            raise ValueError(f"wait must be 0 or more seconds, not {wait}.")
+        self._threads = threads if isinstance(threads, Threads) else threads.sync
+        self._scope, self._wait = scope, wait
 
-    def before_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return self._start(self._join(runtime, create=True), state)
+    def before_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        run = self._join(runtime, None)
+        return None if run.is_nested else start(run, state)
 
-    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        return await offload(self._start, await self._ajoin(runtime, create=True), state)
+    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        run = await self._ajoin(runtime, None)
+        return None if run.is_nested else await offload(start, run, state)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        run = self._join(request.runtime, create=_is_unstarted(request.state))
-        place, update = self._store_request(run, request)
-        view = run.view() if run else _preview(place, request)
-        viewed = request.override(messages=encode(view))
-        with _calling_out(run, place):
-            return ExtendedModelResponse(handler(viewed), update)
+        run = self._join(request.runtime, request.state)
+        call, update = _begin_call(run, request)
+        while True:
+            attempt = Attempt(run, call, request)
+            try:
+                with attempt.watching():
+                    response = handler(attempt.request)
+            except Exception as error:
+                call = run.retry(call, error)
+            else:
+                attempt.finish(response)
+                return ExtendedModelResponse(response, update)
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        run = await self._ajoin(request.runtime, create=_is_unstarted(request.state))
-        place, update = await offload(self._store_request, run, request)
-        view = await (run.aview() if run else offload(_preview, place, request))
-        viewed = request.override(messages=await offload(encode, view))
-        with _calling_out(run, place):
-            return ExtendedModelResponse(await handler(viewed), update)
+        run = await self._ajoin(request.runtime, request.state)
+        call, update = await offload(_begin_call, run, request)
+        while True:
+            attempt = await offload(AsyncAttempt, run, call, request)
+            try:
+                with attempt.watching():
+                    response = await handler(attempt.request)
+            except Exception as error:
+                call = await offload(run.retry, call, error)
+            else:
+                attempt.finish(response)
+                return ExtendedModelResponse(response, update)
 
-    # Calls are stored after other middleware or a person could edit them, and before they run.
-    def after_model(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        if not has_open_calls(state["messages"]):
-            return None
-        run = self._join(runtime, create=_is_unstarted(state))
-        return self._catch_up(run, state, state["messages"]) if run else None
-
-    async def aafter_model(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        if not has_open_calls(state["messages"]):
-            return None
-        run = await self._ajoin(runtime, create=_is_unstarted(state))
-        return await offload(self._catch_up, run, state, state["messages"]) if run else None
-
+    # Calls are stored after any middleware or person could edit them, and before they run.
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolOutcome]
     ) -> _ToolOutcome:
-        runtime = get_runtime()
-        with graph_run(self).in_tool():
-            run = self._join(runtime, create=_is_unstarted(request.state))
-            with _calling_out(run, self._place(runtime)):
-                return handler(request)
+        run = self._join(get_runtime(), request.state)
+        _store_calls(current_graph(), run, request.state)
+        with run.calling_out():
+            return handler(request)
 
     async def awrap_tool_call(
         self,
         request: ToolCallRequest,
         handler: Callable[[ToolCallRequest], Awaitable[_ToolOutcome]],
     ) -> _ToolOutcome:
-        runtime = get_runtime()
-        with graph_run(self).in_tool():
-            run = await self._ajoin(runtime, create=_is_unstarted(request.state))
-            # The scope's function may block.
-            with _calling_out(run, await offload(self._place, runtime)):
-                return await handler(request)
+        run = await self._ajoin(get_runtime(), request.state)
+        await offload(_store_calls, current_graph(), run, request.state)
+        with run.calling_out():
+            return await handler(request)
 
     # The answer is stored only now, when guardrails have had their say.
-    def after_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        run = self._join(runtime, create=_is_unstarted(state))
-        return self._finish(run, state, runtime) if run else None
+    def after_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        return _finish(current_graph(), self._join(runtime, state), state, runtime)
 
-    async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> _Update | None:
-        run = await self._ajoin(runtime, create=_is_unstarted(state))
-        return await offload(self._finish, run, state, runtime) if run else None
+    async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        run = await self._ajoin(runtime, state)
+        return await offload(_finish, current_graph(), run, state, runtime)
 
-    def _join(self, runtime: Runtime[Any], *, create: bool) -> Run | None:
-        """The run, with its thread's lock, or None for a sub-agent's.
-
-        Any hook may be the first, since a run that is resumed starts where it paused.
-        """
-        graph = graph_run(self)
-        with graph.beginning:
-            if graph.is_new and (place := self._place_unless_sub_agent(graph, runtime)):
-                run = Run(place.open(create=create), self._wait)
-                graph.begin(None if run.is_nested() else run)
-            if graph.run:
-                graph.run.begin()
+    def _join(self, runtime: Runtime[Any], state: Any) -> Run:
+        """Return the run, with its lock. Any hook may be the first, since a run can be resumed."""
+        graph = current_graph()
+        with graph.lock:
+            graph.run = graph.run or self._new_run(graph, runtime, state)
+            graph.run.begin()
         return graph.run
 
-    async def _ajoin(self, runtime: Runtime[Any], *, create: bool) -> Run | None:
-        graph = graph_run(self)
-        async with graph.abeginning:
-            if graph.is_new and (
-                place := await offload(self._place_unless_sub_agent, graph, runtime)
-            ):
-                run = Run(await place.aopen(self._threads, create=create), self._wait)
-                graph.begin(None if await run.ais_nested() else run)
-            if graph.run:
-                await graph.run.abegin()
+    async def _ajoin(self, runtime: Runtime[Any], state: Any) -> Run:
+        graph = current_graph()
+        async with graph.alock:
+            graph.run = graph.run or await offload(self._new_run, graph, runtime, state)
+            await graph.run.abegin()
         return graph.run
 
-    def _place_unless_sub_agent(self, graph: GraphRun, runtime: Runtime[Any]) -> _Place | None:
-        place = self._place(runtime)
-        if _langgraph.is_sub_agent(*place):
-            graph.begin(None)
-            return None
-        return place
-
-    def _start(self, run: Run | None, state: _State) -> _Update | None:
-        _langgraph.check_neighbours(self.name)
-        return start(run, state) if run else None
-
-    def _store_request(
-        self, run: Run | None, request: ModelRequest[Any]
-    ) -> tuple[_Place, Command[Any] | None]:
-        check_unedited(request)
-        update = run and self._catch_up(run, request.state, request.messages, asking=True)
-        return self._place(request.runtime), Command(update=update) if update else None
-
-    def _finish(self, run: Run, state: _State, runtime: Runtime[Any]) -> _Update:
-        update = self._catch_up(run, state, state["messages"])
-        if state["messages"] and "|" in self._place(runtime).namespace:
-            mark_stored(run, state["messages"][-1])
-        run.end()  # The reader of a stream may start the next run before this graph has ended.
-        return {**update, "haymow_run": None}
-
-    def _catch_up(
-        self, run: Run, state: Any, messages: Sequence[AnyMessage], *, asking: bool = False
-    ) -> _Update:
-        """Store what is new, and return the state's update."""
-        if _is_unstarted(state):
-            state = {**state, **(self._start(run, state) or {})}
-        progress: Progress = state["haymow_run"]
-        if progress["created"] != run.created:  # It was deleted while the run was paused.
-            raise deleted(run.thread.scope, run.thread.id)
-        for message in messages:
-            if message.id is None:  # As LangChain's answer to an invalid call is.
-                message.id = str(uuid4())
-        with index_for(run, messages, state["haymow_stored"], progress) as index:
-            check_unsummarised(messages, index, state["haymow_stored"], progress, asking=asking)
-            new = new_messages(messages, index, state["haymow_stored"], progress)
-        run.store(new)
-        last = messages[-1].id if messages else None
-        return {"haymow_stored": last, "haymow_run": {**progress, "input": []}}
-
-    def _place(self, runtime: Runtime[Any]) -> _Place:
+    def _new_run(self, graph: Graph, runtime: Runtime[Any], state: Any) -> Run:
         info = runtime.execution_info
         if info is None or info.thread_id is None:
             raise ValueError(
                 "HaymowMiddleware needs to know which thread this run is for. Pass a config such "
                 'as {"configurable": {"thread_id": "support-42"}}.'
             )
+        id = str(info.thread_id)
         scope = self._scope if isinstance(self._scope, str) else self._scope(runtime)
-        return _Place(sync_of(self._threads), scope, str(info.thread_id), info.checkpoint_ns)
+        try:  # A run that was paused must not bring back a thread that was deleted meanwhile.
+            thread = self._threads.open(id, scope=scope, create=not (state or {}).get("haymow_run"))
+        except ThreadNotFoundError:
+            raise deleted(id) from None
+        return Run(thread, wait=self._wait, nested=graph.is_sub_agent(scope, id))
 
 
-def _is_unstarted(state: Any) -> bool:
-    """A jump skipped the beginning, or the checkpoint of a paused run lacks it."""
-    return not state.get("haymow_run")
+def _begin_call(run: Run, request: ModelRequest[Any]) -> tuple[Call, Command[Any] | None]:
+    state = request.state["messages"]
+    is_reshaped = run.is_nested or is_edited(request.messages, state)
+    update: Command[Any] | None = None
+    if not run.is_nested:
+        messages = state if is_reshaped else request.messages
+        update = Command(update=catch_up(run, request.state, messages, asking=True))
+    return begin_call(run, request, request.messages if is_reshaped else None), update
 
 
-def _preview(place: _Place, request: ModelRequest[Any]) -> list[Message]:
-    return preview(place.open(), decode(request.messages))
+def _store_calls(graph: Graph, run: Run, state: Any) -> None:
+    if not run.is_nested:
+        with graph.lock:
+            catch_up(run, state, state["messages"])
 
 
-@contextmanager
-def _calling_out(run: Run | None, place: _Place) -> Iterator[None]:
-    with _langgraph.in_task(*place), run.calling_out() if run else nullcontext():
-        yield
+def _finish(graph: Graph, run: Run, state: _State, runtime: Runtime[Any]) -> _Update:
+    update = None
+    if not run.is_nested:
+        update = {**catch_up(run, state, state["messages"]), "haymow_run": None}
+        graph.has_finished = True
+        if (
+            state["messages"]
+            and runtime.execution_info
+            and "|" in runtime.execution_info.checkpoint_ns
+        ):
+            mark_stored(run, state["messages"][-1])
+    run.end()  # The reader of a stream may start the next run before this graph has ended.
+    return update

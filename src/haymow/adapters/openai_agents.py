@@ -1,31 +1,23 @@
 """A thread as a session of the OpenAI Agents SDK."""
 
-import copy
-import dataclasses
-import functools
-import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextvars import ContextVar
+import asyncio
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from weakref import WeakSet
 
-from haymow._conversion import ItemError
 from haymow._extras import needs_extra
-from haymow._offload import offload
-from haymow._runs import DEFAULT_WAIT, AnyThread, Run, read_view, stored
-from haymow.adapters._arguments import check_thread, check_wait
+from haymow.adapters import Run, offload
 from haymow.adapters._popping import pop_item
-from haymow.errors import MessageError
 from haymow.formats import openai_responses
-from haymow.messages import Message
-from haymow.threads import preview, sync_of
+from haymow.messages import Message, Role
+from haymow.threads import AsyncThread, Thread
 
 with needs_extra("openai-agents"):
     from agents import RunConfig, RunContextWrapper, SessionSettings, TResponseInputItem, UserError
-    from agents.run_config import CallModelData, ModelInputData
-    from agents.run_internal.items import deduplicate_input_items_preferring_latest
-    from agents.tracing import FunctionSpanData, get_current_span
 
-    from haymow.adapters._openai_runner import current_call
+    from haymow.adapters._openai_items import as_sent, decode
+    from haymow.adapters._openai_model import IDLE, Provider, RunnerCall, current, resolved
 
 __all__ = ["HaymowSession"]
 
@@ -33,33 +25,10 @@ _Items = list[TResponseInputItem]
 _Wrapper = RunContextWrapper[Any] | None
 
 
-@dataclasses.dataclass
-class _Run:
-    """What tells a run's requests from others that use its config, such as a nested agent's."""
-
-    session: "HaymowSession"
-    writer: Run | None
-    """None for a sub-agent, which stores nothing."""
-    input: _Items | None = None
-    """None if the caller's own callback has merged it with the history."""
-    input_is_stored: bool = False
-    has_config: bool = False
-    """Whether the session's `run_config()` is known to be in use."""
-    expected: _Items | None = None
-    """The SDK's last request, and all that it has stored since."""
-    on_input_stored: Callable[[], Awaitable[None]] | None = None
-
-
-_reader: ContextVar["HaymowSession | None"] = ContextVar("haymow_reader", default=None)
-# The task's latest run, which a `RunState` may resume.
-_latest: ContextVar[_Run | None] = ContextVar("haymow_latest_run", default=None)
-
-
 class HaymowSession:
     """A `Session` that keeps its items in a thread.
 
-    Pass its `run_config()` too, or the run is refused. The SDK reads a session once a run, and only
-    that config lets the new input and the tools' results pass through the component.
+    Pass its `run_config()` too, or the run is refused: only that config sees the model's requests.
 
         await Runner.run(agent, "Hello", session=session, run_config=session.run_config())
 
@@ -67,13 +36,11 @@ class HaymowSession:
     The SDK passes `wrapper` to the methods, which tells its calls from yours.
     """
 
-    def __init__(self, thread: AnyThread, *, wait: float = DEFAULT_WAIT) -> None:
-        check_thread(thread, "HaymowSession")
-        check_wait(wait)
-        self._given, self._wait = thread, wait
-        self._thread = sync_of(thread)
+    def __init__(self, thread: Thread | AsyncThread, *, wait: float = 30.0) -> None:
+        self._new_run = partial(Run, thread, wait=wait)
+        self._thread = self._new_run().thread
         self._settings: SessionSettings | None = None
-        self._gave_config = False
+        self._configs: WeakSet[Provider] = WeakSet()
         self.session_id = thread.id
 
     @property
@@ -85,35 +52,53 @@ class HaymowSession:
         _refuse_limit(settings)
         self._settings = settings
 
+    def run_config(self, base: RunConfig | dict[str, Any] | None = None) -> RunConfig:
+        """Return `base`, with every request of its runs passing through the component.
+
+        A `call_model_input_filter` of `base` gets the view. To resume a `RunState`, make a new one.
+        """
+        config = base if isinstance(base, RunConfig) else RunConfig(**base or {})
+        if isinstance(config.model_provider, Provider):
+            raise UserError("This config is a HaymowSession's already. Pass the one that it had.")
+        _refuse_limit(config.session_settings)
+        provider = Provider(self, config, partial(self._new_run, nested=True), self._merge)
+        self._configs.add(provider)
+        return provider.config()
+
     async def get_items(self, limit: int | None = None, *, wrapper: _Wrapper = None) -> _Items:
         """The component's view. With `limit`, the last items as they were added, unfiltered."""
         if limit is not None:
             return await offload(self._last, limit)
-        _reader.set(self)
-        if wrapper is not None:
-            _require_config(self._gave_config)
-            await self._begin_run()
-        return await offload(openai_responses.encode, await read_view(self._given))
+        if wrapper is not None and not ((state := current.get()) and state.wrapper is wrapper):
+            await self._begin(wrapper)
+        return await offload(lambda: openai_responses.encode(self._thread.messages()))
 
     async def add_items(self, items: _Items, *, wrapper: _Wrapper = None) -> None:
         """Store all of the items, or none."""
-        run = self._current_run() or (None if wrapper is None else await self._resume_run())
-        if run is None or (wrapper is None and run.input_is_stored and _is_in_a_tool()):
-            await offload(lambda: self._thread.extend(_decode(items)))
+        if wrapper is None:
+            await offload(lambda: self._thread.extend(decode(items)))
             return
-        if wrapper is not None:
-            _require_config(run.has_config)
-        if writer := run.writer:
-            await _lock(writer)
-            await offload(lambda: writer.store(_decode(items)))
-            if run.input_is_stored and _ends_in_an_answer(items):
-                await writer.aend()  # Here it can be awaited, and at the SDK's own end it cannot.
-        run.input_is_stored = True
-        if waiting := run.on_input_stored:
-            run.on_input_stored = None
-            await waiting()
-        elif run.expected is not None:
-            run.expected += _as_sent(items)
+        state = current.get()
+        if not (state and state.session is self and state.wrapper is wrapper):
+            state = await self._resume(wrapper)
+        try:
+            if not state.has_config:
+                raise UserError(
+                    "This run has a HaymowSession without its run config, so its requests would "
+                    "go unfiltered. Nothing was sent. Add run_config=session.run_config() to it."
+                )
+            await self._lock(state)
+            is_paused = await offload(_store, state.run, items)
+        except BaseException:
+            await state.end()
+            raise
+        if state.expected is not None and state.has_replied:
+            state.expected += as_sent(items)
+        state.is_in_tools = False
+        if is_paused or (state.has_replied and items and items[-1].get("role") == "assistant"):
+            await state.end()
+        else:
+            state.run.end(after=IDLE)
 
     async def pop_item(self, *, wrapper: _Wrapper = None) -> TResponseInputItem | None:
         """Remove the last item, and return it as it was added."""
@@ -123,97 +108,49 @@ class HaymowSession:
     async def clear_session(self, *, wrapper: _Wrapper = None) -> None:
         await offload(self._thread.clear)
 
-    def run_config(self, base: RunConfig | dict[str, Any] | None = None) -> RunConfig:
-        """Return `base` with the view applied to every model call. It serves any number of runs.
+    async def _begin(self, wrapper: _Wrapper) -> RunnerCall:
+        if (outer := current.get()) and not outer.encloses():
+            outer.outer = None
+            await outer.end()  # It has ended or failed, and this task has moved on.
+            outer = None
+        state = RunnerCall(self, self._new_run(), wrapper, outer=outer)
+        current.set(state)
+        await self._lock(state)
+        state.run.end(after=IDLE)
+        return state
 
-        A `call_model_input_filter` of `base` runs afterwards, on the view.
+    async def _lock(self, state: RunnerCall) -> None:
+        await state.run.abegin()
+        state.run.enclose(state.encloses)
+        if state.task:
+            state.task.remove_done_callback(state.abandon)
+            state.task.add_done_callback(state.abandon)
+
+    async def _resume(self, wrapper: _Wrapper) -> RunnerCall:
+        """A run from a `RunState` shows its config only at a request, which would be too late.
+
+        So it needs a config that no run has used yet, as one is that was made for it.
         """
-        config = base if isinstance(base, RunConfig) else RunConfig(**base or {})
-        _refuse_limit(config.session_settings)
-        self._gave_config = True
+        if (paused := current.get()) and paused.session is self and not paused.is_in_tools:
+            current.set(None)
+        state = await self._begin(wrapper)
+        if provider := next((it for it in self._configs if it.is_unused), None):
+            provider.is_unused, state.has_config = False, True
+        return state
 
-        async def merge(history: _Items, new: _Items) -> _Items:
-            # An agent that is a tool inherits the config, and may have a session of its own.
-            run = await self._begin_run() if _reader.get() is self else None
-            _reader.set(None)
-            if run:
-                run.has_config = True
-            if config.session_input_callback:
-                merged = config.session_input_callback(history, new)
-                return await merged if inspect.isawaitable(merged) else merged
-            if run and run.writer:
-                new = await offload(self._not_yet_stored, new)
-                run.input, run.input_is_stored = _as_sent(new), not new
-            return history + new
-
-        return dataclasses.replace(
-            config,
-            session_input_callback=merge,
-            call_model_input_filter=functools.partial(self._filter_input, config),
-        )
-
-    async def _begin_run(self) -> _Run | None:
-        call = current_call()
-        if call is None or id(self) in call.by_session:
-            return self._current_run()
-        writer = Run(self._given, self._wait)
-        run = _Run(self, None if await writer.ais_nested() else writer)
-        call.by_session[id(self)] = run
-        if run.writer:
-            call.on_end.append(writer.end_from_callback)
-            await _lock(writer)
-            _latest.set(run)
-        return run
-
-    async def _resume_run(self) -> _Run | None:
-        """A run from a `RunState` never reads the session. Its first sign is a write."""
-        paused = _latest.get()
-        if run := await self._begin_run():
-            run.input_is_stored, run.has_config = True, self._gave_config
-            if paused and paused.session is self and paused.expected is not None:
-                run.input, run.expected = paused.input, list(paused.expected)
-        return run
-
-    def _current_run(self) -> _Run | None:
-        call = current_call()
-        return None if call is None else call.by_session.get(id(self))
-
-    async def _filter_input(self, config: RunConfig, data: CallModelData[Any]) -> ModelInputData:
-        items, run = data.model_data.input, self._current_run()
-        if run and run.writer:
-            await _lock(run.writer)
-        if run is None or (writer := run.writer) is None or not _is_next_request(run, items):
-            return await _request(config, data, await offload(self._preview, items))
-        run.expected = _as_sent(items)
-
-        async def view() -> _Items:
-            return await offload(openai_responses.encode, await writer.aview())
-
-        if run.input_is_stored:
-            return await _request(config, data, await view())
-        # A streamed run stores its input only once `on_llm_start` has passed it. Until then the
-        # view is a forecast, which is corrected in the object that the SDK holds if it was wrong.
-        forecast = await offload(self._preview, items)
-        request = await _request(config, data, copy.deepcopy(forecast))
-
-        async def correct() -> None:
-            if (actual := await view()) != forecast:
-                corrected = await _request(config, data, actual)
-                # The SDK has done this to the forecast, and a provider refuses a repeated id.
-                request.input = deduplicate_input_items_preferring_latest(corrected.input)
-                request.instructions = corrected.instructions
-
-        run.on_input_stored = correct
-        return request
-
-    def _not_yet_stored(self, items: _Items) -> _Items:
-        if len(items) <= 1:
-            return items
-        with stored(self._thread) as index:
-            return [items[at] for at in index.new_in(_decode(items))]
-
-    def _preview(self, items: _Items) -> _Items:
-        return openai_responses.encode(preview(self._thread, _decode(items)))
+    async def _merge(self, provider: Provider, history: _Items, new: _Items) -> _Items:
+        # An agent that is a tool inherits the config, and may have a session of another kind.
+        state = current.get()
+        if not (state and state.session is self and state.task is asyncio.current_task()):
+            state = None
+        if state:
+            state.has_config = True
+        if callback := provider.base.session_input_callback:
+            return await resolved(callback(history, new))
+        if state and not state.run.is_nested:
+            new = await offload(_unseen, state.run, new)
+            state.input = as_sent(new)
+        return history + new
 
     def _last(self, limit: int) -> _Items:
         # As in the SDK's own session, a negative limit is none.
@@ -222,74 +159,29 @@ class HaymowSession:
         return items[-limit:] if limit > 0 else items
 
 
-def _require_config(is_in_use: bool) -> None:
-    if not is_in_use:
-        raise UserError(
-            "This run has a HaymowSession without its run config, so new input would reach the "
-            "model unfiltered. Nothing was sent. Add run_config=session.run_config() to the run."
-        )
+def _unseen(run: Run, items: _Items) -> _Items:
+    messages = decode(items)
+    unseen = set(map(id, run.unseen(messages)))
+    return [item for item, message in zip(items, messages, strict=True) if id(message) in unseen]
 
 
-async def _lock(writer: Run) -> None:
-    if not writer.is_under_way:
-        await writer.abegin()
-        writer.enclose()
+def _store(run: Run, items: Sequence[Any]) -> bool:
+    """Store a batch, and say whether it leaves a call open, as a run does to await approval."""
+    messages = decode(items)
+    calls = {call.id for message in messages for call in message.calls}
+    is_paused = calls - {result.call_id for message in messages for result in message.results}
+    # A reply that calls tools was stored before they ran, and so is the thread's latest.
+    last = run.last_round() if calls else []
+    if any(call.id in calls for message in last for call in message.calls):
+        stored = [_outline(it) for it in last if it.role is Role.ASSISTANT]
+        messages = [message for message in messages if _outline(message) not in stored]
+    run.store(messages)
+    return bool(is_paused)
 
 
-def _ends_in_an_answer(items: Sequence[Any]) -> bool:
-    """Whether the model has spoken and called nothing, after which a run seldom goes on."""
-    kinds = {item.get("type", "message") for item in items}
-    return kinds <= {"message", "reasoning"} and any(
-        i.get("role") == "assistant" for i in items[-1:]
-    )
-
-
-async def _request(config: RunConfig, data: CallModelData[Any], view: _Items) -> ModelInputData:
-    items = _as_sent(view)
-    if config.reasoning_item_id_policy == "omit":
-        items = list(map(_without_reasoning_id, items))
-    viewed = ModelInputData(input=items, instructions=data.model_data.instructions)
-    if config.call_model_input_filter is None:
-        return viewed
-    result = config.call_model_input_filter(dataclasses.replace(data, model_data=viewed))
-    return await result if inspect.isawaitable(result) else result
-
-
-def _is_next_request(run: _Run, items: _Items) -> bool:
-    if run.input is None:
-        return False
-    if run.expected is not None:
-        return _as_sent(items) == run.expected
-    return not run.input or _as_sent(items[-len(run.input) :]) == run.input
-
-
-def _is_in_a_tool() -> bool:
-    span = get_current_span()
-    return span is not None and isinstance(span.span_data, FunctionSpanData)
-
-
-def _decode(items: Iterable[TResponseInputItem]) -> list[Message]:
-    messages = []
-    for index, item in enumerate(items):
-        try:
-            messages += openai_responses.decode([item])
-        except ItemError as error:
-            raise MessageError(f"items[{index}]: {error.cause}") from None
-    return messages
-
-
-def _as_sent(items: Iterable[Any]) -> list[Any]:
-    """Leave out what the SDK stores for itself, as it does when it reads a session."""
-    return [
-        {k: v for k, v in item.items() if k != "created_by" and not k.startswith("_agents_")}
-        if isinstance(item, dict)
-        else item
-        for item in items
-    ]
-
-
-def _without_reasoning_id(item: Any) -> Any:
-    return {k: v for k, v in item.items() if k != "id"} if item.get("type") == "reasoning" else item
+def _outline(message: Message) -> object:
+    kinds = [part.type for part in message.content]
+    return message.role, kinds, message.text, [call.id for call in message.calls]
 
 
 def _refuse_limit(settings: SessionSettings | dict[str, Any] | None) -> None:

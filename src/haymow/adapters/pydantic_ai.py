@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from haymow._extras import needs_extra
-from haymow._frameworks.pydantic_ai import decode, encode
-from haymow._offload import offload
-from haymow._runs import (
-    DEFAULT_WAIT,
-    AnyThread,
-    Run,
-    last_reply_at,
-    last_round,
-    name_of,
-    stored,
-)
-from haymow.adapters._arguments import check_thread, check_wait
+from haymow._frameworks.pydantic_ai import decode, decode_tools, encode, with_caching, with_tools
+from haymow.adapters import Run, offload
+from haymow.errors import WithheldError
+from haymow.host import Call
 from haymow.messages import Message, Role
-from haymow.threads import Thread, preview, sync_of
+from haymow.threads import AsyncThread, Thread
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import AgentRunResult, CallToolsNode, RunContext, UserError, UserPromptNode
+    from pydantic_ai import (
+        AgentRunResult,
+        CallToolsNode,
+        RetryModelRequest,
+        RunContext,
+        UserError,
+        UserPromptNode,
+    )
     from pydantic_ai.capabilities import (
         AbstractCapability,
         AgentNode,
@@ -37,6 +34,7 @@ with needs_extra("pydantic-ai"):
         WrapToolExecuteHandler,
     )
     from pydantic_ai.messages import (
+        InstructionPart,
         ModelMessage,
         ModelRequest,
         ModelResponse,
@@ -44,16 +42,16 @@ with needs_extra("pydantic-ai"):
         UserPromptPart,
         repair_messages,
     )
-    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.models import Model, ModelRequestContext
     from pydantic_ai.output import OutputContext
     from pydantic_ai.tools import ToolDefinition
 
+    from haymow.adapters._pydantic_model import RevealingModel
+
 __all__ = ["HaymowHistory"]
 
-# From one hook to the next, both of which come before a run has its own copy of the capability.
-_conversation: ContextVar[tuple[Thread, str | None] | None] = ContextVar(
-    "haymow_conversation", default=None
-)
+# The key in a loaded message's `metadata` that names its thread, in case it is passed back.
+_LOADED_FROM = "haymow_thread"
 
 
 class HaymowHistory(AbstractCapability[Any]):
@@ -66,15 +64,15 @@ class HaymowHistory(AbstractCapability[Any]):
     A run waits up to `wait` seconds for another on the same thread, and then raises `BusyError`.
     """
 
-    def __init__(self, thread: AnyThread, *, wait: float = DEFAULT_WAIT) -> None:
-        check_thread(thread, "HaymowHistory")
-        check_wait(wait)
+    def __init__(self, thread: Thread | AsyncThread, *, wait: float = 30.0) -> None:
         self._given, self._wait = thread, wait
-        self._thread = sync_of(thread)
         self._reset()
+        self._name = f"{thread.scope}/{thread.id}" if thread.scope else thread.id
 
     def _reset(self) -> None:
-        self._run: Run | None = None  # It stays None for a sub-agent, which stores nothing.
+        self._run = Run(self._given, wait=self._wait)
+        self._call: Call | None = None
+        self._is_retry = False
         # pydantic-ai swaps the run's list as it starts, so this is the one that a hook last saw.
         self._history: list[ModelMessage] = []
         # What the model would be sent with no other capability: all that was loaded or stored.
@@ -97,18 +95,8 @@ class HaymowHistory(AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")
 
-    async def _get_default_run_id_for_inputs(self, get_inputs: Callable[[], Any]) -> str | None:
-        # The only hook before `get_default_conversation_id` that can wait for the store.
-        is_new = get_inputs().get("conversation_id") == "new"
-        found = None if is_new else await offload(_conversation_id, self._thread)
-        _conversation.set((self._thread, found))
-        return await super()._get_default_run_id_for_inputs(get_inputs)
-
-    def get_default_conversation_id(self, run_id: str) -> str | None:
-        """The id in the thread's latest messages, or else one made from the thread's own."""
-        found = _conversation.get()
-        _conversation.set(None)
-        return found[1] if found and found[0] is self._thread else _own_id(self._thread)
+    def get_default_conversation_id(self, run_id: str) -> str:
+        return self._name
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy.copy(self)
@@ -118,27 +106,16 @@ class HaymowHistory(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        run = Run(self._given, self._wait)
-        if await run.ais_nested():
-            return await handler()
-        await run.abegin()
-        self._run = run
-        try:
-            with run.current():
-                return await self._run_and_store(handler)
-        finally:
-            await run.aend()
-
-    async def _run_and_store(self, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        try:
-            result = await handler()
-        except BaseException:
-            # Store what tools did before the failure, but not a prompt that a guard refused.
-            if self._under_way:
-                await self._store(self._history)
-            raise
-        await self._store(result.all_messages())
-        return result
+        async with self._run:
+            try:
+                result = await handler()
+            except BaseException as error:
+                # Store what tools did before the failure, but not a prompt that a guard refused.
+                if self._under_way and not isinstance(error, WithheldError):
+                    await self._store(self._history)
+                raise
+            await self._store(result.all_messages())
+            return result
 
     async def wrap_tool_execute(
         self,
@@ -149,7 +126,7 @@ class HaymowHistory(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        with self._calling_out():
+        with self._run.calling_out():
             return await handler(args)
 
     async def wrap_output_process(
@@ -160,24 +137,20 @@ class HaymowHistory(AbstractCapability[Any]):
         output: Any,
         handler: WrapOutputProcessHandler,
     ) -> Any:
-        with self._calling_out():
+        with self._run.calling_out():
             return await handler(output)
-
-    def _calling_out(self) -> AbstractContextManager[None]:
-        return self._run.calling_out() if self._run else nullcontext()
 
     async def before_node_run(
         self, ctx: RunContext[Any], *, node: AgentNode[Any]
     ) -> AgentNode[Any]:
         self._history = ctx.messages
-        if self._run is None:
+        if self._run.is_nested:
             return node
         if isinstance(node, UserPromptNode):
-            if await offload(_import, self._run, list(ctx.messages), node):
+            if await offload(self._import, ctx.messages, node):
                 node = dataclasses.replace(node, user_prompt=None)
             resuming = node.user_prompt is None or node.deferred_tool_results is not None
-            view = await self._run.aview()
-            ctx.messages[:] = await offload(_load, self._thread, view, resuming=resuming)
+            ctx.messages[:] = await offload(self._load, resuming=resuming)
             self._expected = list(ctx.messages)
             self._see(ctx.messages)
         else:
@@ -200,8 +173,18 @@ class HaymowHistory(AbstractCapability[Any]):
         self._history, self._under_way = ctx.messages, True
         await self._store(_this_step(ctx.messages, ctx.run_id))
         self._see(ctx.messages)
-        view = await self._view(request_context.messages)
-        return dataclasses.replace(request_context, messages=view)
+        return await offload(self._as_call, request_context)
+
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        return RevealingModel(model, self._run, self._call) if self._call else None
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        if self._call is None:
+            raise error
+        self._call, self._is_retry = await offload(self._run.retry, self._call, error), True
+        raise RetryModelRequest
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -213,8 +196,6 @@ class HaymowHistory(AbstractCapability[Any]):
         self._seen |= {id(one): one for message in messages for one in message.parts or [message]}
 
     async def _store(self, messages: Sequence[ModelMessage]) -> None:
-        if (run := self._run) is None:
-            return
         new: list[ModelMessage] = []
         for message in reversed(messages):
             parts: Any = [part for part in message.parts if id(part) not in self._seen]
@@ -223,39 +204,83 @@ class HaymowHistory(AbstractCapability[Any]):
             new.insert(0, dataclasses.replace(message, parts=parts))
         if new:
             self._see(messages[-len(new) :])  # First, so that what is refused is not tried again.
-            await offload(lambda: run.store(_decode(new)))
+            await offload(lambda: self._run.store(_decode(new)))
             self._expected += new
 
-    async def _view(self, request: list[ModelMessage]) -> list[ModelMessage]:
-        request = await offload(_tidied, request)
-        is_the_threads = await offload(_is_same, request, self._expected)
-        if self._run and is_the_threads:
-            shown = await self._run.aview()
-        else:
-            shown = await offload(lambda: preview(self._thread, _decode(request)))
-        view = await offload(encode, shown)
-        if not view:
+    def _as_call(self, context: ModelRequestContext) -> ModelRequestContext:
+        request, parameters = _tidied(context.messages), context.model_request_parameters
+        given = [part for part in parameters.instruction_parts or () if part.content]
+        if self._call is None or not self._is_retry:
+            is_threads = not self._run.is_nested and _is_same(request, self._expected)
+            self._call = self._run.call(
+                instructions=[Message.system(part.content) for part in given],
+                tools=decode_tools(parameters),
+                messages=None if is_threads else _decode(request),
+            )
+        call, self._is_retry = self._call, False
+        pairs = zip(given, call.messages, strict=False)
+        parts = [dataclasses.replace(part, content=filtered.text) for part, filtered in pairs]
+        if not (view := encode(call.messages[len(given) :])):
             raise UserError(
-                f"The component of {self._thread!r} shows no messages, so there is nothing to send "
+                f"The component of {self._given!r} shows no messages, so there is nothing to send "
                 "to the model. Check its policy with `haymow run`."
             )
-        last = next((m for m in reversed(request) if isinstance(m, ModelRequest)), None)
         for message in view:
             if isinstance(message, ModelRequest) and (
                 message.instructions == "" or message is view[-1]
             ):
-                message.instructions = last.instructions if last else None
-        return view
+                message.instructions = InstructionPart.join(parts)
+        parameters = dataclasses.replace(parameters, instruction_parts=parts or None)
+        return dataclasses.replace(
+            context,
+            messages=view,
+            model_request_parameters=with_tools(parameters, call.tools),
+            model_settings=with_caching(context.model, context.model_settings),
+        )
+
+    def _import(self, given: list[ModelMessage], node: UserPromptNode[Any, Any]) -> bool:
+        """Store what a caller's `message_history` adds. Say whether its prompt is stored already.
+
+        It is often an earlier result's `all_messages()`, or all that a chat front end has shown.
+        """
+        history = _decode(m for m in given if (m.metadata or {}).get(_LOADED_FROM) != self._name)
+        asked = [] if node.deferred_tool_results else [node.user_prompt]
+        prompt = decode(ModelRequest([UserPromptPart(it)]) for it in asked if it is not None)
+        new = self._run.unseen([*history, *prompt]) if history else prompt
+        is_stored = bool(prompt) and not (new and new[-1] is prompt[0])
+        self._run.store(new if is_stored else new[: len(new) - len(prompt)])
+        return is_stored
+
+    def _load(self, *, resuming: bool) -> list[ModelMessage]:
+        view = self._run.thread.messages()
+        if resuming:  # An approved tool must get the real arguments, which the view may hide.
+            last = self._run.last_round()
+            cut = max((at for at in range(len(view)) if _starts_reply(view, at)), default=None)
+            earlier = [m for m in view if m.role is Role.SYSTEM] if cut is None else view[:cut]
+            loaded = encode([*earlier, *last] if _starts_reply(last, 0) else last)
+        else:  # pydantic-ai refuses a new prompt while a call is open, as one is after a crash.
+            loaded = repair_messages(encode(view))
+        for message in loaded:
+            message.metadata = {**(message.metadata or {}), _LOADED_FROM: self._name}
+        return loaded
+
+
+def _starts_reply(messages: list[Message], at: int) -> bool:
+    roles = [message.role for message in messages[max(at - 1, 0) : at + 1]]
+    return roles[-1:] == [Role.ASSISTANT] and Role.ASSISTANT not in roles[:-1]
 
 
 def _decode(messages: Iterable[ModelMessage]) -> list[Message]:
-    # Every request repeats the agent's instructions, and only the current ones are ever sent.
-    return decode(
-        dataclasses.replace(message, instructions="")
-        if isinstance(message, ModelRequest) and message.instructions
-        else message
-        for message in messages
-    )
+    def bare(message: ModelMessage) -> ModelMessage:
+        message = copy.copy(message)
+        if _LOADED_FROM in (metadata := message.metadata or {}):
+            message.metadata = {k: v for k, v in metadata.items() if k != _LOADED_FROM} or None
+        # Every request repeats the agent's instructions, and only the current ones are ever sent.
+        if isinstance(message, ModelRequest) and message.instructions:
+            message.instructions = ""
+        return message
+
+    return decode(map(bare, messages))
 
 
 def _tidied(messages: list[ModelMessage]) -> list[ModelMessage]:
@@ -279,49 +304,3 @@ def _this_step(history: list[ModelMessage], run_id: str | None) -> list[ModelMes
             break
         start -= 1
     return history[start:]
-
-
-def _import(run: Run, given: list[ModelMessage], node: UserPromptNode[Any, Any]) -> bool:
-    """Store what a caller's `message_history` adds. Say whether its prompt is stored already.
-
-    It is often an earlier result's `all_messages()`, or all that a chat front end has shown.
-    """
-    if not given:
-        return False
-    has_prompt = node.user_prompt is not None and node.deferred_tool_results is None
-    prompt = decode([ModelRequest([UserPromptPart(node.user_prompt or "")])]) if has_prompt else []
-    with stored(run.thread) as index:
-        first = len(given)
-        while first and not index.has(name_of(decode([given[first - 1]])[0])):
-            first -= 1
-        messages = _decode(given[first:])
-        follows_reply = first > 0 and isinstance(given[first - 1], ModelResponse)
-        new = index.new_in([*messages, *prompt], follows_reply=follows_reply)
-    run.store([messages[at] for at in new if at < len(messages)])
-    return has_prompt and len(messages) not in new
-
-
-def _load(thread: Thread, view: list[Message], *, resuming: bool) -> list[ModelMessage]:
-    if not resuming:
-        # pydantic-ai refuses a new prompt while a call is open, as one is after a crash.
-        return repair_messages(encode(view))
-    # An approved tool must get the arguments that the model wrote, not a policy's.
-    last = last_round(thread)
-    if last_reply_at(last) is None:
-        return encode(last)
-    cut = last_reply_at(view)
-    earlier = view[:cut] if cut is not None else [m for m in view if m.role is Role.SYSTEM]
-    return encode([*earlier, *last])
-
-
-def _conversation_id(thread: Thread) -> str:
-    for message in reversed(last_round(thread)):
-        fields = message.extra.get("pydantic_ai")
-        found = fields.get("conversation_id") if isinstance(fields, Mapping) else None
-        if isinstance(found, str):
-            return found
-    return _own_id(thread)
-
-
-def _own_id(thread: Thread) -> str:
-    return f"{thread.scope}/{thread.id}" if thread.scope else thread.id

@@ -20,7 +20,7 @@ from haymow.threads._threads import ThreadInfo, Threads
 from haymow.threads._async import sync_of as sync_of
 from haymow.threads._format import describe_thread as describe_thread, escape_name as escape_name
 from haymow.threads._journal import Cursor as Cursor
-from haymow.threads._locks import Hold as Hold
+from haymow.threads._locks import Hold as Hold, check_wait as check_wait
 from haymow.threads._requests import (
     Finder as Finder,
     Piece as Piece,
@@ -36,7 +36,6 @@ from haymow.threads._thread import (
     created_at as created_at,
     export_rows as export_rows,
     import_rows as import_rows,
-    preview as preview,
     read_since as read_since,
     read_state as read_state,
     thread_key as thread_key,

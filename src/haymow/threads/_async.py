@@ -186,6 +186,11 @@ class AsyncThreads:
         )
         self._queues = Queues()
 
+    @property
+    def sync(self) -> Threads:
+        """The same threads, for code that runs off the event loop."""
+        return self._threads
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -36,6 +36,13 @@ _STORE_WAIT_SECONDS = 2.0
 _current: ContextVar[tuple["Hold", ...]] = ContextVar("haymow_holds", default=())
 
 
+def check_wait(wait: object) -> None:
+    if isinstance(wait, bool) or not isinstance(wait, int | float):
+        raise TypeError(f"wait must be a number of seconds, not {type(wait).__name__}.")
+    if wait < 0 or math.isnan(wait):
+        raise ValueError(f"wait must be 0 or more seconds, not {wait}.")
+
+
 class _Claim:
     """One run's place in the queues for a thread. It ends with the last run nested in it."""
 
@@ -158,10 +165,7 @@ class _ProcessLocks:
         return None
 
     def claim(self, journal: Journal, wait: float, within: Hold | None) -> tuple[_Claim, Hold]:
-        if isinstance(wait, bool) or not isinstance(wait, int | float):
-            raise TypeError(f"wait must be a number of seconds, not {type(wait).__name__}.")
-        if wait < 0 or math.isnan(wait):
-            raise ValueError(f"wait must be 0 or more seconds, not {wait}.")
+        check_wait(wait)
         with self._lock:
             outer = self.innermost(journal, within)
             claim = _Claim(self, journal, outer._claim if outer else None, wait)

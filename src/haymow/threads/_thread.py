@@ -387,7 +387,7 @@ class Thread:
         return Key(self.scope, self.id, stage_of(component).identity, self._caller)
 
 
-# For adapters, workspaces and turns. These are functions so that they stay out of the public API.
+# For `Run`, workspaces and the command line. As functions, these stay out of the public API.
 
 
 def read_since(thread: Thread, cursor: Cursor | None) -> Tail:
@@ -465,16 +465,6 @@ def created_at(thread: Thread) -> str | None:
     """What tells a thread from an earlier one under its id. None in a `CallbackStore`."""
     header = thread._journal().read().header
     return None if thread._append_only else header.created
-
-
-def preview(thread: Thread, messages: Iterable[Message]) -> list[Message]:
-    """Pass messages through a fresh instance of the thread's component, and store nothing.
-
-    This is for a request that something else has shaped, such as a handoff's filter. Sending the
-    thread's view instead would undo that work, and sending it as it is would skip the policy.
-    """
-    call = thread.call(messages=messages)
-    return call.messages[bool(stage_of(thread._viewer()).redactors_identity) :]
 
 
 def acquire_lock(thread: Thread, wait: float = DEFAULT_WAIT, *, shared_only: bool = False) -> Hold:

@@ -104,18 +104,14 @@ class Agent:
             tools = _by_name([*tools.values(), *map(_workspace_tool, handlers)])
         messages = _as_input(input, principal)
         thread = await thread_as_opened(target) if isinstance(target, Instance) else target
-        run = Run(thread, wait=math.inf)
-        if await run.ais_nested():
-            raise RuntimeError(
-                f"A turn on {thread.id!r} started another on the same thread, which would wait "
-                "for it. Run the inner agent on a thread of its own, such as turn.thread.fork()."
-            )
-        await run.abegin()
-        try:
+        async with Run(thread, wait=math.inf) as run:
+            if run.is_nested:
+                raise RuntimeError(
+                    f"A turn on {thread.id!r} started another on the same thread, which would wait "
+                    "for it. Run the inner agent on a thread of its own, as turn.thread.fork() is."
+                )
             with run.calling_out():
                 return await Loop(self._settings, run, target, tools, on_chunk).run(messages)
-        finally:
-            await run.aend()
 
     def run_sync(
         self,
@@ -128,9 +124,15 @@ class Agent:
         """Run a turn as `run` does, from code that has no event loop."""
         if in_event_loop():
             raise RuntimeError("run_sync() would block the running event loop. Await run() here.")
+
+        async def run() -> Turn:
+            # The model's connections die with this event loop, so it is opened and closed here.
+            async with self._settings.model:
+                return await self.run(target, input, principal=principal, on_chunk=on_chunk)
+
         # With a factory, the runner leaves the caller's current event loop as it is.
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(self.run(target, input, principal=principal, on_chunk=on_chunk))
+            return runner.run(run())
 
 
 @lru_cache(maxsize=1024)  # A schema takes milliseconds to build.

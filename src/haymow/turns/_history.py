@@ -16,7 +16,7 @@ def error_for(call: ToolCall, text: str) -> Message:
 
 def sender(thread: Thread) -> str | None:
     """The principal of the latest message sent to the agent. An anonymous one has none."""
-    tail = _tail(thread, _is_request)
+    tail = _tail(thread, is_request)
     return tail[0].principal if tail else None
 
 
@@ -51,7 +51,7 @@ def delivers(message: Message, outputs: Container[str]) -> bool:
     return any(result.name in outputs and not result.is_error for result in message.results)
 
 
-def _is_request(message: Message) -> bool:
+def is_request(message: Message) -> bool:
     # Some providers carry tools' results in a user's message.
     only_results = 0 < len(message.results) == len(message.content)
     return message.role is Role.USER and not only_results

@@ -12,12 +12,14 @@ from opentelemetry.trace import Tracer
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 
+from haymow._frameworks.pydantic_ai import decode_tools, with_tools
 from haymow._offload import offload
-from haymow._runs import AnyThread, Run, stored
+from haymow._runs import AnyThread, Run
 from haymow.errors import HaymowError, MessageError
+from haymow.host import Call
 from haymow.messages import Message, Role, ToolCall, as_messages
 from haymow.turns import _spans
-from haymow.turns._history import LastRound, delivers, error_for
+from haymow.turns._history import LastRound, delivers, error_for, is_request
 from haymow.turns._model_call import ask, with_call_ids
 from haymow.turns._operations import Exchange, Operation, Operations
 from haymow.turns._prices import Prices
@@ -75,6 +77,11 @@ class Loop:
         self._turn = Turn(
             given, tools, agent.middleware, agent.principal, self._operations, self._provenance
         )
+        definitions = list(map(tool_definition, tools.values()))
+        self._parameters = ModelRequestParameters(function_tools=definitions)
+        self._instructions: list[Message] = []
+        self._given: list[Message] = []
+        self._tried: Call | None = None
         self._rounds = 0
         self._streamed = False
         self._first_view: list[Message] = []
@@ -91,7 +98,7 @@ class Loop:
                     # Store the input first, so that middleware sees it in `labels()` and
                     # `acting_for()`.
                     await offload(self._store_input, input)
-                    self._first_view = await self._run.aview()
+                    self._first_view = await offload(self._thread.messages)
                     exchange.messages = list(self._first_view)
                     await through_middleware(turn, self._agent.middleware, self._answer)
                     # An answer that an earlier run stored went through the middleware in that run.
@@ -106,7 +113,7 @@ class Loop:
             if answer not in (self._stored_answer, self._earlier_answer):
                 await offload(self._finish, answer)
             await offload(self._provenance.read)
-            exchange.messages = await self._run.aview()
+            exchange.messages = await offload(self._thread.messages)
         return turn
 
     def _store_input(self, input: list[Message]) -> None:
@@ -115,19 +122,13 @@ class Loop:
                 f"The thread {self._thread.id!r} is empty, so there is nothing to resume. "
                 "Pass an input."
             )
-        if new := self._not_yet_stored(input):
+        # A message that is already stored is stored again if it brings a new label.
+        unseen, labels = set(map(id, self._run.unseen(input))), set(self._thread.labels())
+        new = [it for it in input if id(it) in unseen or not labels.issuperset(it.labels)]
+        if new:
             self._run.store([*LastRound(self._thread).closing(), *new])
         else:
             self._earlier_answer = self._resume()
-
-    def _not_yet_stored(self, input: list[Message]) -> list[Message]:
-        if len(input) <= 1:
-            return input
-        with stored(self._thread) as index:
-            new = set(index.new_in(input))
-        # A message that is already stored is stored again if it brings a new label.
-        labels = set(self._thread.labels())
-        return [m for at, m in enumerate(input) if at in new or not labels.issuperset(m.labels)]
 
     def _finish(self, answer: Message) -> None:
         # Middleware may answer while calls are open, or return a reply whose calls are already
@@ -146,7 +147,7 @@ class Loop:
 
     async def _answer(self) -> None:
         turn = self._turn
-        given = as_messages(turn.messages)
+        self._given = as_messages(turn.messages)
         turn.response = None
         self._stored_answer = await offload(self._resume)
         while self._stored_answer is None:
@@ -155,37 +156,48 @@ class Loop:
                     f"The turn on {self._thread.id!r} reached max_rounds={self._rounds} without "
                     f"an answer. {_RESUME}, or raise max_rounds."
                 )
-            shown = await offload(self._shown, given, await self._run.aview())
-            reply = await self._generate(shown)
+            last = await offload(self._thread.history, limit=1)
+            call = await offload(self._call)
+            shown, reply = call.messages, await self._generate(call)
             self._rounds += 1
             if not reply.calls:
+                if await offload(self._has_new_request, last):
+                    continue  # The model has not seen it, so this reply is no answer to it.
                 turn.response = reply
                 return
             await offload(self._run.store, [reply])
             results: list[Message] = []
             # Calls run one at a time, so each one's middleware sees the earlier results' labels.
-            for call in reply.calls:
-                results.append(await self._call_tool(call, [*shown, reply, *results]))
+            for asked in reply.calls:
+                results.append(await self._call_tool(asked, [*shown, reply, *results]))
                 await offload(self._run.store, results[-1:])
             if any(delivers(result, self._outputs) for result in results):
                 self._stored_answer = reply
         turn.response = self._stored_answer
 
-    def _shown(self, given: list[Message], view: list[Message]) -> list[Message]:
-        if given != self._first_view:
-            # The turn's middleware changed its messages. What is new still comes from the view.
-            old, new = Counter(self._first_view), []
-            for message in view:
-                old[message] -= 1
-                if old[message] < 0:
-                    new.append(message)
-            view = given + new
-        texts = (self._agent.instructions, self._instance.render() if self._instance else None)
-        return [*(Message.system(text) for text in texts if text), *view]
+    def _has_new_request(self, last: list[Message]) -> bool:
+        now = self._thread.history(limit=1)
+        return now != last and any(map(is_request, now))
 
-    async def _generate(self, shown: list[Message]) -> Message:
+    def _call(self) -> Call:
+        texts = (self._agent.instructions, self._instance.render() if self._instance else None)
+        self._instructions = [Message.system(text) for text in texts if text]
+        if self._given == self._first_view:
+            return self._reshaped(self._instructions, None)
+        # The turn's middleware changed its messages. What is new still comes from the view.
+        old, new = Counter(self._first_view), []
+        for message in self._thread.messages():
+            old[message] -= 1
+            if old[message] < 0:
+                new.append(message)
+        return self._reshaped(self._instructions, self._given + new)
+
+    def _reshaped(self, instructions: list[Message], messages: list[Message] | None) -> Call:
+        tools = decode_tools(self._parameters)
+        return self._run.call(instructions=instructions, tools=tools, messages=messages)
+
+    async def _generate(self, first: Call) -> Message:
         turn, model, stream = self._turn, self._agent.model, self._on_chunk is not None
-        definitions = [tool_definition(tool) for tool in self._tools.values()]
         self._streamed = False
 
         def spent(response: ModelResponse) -> None:
@@ -193,18 +205,42 @@ class Loop:
             _spans.report_response(frame.span, response)
 
         async def work() -> None:
-            self._check_time()
-            turn.response = None
-            parameters = ModelRequestParameters(function_tools=definitions)
-            on_text = self._emit if stream else None
-            turn.response = await ask(model, turn.messages, parameters, on_text, spent)
+            turn.response, call, messages = None, first, as_messages(turn.messages)
+            if messages != first.messages:  # What middleware has made passes the component too.
+                count = len(self._instructions)
+                count *= messages[:count] == first.messages[:count]
+                call = await offload(self._reshaped, self._instructions[:count], messages[count:])
+            elif first is self._tried:  # Middleware asks again, and that call may be over.
+                call = await offload(self._call)
+            self._tried = first
+            while turn.response is None:
+                self._check_time()
+                try:
+                    turn.response = await self._ask(call, spent)
+                except Exception as error:
+                    call = await offload(self._run.retry, call, error)
 
         plan = _spans.for_generate(model, self._thread.id, stream=stream)
         with self._operations.enter(
-            Operation("generate", model.model_name), Exchange(list(shown)), plan
+            Operation("generate", model.model_name), Exchange(list(first.messages)), plan
         ) as frame:
             await through_middleware(turn, self._agent.middleware, work)
             return with_call_ids(self._reply())
+
+    async def _ask(self, call: Call, spent: Callable[[ModelResponse], None]) -> Message:
+        revealer = call.revealer()
+
+        async def on_text(chunk: str) -> None:
+            if text := revealer.feed(chunk):
+                await self._emit(text)
+
+        parameters = with_tools(self._parameters, call.tools)
+        written, usage = await ask(
+            self._agent.model, call.messages, parameters, self._on_chunk and on_text, spent
+        )
+        if rest := revealer.flush():
+            await self._emit(rest)
+        return self._run.reply(call, [written], usage)[0]
 
     async def _call_tool(self, call: ToolCall, messages: list[Message]) -> Message:
         turn, tool = self._turn, self._tools.get(call.name)

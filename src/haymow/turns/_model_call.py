@@ -14,9 +14,9 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 
-from haymow._frameworks.pydantic_ai import decode, encode
+from haymow._frameworks.pydantic_ai import decode, encode, usage, with_caching
 from haymow._offload import offload
-from haymow.messages import Message, Part, ToolCall
+from haymow.messages import Message, Part, ToolCall, Usage
 
 
 async def ask(
@@ -25,25 +25,29 @@ async def ask(
     parameters: ModelRequestParameters,
     on_text: Callable[[str], Awaitable[None]] | None,
     on_spent: Callable[[ModelResponse], None],
-) -> Message:
+) -> tuple[Message, Usage | None]:
     """Return the model's reply. `on_spent` gets the response even if its stream broke off."""
-    # Renew the model's HTTP client: its connections die with their event loop, and each `run_sync`
-    # has a new loop. The public way, `async with model`, would close a client that others may be
-    # using.
-    if refresh := getattr(model, "_refresh_http_client", None):
-        refresh()
     # `prepare_messages` fits a history to the provider. A direct request does not call it.
     request = await offload(lambda: model.prepare_messages(encode(messages), parameters))
+    settings = with_caching(model, None)
     # `instrument=False`, because this call already has a span. A second would count its tokens
     # twice.
     if on_text is None:
         response = await model_request(
-            model, request, model_request_parameters=parameters, instrument=False
+            model,
+            request,
+            model_settings=settings,
+            model_request_parameters=parameters,
+            instrument=False,
         )
         on_spent(response)
     else:
         async with model_request_stream(
-            model, request, model_request_parameters=parameters, instrument=False
+            model,
+            request,
+            model_settings=settings,
+            model_request_parameters=parameters,
+            instrument=False,
         ) as stream:
             try:
                 async for event in stream:
@@ -56,7 +60,7 @@ async def ask(
             f"The reply of {model.model_name} {flaw}, so it was not stored. "
             "Run the agent without an input to ask again."
         )
-    return decode([response])[0]
+    return with_call_ids(decode([response])[0]), usage(response)
 
 
 def _flaw(response: ModelResponse) -> str | None:

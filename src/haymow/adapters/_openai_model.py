@@ -1,0 +1,296 @@
+"""The run config that makes a `Call` of each request of the Agents SDK.
+
+A config cannot wrap an agent's model, but it can name one. So it names a model of its own provider,
+and its input filter, which runs just before each request, notes whose turn it is.
+"""
+
+import asyncio
+import copy
+import dataclasses
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from haymow._extras import needs_extra
+from haymow.adapters import Run, _openai_items as items, offload
+from haymow.host import Call
+
+with needs_extra("openai-agents"):
+    from agents import (
+        Model,
+        ModelProvider,
+        ModelSettings,
+        OpenAIChatCompletionsModel,
+        RunConfig,
+        UserError,
+    )
+    from agents.run_config import CallModelData, ModelInputData
+    from agents.tracing import get_current_span
+
+T = TypeVar("T")
+
+# The SDK does not say when a run fails. So the lock is freed when the run's task ends or starts
+# another run, or after this many seconds between two hooks, or in a tool.
+IDLE, _LONGEST_TOOL = 5, 300
+_MODEL_NAME = "haymow/agent"
+_HOOKS = ("model", "model_provider", "call_model_input_filter", "session_input_callback")
+
+
+@dataclasses.dataclass(eq=False)
+class RunnerCall:
+    """State of one `Runner.run`, used to tell its requests from a nested agent's."""
+
+    session: object
+    run: Run
+    wrapper: object
+    task: asyncio.Task[Any] | None = dataclasses.field(default_factory=asyncio.current_task)
+    has_config: bool = False
+    input: list[Any] | None = None
+    """None if a `RunState` or the caller's own callback has made the first request."""
+    expected: list[Any] | None = None
+    """The SDK's last request, and all that it has stored since."""
+    has_replied: bool = False
+    is_in_tools: bool = False
+    outer_span: object = dataclasses.field(default_factory=get_current_span)
+    outer: "RunnerCall | None" = None
+
+    def encloses(self) -> bool:
+        """Whether the run is calling. Its context outlives it in the caller's task, but no span."""
+        span = get_current_span()
+        return bool(span and span is not self.outer_span and span.span_data.type != "custom")
+
+    def is_next(self, request: list[Any]) -> bool:
+        """Whether a request is the thread's conversation, which the view can stand for."""
+        if self.input is None or self.run.is_nested or self.is_in_tools:
+            return False
+        if self.expected is not None:
+            return request == self.expected
+        return not self.input or request[-len(self.input) :] == self.input
+
+    def abandon(self, _task: object) -> None:
+        self.run.end(after=0)
+
+    async def end(self) -> None:
+        if self.task:
+            self.task.remove_done_callback(self.abandon)
+        if self.outer:  # A hook of that run may have started this one in the same task.
+            current.set(self.outer)
+        await self.run.aend()
+
+
+current: ContextVar[RunnerCall | None] = ContextVar("haymow_runner_call", default=None)
+_request: ContextVar["_Request | None"] = ContextVar("haymow_request", default=None)
+
+
+class Config(RunConfig):
+    """A `RunConfig` that refuses to lose the fields through which requests are filtered."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        is_ours = value == _MODEL_NAME or isinstance(getattr(value, "__self__", value), Provider)
+        if name in _HOOKS and not is_ours:
+            raise UserError(
+                f"Replacing this config's {name} would send requests around the thread's "
+                f"component. Pass it in instead: session.run_config(RunConfig({name}=...))."
+            )
+        super().__setattr__(name, value)
+
+
+class Provider(ModelProvider):
+    """The hooks of one `session.run_config(base)`."""
+
+    def __init__(
+        self,
+        session: object,
+        base: RunConfig,
+        new_run: Callable[[], Run],
+        merge: Callable[["Provider", list[Any], list[Any]], Awaitable[list[Any]]],
+    ) -> None:
+        self.base, self._session, self._new_run, self._merge = base, session, new_run, merge
+        self.is_unused = True
+
+    def config(self) -> Config:
+        fields = {it.name: getattr(self.base, it.name) for it in dataclasses.fields(RunConfig)}
+        hooks = zip(_HOOKS, (_MODEL_NAME, self, self.note_request, self.merge), strict=True)
+        fields.update(hooks)
+        return Config(**fields)
+
+    def get_model(self, model_name: str | None) -> Any:
+        return _Model()
+
+    async def aclose(self) -> None:
+        await self.base.model_provider.aclose()
+
+    async def merge(self, history: list[Any], new: list[Any]) -> list[Any]:
+        self.is_unused = False
+        return await self._merge(self, history, new)
+
+    async def note_request(self, data: CallModelData[Any]) -> ModelInputData:
+        self.is_unused = False
+        state, request = current.get(), items.as_sent(data.model_data.input)
+        if state is None or state.session is not self._session or state.is_in_tools:
+            state = RunnerCall(self._session, self._new_run(), None)  # An agent that is a tool.
+        if is_threads := state.is_next(request):
+            state.expected = request
+        _request.set(_Request(self.base, data, state, is_threads))
+        return data.model_data
+
+
+class _Request:
+    def __init__(
+        self, base: RunConfig, data: CallModelData[Any], state: RunnerCall, is_threads: bool
+    ) -> None:
+        self.base, self.data, self.state, self.is_threads = base, data, state, is_threads
+        self.choice = data.agent.model if base.model is None else base.model
+        self.model = (
+            self.choice
+            if isinstance(self.choice, Model)
+            else base.model_provider.get_model(self.choice)
+        )
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        await self.state.run.abegin()
+        try:
+            yield
+        except BaseException:
+            await self.state.run.aend()
+            raise
+
+    def defaults(self, given: dict[str, Any]) -> ModelSettings:
+        """Return the settings that the SDK gives a model which it knows by name."""
+        settings = given["model_settings"]
+        if isinstance(self.choice, Model) or given["prompt"] or settings.extra_args:
+            return ModelSettings()
+        defaults = self.model.get_default_model_settings() or ModelSettings()
+        if (
+            isinstance(self.model, OpenAIChatCompletionsModel)
+            and given["tools"] + given["handoffs"]
+        ):
+            return ModelSettings(
+                verbosity=defaults.verbosity
+            )  # It may refuse to reason with tools.
+        return defaults
+
+    async def call(self, given: dict[str, Any]) -> Call:
+        instructions, input = given["system_instructions"], given["input"]
+        tools = [*given["tools"], *given["handoffs"]]
+        run, definitions = self.state.run, items.decode_tools(tools)
+        messages = None if self.is_threads else await offload(items.decode, input)
+        call = await offload(
+            run.call, instructions=instructions, tools=definitions, messages=messages
+        )
+        if own_filter := self.base.call_model_input_filter:
+            # The caller's filter gets the view, and what it changes passes the component again.
+            view = await offload(self._model_data, call, bool(instructions))
+            data = dataclasses.replace(self.data, model_data=copy.deepcopy(view))
+            if (made := await resolved(own_filter(data))) != view:
+                is_same = made.instructions == view.instructions
+                instructions = instructions if is_same else made.instructions
+                messages = await offload(items.decode, made.input)
+                call = await offload(
+                    run.call, instructions=instructions, tools=definitions, messages=messages
+                )
+        self._has_instructions = bool(instructions)
+        return call
+
+    async def arguments(self, call: Call, given: dict[str, Any]) -> dict[str, Any]:
+        data, count = (
+            await offload(self._model_data, call, self._has_instructions),
+            len(given["tools"]),
+        )
+        tools = items.encode_tools(call.tools, [*given["tools"], *given["handoffs"]])
+        return given | {
+            "system_instructions": data.instructions,
+            "input": data.input,
+            "tools": tools[:count],
+            "handoffs": tools[count:],
+        }
+
+    def _model_data(self, call: Call, has_instructions: bool) -> ModelInputData:
+        omit = self.base.reasoning_item_id_policy == "omit"
+        input = items.as_input(call.messages[has_instructions:], omit_reasoning_ids=omit)
+        return ModelInputData(input, call.messages[0].text if has_instructions else None)
+
+    async def take_reply(self, call: Call, output: list[Any], counted: Any) -> None:
+        state, run = self.state, self.state.run
+        usage = items.usage_of(counted, getattr(self.model, "model", None))
+        reply = await offload(lambda: run.reply(call, items.decode(output), usage))
+        state.has_replied = True
+        state.is_in_tools = any("call_id" in dict(item) for item in output)
+        if run.is_nested and state.wrapper is None:
+            await run.aend()
+            return
+        if self.is_threads and any(message.calls for message in reply):
+            await offload(run.store, reply)  # The SDK would wait until the tools have run.
+        run.end(after=_LONGEST_TOOL if state.is_in_tools else IDLE)
+
+
+class _Model(Model):
+    """Stands for the agent's own model in one turn, and has its other members."""
+
+    _lacks_defaults = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr((request := _request.get()) and request.model, name)
+
+    def get_live_input_mode(self) -> Any:
+        request = _request.get()  # With none, the run has yet to say whose turn it is.
+        return request.model.get_live_input_mode() if request else "queue"
+
+    def get_retry_advice(self, request: Any) -> Any:
+        return self._request.model.get_retry_advice(request)
+
+    def get_default_model_settings(self) -> ModelSettings:
+        """The SDK asks this for an agent with no settings, and may not yet have said which."""
+        self._lacks_defaults = True
+        return ModelSettings()
+
+    async def get_response(self, *positional: Any, **named: Any) -> Any:
+        request, given = self._begin(positional, named)
+        async with request.locked():
+            call = await request.call(given)
+            while True:
+                arguments = await request.arguments(call, given)
+                try:
+                    response = copy.copy(await request.model.get_response(**arguments))
+                    break
+                except Exception as error:
+                    call = await offload(request.state.run.retry, call, error)
+            await request.take_reply(call, response.output, response.usage)
+        response.output = [items.revealed_item(call, item) for item in response.output]
+        return response
+
+    async def stream_response(self, *positional: Any, **named: Any) -> AsyncIterator[Any]:
+        request, given = self._begin(positional, named)
+        async with request.locked():
+            call, done = await request.call(given), []
+            while True:
+                events: Any = request.model.stream_response(**await request.arguments(call, given))
+                try:
+                    async with aclosing(events):
+                        async for event, revealed in items.revealed_events(call, events):
+                            if event.type == "response.output_item.done":
+                                done.append(event.item)
+                            elif event.type == "response.completed":
+                                output, usage = event.response.output, event.response.usage
+                                await request.take_reply(call, output or done, usage)
+                            yield revealed
+                    return
+                except Exception as error:
+                    call = await offload(request.state.run.retry, call, error)
+
+    def _begin(self, positional: Any, named: Any) -> tuple[_Request, dict[str, Any]]:
+        given = inspect.signature(Model.get_response).bind(None, *positional, **named).arguments
+        del given["self"]
+        if (request := _request.get()) is None:
+            raise UserError("This run's config has lost its filter. Use session.run_config().")
+        if self._lacks_defaults:
+            given["model_settings"] = request.defaults(given).resolve(given["model_settings"])
+        self._request = request
+        return request, given
+
+
+async def resolved(result: T | Awaitable[T]) -> T:
+    return await result if inspect.isawaitable(result) else result

@@ -223,3 +223,10 @@ def test_a_message_that_the_program_adds_takes_no_lock(thread):
         assert await is_soon_free(thread)
 
     asyncio.run(main())
+
+
+def test_a_repeated_message_is_stored_though_its_task_has_ended(thread):
+    context = HaymowContext(thread)
+    asyncio.run(agent_on(context, ["Sure?"])[0].run(task="yes"))
+    asyncio.run(context.add_message(UserMessage(content="yes", source="user")))
+    assert [it.content for it in asyncio.run(context.get_messages())] == ["yes", "Sure?", "yes"]

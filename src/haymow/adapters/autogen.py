@@ -73,17 +73,18 @@ class HaymowContext(ChatCompletionContext):
 
     async def get_messages(self) -> list[LLMMessage]:
         """The component's view."""
+        await self._settle()
         self._shown = await offload(lambda: encode(self._view()))
         return list(self._shown) if self._has_client else _ViewAlone(self._shown)
 
     async def clear(self) -> None:
         """Show the model only what comes next, as a reset asks. The thread keeps its history."""
-        await offload(self._store_held)
+        await self._settle()
         self._since_reset = []
 
     async def save_state(self) -> Mapping[str, Any]:
         """The conversation, unfiltered, in the shape that AutoGen's own contexts load."""
-        await offload(self._store_held)
+        await self._settle()
         messages = self._since_reset
         return await offload(lambda: _dump(self._history() if messages is None else messages))
 
@@ -94,6 +95,7 @@ class HaymowContext(ChatCompletionContext):
                 'This state has no "messages", so it is not what a context\'s save_state() '
                 "returned. Load an agent's state with the agent's own load_state()."
             )
+        await self._settle()
         await offload(self._load, decode(ChatCompletionContextState.model_validate(state).messages))
 
     def _to_config(self) -> NoReturn:
@@ -110,6 +112,14 @@ class HaymowContext(ChatCompletionContext):
             self._forget_task()
             self._task = task
             task.add_done_callback(self._abandon)
+
+    async def _settle(self) -> None:
+        if self._held:
+            await self._begin()
+            try:
+                await offload(self._store_held)
+            finally:
+                self._run.end(after=_IDLE)
 
     def _abandon(self, _task: object) -> None:
         self._task = None
@@ -158,13 +168,12 @@ class HaymowContext(ChatCompletionContext):
         return self._run.thread.history()
 
     def _view(self) -> list[Message]:
-        self._store_held()
         if self._since_reset is None:
             return self._run.thread.messages()
+        # A redactor adds its note to the first instruction, which is cut off here with it.
         return self._run.call(instructions="-", messages=self._since_reset).messages[1:]
 
     def _load(self, loaded: list[Message]) -> None:
-        self._store_held()
         run, stored = Run(self._thread), _dump(self._history())["messages"]
         goes_on = _dump(loaded[: len(stored)])["messages"] == stored
         run.store(loaded[len(stored) :] if goes_on else run.unseen(loaded))

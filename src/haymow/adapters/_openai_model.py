@@ -176,6 +176,7 @@ class _Request:
     async def call(self, given: dict[str, Any]) -> Call:
         instructions, input = given["system_instructions"], given["input"]
         tools = [*given["tools"], *given["handoffs"]]
+        self._handoffs = [handoff.tool_name for handoff in given["handoffs"]]
         run, definitions = self.state.run, items.decode_tools(tools)
         messages = None if self.is_threads else await offload(items.decode, input)
         call = await offload(
@@ -222,8 +223,10 @@ class _Request:
         if run.is_nested and state.wrapper is None:
             await run.aend()
             return
-        if self.is_threads and any(message.calls for message in reply):
-            await offload(run.store, reply)  # The SDK would wait until the tools have run.
+        # The SDK would store a call only after its tool has run. A handoff's it may never store.
+        called = {it.name for message in reply for it in message.calls}
+        if self.is_threads and called and called.isdisjoint(self._handoffs):
+            await offload(run.store, reply)
         run.end(after=_LONGEST_TOOL if state.is_in_tools else IDLE)
 
 

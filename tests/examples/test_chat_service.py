@@ -25,7 +25,9 @@ ORDERS = itertools.count(1)
 
 class Worker:
     def __init__(self, store, folder, **settings):
-        paths = os.pathsep.join(str(ROOT / path) for path in ("examples/chat_service", "tests"))
+        paths = os.pathsep.join(
+            str(ROOT / path) for path in ("examples/chat_service", "src", "tests")
+        )
         env = {**os.environ, "CHAT_STORE": store, "CHAT_MODEL": "", "PYTHONPATH": paths, **settings}
         with socket.create_server(("127.0.0.1", 0)) as listener:
             command = [sys.executable, "-m", "support.chat_worker", folder, str(listener.fileno())]

@@ -16,10 +16,10 @@ from typing import Any
 
 from _haymow_wire.quirks import quirks_of
 from haymow._frameworks import from_json
+from haymow.host import ERASED
 from haymow.messages import Blob, Link, Message, Opaque, Part, Resource, Role, Text
 from haymow.threads import Cursor, Thread, read_since, thread_key
 
-_ERASED = "[erased]"
 _THREADS_KEPT = 256
 _MESSAGES_KEPT = 200_000
 
@@ -58,9 +58,9 @@ class Index:
                     self._places.setdefault(one, []).append(len(self._turn_at))
                     self._turn_at.append(self._turn)
                 self._as_sent += _as_sent(message)
-                if _ERASED in (text := _content(message.content)[0]):
+                if ERASED in (text := _content(message.content)[0]):
                     # Each piece is taken at its first place, so that matching takes linear time.
-                    first, *middle, last = map(re.escape, text.split(_ERASED))
+                    first, *middle, last = map(re.escape, text.split(ERASED))
                     pattern = "".join([first, *(f"(?>.+?{it})" for it in middle), f".+{last}"])
                     self._erased[hashes(message)[0]] = message.role, re.compile(pattern, re.DOTALL)
             self._after_instruction = message.role is Role.SYSTEM

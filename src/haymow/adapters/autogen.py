@@ -42,7 +42,7 @@ class HaymowContext(ChatCompletionContext):
         super().__init__()
         self._thread, self._wait, self._run = thread, wait, Run(thread, wait=wait)
         self._task: asyncio.Task[Any] | None = None  # That of the run which is under way.
-        self._has_client = self._has_replied = False
+        self._has_client = self._has_replied = self._has_new_input = False
         self._held: list[Message] = []  # A task's messages, while they may be history.
         self._since_reset: list[Message] | None = None
         self._shown: list[LLMMessage] = []
@@ -106,7 +106,7 @@ class HaymowContext(ChatCompletionContext):
 
     async def _begin(self, *, is_input: bool = False) -> None:
         if is_input and self._task is None:  # The thread may have been deleted and begun again.
-            self._run = Run(self._thread, wait=self._wait)
+            self._run, self._has_new_input = Run(self._thread, wait=self._wait), False
         await self._run.abegin()
         if (task := asyncio.current_task()) and task is not self._task:
             self._forget_task()
@@ -137,12 +137,15 @@ class HaymowContext(ChatCompletionContext):
     def _add(self, message: Message) -> None:
         """An agent passes on a task one message at a time, and the first may be history."""
         words = message.model_copy(update={"extra": {}})
-        may_be_history = self._since_reset is None and not self._run.is_nested
+        may_be_history = self._since_reset is None and not (
+            self._has_new_input or self._run.is_nested
+        )
         if _is_input(message) and may_be_history and (self._held or self._is_known(words)):
             self._held.append(message)
         else:
             self._store_held()
             self._store(self._run, [message])
+            self._has_new_input = message.role is Role.USER
 
     def _is_known(self, message: Message) -> bool:
         return self._run.has(message) or self._run.has(_as_answer(message))

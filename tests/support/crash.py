@@ -24,6 +24,7 @@ from support.stores import run_sql, tables
 
 KINDS = ("extend", "call", "erase", "pop", "checkpoint")
 KILLS_FOR_A_THREAD = 10
+_MOST_ROUNDS = 60  # A writer that never meets its kind of work ends by itself, and fails the test.
 _LAYOUT_AND_SIZE = 9  # The bytes of a checkpoint before its zlib stream.
 
 
@@ -58,7 +59,7 @@ def write_until_killed(location, component, id, seed, seconds, pipe):
 
     store.write_checkpoint = announced
     thread = Threads(store, component=component).open(id, create=True)
-    while True:
+    for _ in range(_MOST_ROUNDS):
         word = f"quince{chance.randrange(10**9):09}x"
         line = f"{word} is for ada{seed}@example.com. " + "The hay is dry. " * 20
         texts = [f"{number}: {line}" for number in range(chance.choice([1, 3, 20]))]
@@ -131,7 +132,7 @@ def kill_writers(location, kills):
                     history = history if kind == "checkpoint" else after(history, kind, argument)
                     erased += [argument] * (kind == "erase")
             process.join(60)
-            assert process.exitcode == -signal.SIGALRM, "a writer failed by itself"
+            assert process.exitcode == -signal.SIGALRM, f"writer {seed} was not killed"
         finally:
             process.kill()
         deaths[begun[-1][0] if begun else "between writes"] += 1

@@ -90,5 +90,9 @@ def _exact_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_parsed = json.JSONDecoder(parse_float=_exact_float, object_pairs_hook=_exact_object).decode
+def _parsed(text: str) -> Any:
+    # A decoder that the module kept would count as hidden state, and rule out checkpoints.
+    return json.loads(text, parse_float=_exact_float, object_pairs_hook=_exact_object)
+
+
 _written = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

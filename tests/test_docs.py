@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -66,5 +67,6 @@ def test_the_demo_reads_its_transcript_back_and_shows_compact_in_one_screen():
 def test_the_table_in_the_manual_is_what_compare_prints():
     page = (ROOT / "docs/reference/compare.md").read_text("utf-8")
     command, table = (block[2] for block in list(BLOCK.finditer(page))[:2])
-    output = subprocess.check_output([sys.executable, "-m", *command.split()], cwd=ROOT, text=True)
+    words = shlex.split(command.replace("\\\n", " "))
+    output = subprocess.check_output([sys.executable, "-m", *words], cwd=ROOT, text=True)
     assert " ".join(table.split()) in " ".join(output.split())

@@ -301,3 +301,66 @@ def test_a_client_that_trims_does_not_show_the_model_erased_text(http, upstream,
     threads.open(id).erase("swordfish")
     assert ask(http, *texts[2:], reply, "b")[0] == id
     assert seen(upstream.received[-1]) == ["The word is [erased].", "Noted.", "a", reply, "b"]
+
+
+@pytest.mark.parametrize("erased", ["swordfish", "Translate: swordfish"])
+@pytest.mark.parametrize("examples", [[], ["Translate: cat", "chat"]])
+def test_an_erased_place_does_not_swallow_other_conversations(
+    erased, examples, http, upstream, threads
+):
+    threads.open(ask(http, *examples, "Translate: swordfish")[0]).erase(erased)
+    for texts in ["Translate: dog"], ["Translate: hay", "foin", "Translate: barn"]:
+        ask(http, *examples, *texts)
+        assert seen(upstream.received[-1]) == [*examples, *texts]
+
+
+def test_an_answer_to_erased_text_is_regenerated_without_it(http, upstream, threads):
+    id, reply = ask(http, "Hi")
+    ask(http, "Hi", reply, "swordfish")
+    threads.open(id).erase("swordfish")
+    ask(http, "Hi", reply, "swordfish")
+    assert seen(upstream.received[-1]) == ["Hi", reply, "[erased]"]
+
+
+def test_an_erased_place_does_not_swallow_a_trimmed_requests_other_turns(http, upstream, threads):
+    texts = ["Hi", "Hello.", "swordfish", "Noted.", "a"]
+    id, reply = ask(http, *texts)
+    threads.open(id).erase("swordfish")
+    assert ask(http, *texts[2:], reply, "b")[0] == id
+    assert seen(upstream.received[-1]) == ["[erased]", "Noted.", "a", reply, "b"]
+
+
+@pytest.mark.parametrize("policy", ["in-memory", "compact"])
+def test_erased_text_is_not_sent_to_be_counted(policy, open_threads, upstream):
+    threads = open_threads(policy)
+    http = haymow.wrap(httpx2.Client(base_url=upstream.url), threads)
+    id, reply = ask(http, "swordfish")
+    threads.open(id).erase("swordfish")
+    post(http, turns("swordfish", reply, "b"), "/v1/messages/count_tokens")
+    assert b"swordfish" not in upstream.received[-1].raw
+    assert seen(upstream.received[-1])[-1] == "b"
+    assert stored(threads) == [["[erased]", reply]]
+
+
+@pytest.mark.parametrize(
+    ("trims_at", "expected"),
+    [({3}, [None, MARK, MARK, None, MARK, MARK]), ({3, 4, 5}, [None, MARK, MARK, *[None] * 3])],
+)
+def test_anthropic_is_asked_to_cache_again_once_a_trimmed_request_is_extended(
+    trims_at, expected, http, upstream
+):
+    texts = []
+    for number in range(6):
+        texts = [*(texts[-4:] if number in trims_at else texts), f"Question {number}"]
+        texts.append(post(http, turns(*texts), "/v1/messages").json()["content"][0]["text"])
+    assert [it.body.get("cache_control") for it in upstream.received] == expected
+
+
+def test_text_that_was_erased_during_the_first_call_stays_erased(http, upstream, threads):
+    upstream.model = lambda _: Reply(
+        f"Erased {[threads.open(it.id).erase('swordfish') for it in threads.list()]}."
+    )
+    _, reply = ask(http, "The word is swordfish.")
+    upstream.model = lambda _: Reply("Done.")
+    ask(http, "The word is swordfish.", reply, "b")
+    assert stored(threads) == [["The word is [erased].", reply, "b", "Done."]]

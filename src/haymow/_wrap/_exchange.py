@@ -72,11 +72,11 @@ class Exchange:
         if not route.only_counts:
             self._request = ThreadRequest(finder, self._pieces, instructions, tools)
             self.outgoing = self._write(self._request)
-        elif finder.keeps_everything:
+        elif (erased := finder.without_erased(self._pieces)) is None and finder.keeps_everything:
             self.outgoing = content
         else:
             with finder.component.context() as context:
-                context.extend(piece.message for piece in self._pieces)
+                context.extend(erased or [piece.message for piece in self._pieces])
                 call = context.call(instructions=instructions, tools=tools)
                 self.outgoing = dump(protocol.write(call.messages, call.tools))
 

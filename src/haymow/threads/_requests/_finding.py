@@ -8,15 +8,16 @@ can cost a copy, and never gives a wrong view.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
+from itertools import pairwise
 from typing import NamedTuple
 
 from haymow.errors import StoreError, ThreadNotFoundError
-from haymow.messages import Role
+from haymow.messages import Message, Role
 from haymow.threads._async import AsyncThreads, sync_of
 from haymow.threads._format import escape_name, unescape_name
 from haymow.threads._journal import Journal
 from haymow.threads._requests._stored import Stored, read_stored
-from haymow.threads._requests._turns import Turn, digest_of
+from haymow.threads._requests._turns import Piece, Turn, digest_of, turns_of
 from haymow.threads._rows import REQUEST_KEY, writer_of
 from haymow.threads._stores import KeyStore
 from haymow.threads._threads import Threads, store_and_component
@@ -102,6 +103,38 @@ class Finder:
             return best._replace(kept=0, known=0, is_trimmed=False)
         return best
 
+    def extends_trimmed(self, match: Match, sent: Sequence[Turn]) -> bool:
+        """Whether an earlier request, trimmed in the same way, is the start of this one."""
+        return self._first_trimmed(match, sent) < len(sent)
+
+    def without_erased(self, pieces: Sequence[Piece]) -> list[Message] | None:
+        """A request's messages, if its thread has had some of them erased. It stores nothing."""
+        match = self.find(turns_of(pieces))
+        with suppress(ThreadNotFoundError):
+            if match and match.stored.is_erased:
+                return self.own_messages(match, pieces)
+        return None
+
+    def own_messages(self, match: Match, pieces: Sequence[Piece]) -> list[Message]:
+        """The request's messages, with the thread's in place of those that have an erased text."""
+        stored, messages = match.stored, [piece.message for piece in pieces]
+        erased = [at for at, turn in enumerate(stored.turns) if turn.text]
+        if not erased:
+            return messages
+        # Any words fit where a text was erased, so a turn that is stored whole is taken as that.
+        whole = {turn.digest for turn in stored.turns if not turn.text}
+        history = self.threads.open(match.id, scope=self.scope).history()
+        own, start = list[Message](), 0
+        for place, turn in enumerate(turns_of(pieces)[: match.known], match.kept - match.known):
+            fitting = [at for at in erased if stored.turns[at].covers(turn)]
+            if turn.digest in whole or not fitting:
+                own += messages[start : turn.end]
+            else:
+                at = place if place in fitting else fitting[0]
+                own += history[stored.messages_in(at) : stored.messages_in(at + 1)]
+            start = turn.end
+        return [*own, *messages[start:]]
+
     def _candidates(self, sent: Sequence[Turn], replied: int) -> Iterator[list[str]]:
         """Groups of threads, the likeliest first. Most requests need only the first look-up."""
         recent = max(replied - 1, 0)
@@ -147,18 +180,37 @@ class Finder:
             stored = read_stored(Journal(self._store, self.scope, id))
         except ThreadNotFoundError:
             return None
-        shared = stored.shared_with(sent)
+        shared = self._surely_shared(stored, sent, replied)
         if shared < replied and (end := _end_of_trimmed(stored, sent[:replied])):
             more = stored.shared_with(sent, end, replied)
             return Match(id, stored, end + more, replied + more, is_trimmed=True)
         return Match(id, stored, shared, shared) if shared else None
 
+    def _surely_shared(self, stored: Stored, sent: Sequence[Turn], replied: int) -> int:
+        """How many of the stored turns that fit a request's opening are taken to be its own.
+
+        Any words fit where a text was erased, such as the next input to the same template. So
+        that turn needs a reply after it, or before it one that the model wrote.
+        """
+        turns = stored.turns[: stored.shared_with(sent)]
+        if len(stored.turns) == len(turns) < replied:
+            return len(turns)  # The reply was not stored, as when the erasure came during the call.
+        first = next((at for at, turn in enumerate(turns) if turn.text), len(turns))
+        if first == len(turns) or any(turn.is_reply for turn in turns[first:]):
+            return len(turns)
+        pairs = [self.pair(*it) for it in pairwise(turns[:first]) if it[1].is_reply]
+        return len(turns) if self._look_up(pairs[-1:]) else first
+
+    def _first_trimmed(self, match: Match, sent: Sequence[Turn]) -> int:
+        """The length of the shortest trimmed request that this one repeats or extends."""
+        opening = match.stored.shared_with(sent)
+        found = (at for at, id in self._look_up(self.chain(sent, opening)) if id == match.id)
+        return opening + 1 + min(found, default=len(sent))
+
     def _has_outgrown(self, match: Match, sent: Sequence[Turn]) -> bool:
         if len(sent) <= _LEAST_GROWTH or match.stored.is_erased:
             return False
-        opening = match.stored.shared_with(sent)
-        found = (at for at, id in self._look_up(self.chain(sent, opening)) if id == match.id)
-        when_trimmed = opening + 1 + min(found, default=len(sent))
+        when_trimmed = self._first_trimmed(match, sent)
         return len(sent) - when_trimmed >= max(when_trimmed, _LEAST_GROWTH)
 
 

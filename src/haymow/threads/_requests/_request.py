@@ -57,7 +57,7 @@ def _expect_revision(revision: int, page: Page) -> None:
 class ThreadRequest:
     """Making one stores the request's new messages, and begins its `call`.
 
-    `is_continued` says that the request extends an earlier call, with nothing removed.
+    `is_continued` says that the request extends an earlier call, with nothing more removed.
     """
 
     thread: Thread
@@ -119,7 +119,9 @@ class ThreadRequest:
         if is_new and _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
             raise _OvertakenError
         self._is_trimmed = match.is_trimmed
-        self.is_continued = not match.is_trimmed and any(it.is_reply for it in stored.turns)
+        self.is_continued = any(it.is_reply for it in stored.turns) and (
+            not match.is_trimmed or self._finder.extends_trimmed(match, self._sent)
+        )
         revision = stored.revision
         if rows := self._new_rows(stored, match.known):
             try:
@@ -177,24 +179,11 @@ class ThreadRequest:
 
     def _begin(self) -> Call:
         conversation = _Conversation(self.thread, self._revision, self._reply_keys)
-        own = self._own_messages() if self._is_trimmed else None
+        own = None
+        if self._is_trimmed:
+            whole = Match(self.thread.id, self._stored, len(self._stored.turns), len(self._sent))
+            own = self._finder.own_messages(whole, self._pieces)
         return begin_call(conversation, self._request, own)
-
-    def _own_messages(self) -> list[Message]:
-        """The request's messages, with the thread's in place of those that have an erased text."""
-        stored, messages = self._stored, [piece.message for piece in self._pieces]
-        erased = [at for at, turn in enumerate(stored.turns) if turn.text]
-        if not erased:
-            return messages
-        history, own, start = self.thread.history(), list[Message](), 0
-        for turn in self._sent:
-            at = next((at for at in erased if stored.turns[at].covers(turn)), None)
-            if at is None:
-                own += messages[start : turn.end]
-            else:
-                own += history[stored.messages_in(at) : stored.messages_in(at + 1)]
-            start = turn.end
-        return own
 
     def _fork(self, source: Thread, stored: Stored, turns: int) -> Thread:
         fork = source.fork(upto=stored.messages_in(turns))

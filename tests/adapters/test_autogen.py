@@ -230,3 +230,26 @@ def test_a_repeated_message_is_stored_though_its_task_has_ended(thread):
     asyncio.run(agent_on(context, ["Sure?"])[0].run(task="yes"))
     asyncio.run(context.add_message(UserMessage(content="yes", source="user")))
     assert [it.content for it in asyncio.run(context.get_messages())] == ["yes", "Sure?", "yes"]
+
+
+def test_a_client_that_was_wrapped_and_thrown_away_is_refused(thread):
+    context, client = HaymowContext(thread), ScriptedClient(["Hi."])
+    context.client(client)
+    with pytest.raises(ValueError, match=r"model_client=context\.client"):
+        asyncio.run(AssistantAgent("a", client, model_context=context).run(task="Hello"))
+    assert client.requests == []
+
+
+@pytest.mark.parametrize("remove", [lambda it: it.clear(), lambda it: it.erase("Lovelace")])
+def test_what_is_removed_after_a_reset_is_neither_sent_nor_saved(hiding, remove):
+    async def main():
+        await agent.on_reset(None)
+        await agent.run(task="I am Lovelace.")
+        remove(thread)
+        await agent.run(task="Go.")
+        await agent.run(task="Next.")
+        return await agent.save_state()
+
+    agent, client = agent_on(HaymowContext(thread := hiding.create()), ["a", [Call("c1")], "b"])
+    assert "Lovelace" not in str([asyncio.run(main()), client.requests[1:]])
+    assert all(kept in str(client.requests[-1]) for kept in ("Go.", "look_up", "is at", "Next."))

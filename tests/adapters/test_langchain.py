@@ -15,6 +15,7 @@ from langchain.agents.middleware import (
     before_model,
     wrap_model_call,
 )
+from langchain_anthropic import ChatAnthropic
 from langchain_core.callbacks import CallbackManager
 from langchain_core.documents import Document
 from langchain_core.messages import (
@@ -721,3 +722,18 @@ def test_a_message_that_middleware_adds_to_every_run_under_one_id_is_stored_once
     for prompt in "One", "Two":
         agent.invoke({"messages": prompt}, CONFIG)
     assert said(thread) == ["One", "Be kind.", "a", "Two", "b"]
+
+
+@pytest.mark.parametrize("own", [{}, {"cache_control": {"type": "ephemeral", "ttl": "1h"}}])
+def test_claudes_cache_setting_reaches_no_other_model_and_replaces_none(threads, own):
+    @wrap_model_call
+    def route(request, handler):
+        seen.append((request.model_settings, request.model.model_kwargs))
+        return handler(request.override(model=langchain_model(["Hi."])))
+
+    seen = []
+    claude = ChatAnthropic(model="c", api_key="-", base_url="http://127.0.0.1", model_kwargs=own)
+    agent = create_agent(claude, middleware=[HaymowMiddleware(threads), route])
+    agent.invoke({"messages": "Hello"}, CONFIG)
+    assert seen == [({}, own or {"cache_control": {"type": "ephemeral"}})]
+    assert claude.model_kwargs == own

@@ -488,6 +488,56 @@ def test_an_approved_tool_gets_real_values(hiding, streamed, guarded):
 
 @both_ways
 @pytest.mark.parametrize("guarded", [False, True])
+def test_the_config_that_began_a_run_can_resume_it(hiding, streamed, guarded):
+    async def main():
+        memory = {"session": session, "run_config": session.run_config()}
+        state = (await Runner.run(agent, "Go.", **memory)).to_state()
+        state.approve(state.get_interruptions()[0])
+        if not streamed:
+            await Runner.run(agent, state, **memory)
+            return
+        async for _ in Runner.run_streamed(agent, state, **memory).stream_events():
+            pass
+
+    agent = pausing(thread := hiding.create(), guarded=guarded)
+    session = HaymowSession(thread)
+    asyncio.run(main())
+    assert thread.history()[-1].text == "Done."
+    assert ADDRESS not in json.dumps(inputs(agent.model))
+
+
+def test_a_resumed_run_that_was_refused_goes_on_once_it_has_the_config(hiding):
+    async def main():
+        state = (await arun(agent, "Go.", session)).to_state()
+        state.approve(state.get_interruptions()[0])
+        with pytest.raises(UserError, match="run_config"):
+            await Runner.run(agent, state, session=session)
+        await arun(agent, state, session)
+
+    agent = pausing(thread := hiding.create())
+    session = HaymowSession(thread)
+    asyncio.run(main())
+    assert [m.role for m in thread.history()[2:]] == ["assistant", "tool", "assistant"]
+
+
+@both_ways
+def test_a_run_that_was_paused_between_turns_stores_its_answer(hiding, streamed):
+    async def pause():
+        result = Runner.run_streamed(agent, "Go.", session=session, run_config=session.run_config())
+        async for event in result.stream_events():
+            if event.type == "raw_response_event":
+                result.cancel("after_turn")
+        return result.to_state()
+
+    session = HaymowSession(thread := hiding.create())
+    agent = Agent("a", model=openai_model([[Call("c1")], "Done."]), tools=[function_tool(look_up)])
+    run(agent, asyncio.run(pause()), session, streamed=streamed)
+    assert [m.role for m in thread.history()] == ["user", "assistant", "tool", "assistant"]
+    assert ADDRESS not in json.dumps(inputs(agent.model))
+
+
+@both_ways
+@pytest.mark.parametrize("guarded", [False, True])
 @pytest.mark.parametrize("same_session", [False, True])
 def test_a_run_that_is_resumed_without_the_config_is_refused(
     hiding, streamed, guarded, same_session
@@ -496,6 +546,7 @@ def test_a_run_that_is_resumed_without_the_config_is_refused(
         state = (await arun(agent, "Go.", session, streamed=streamed)).to_state()
         state.approve(state.get_interruptions()[0])
         again = session if same_session else HaymowSession(thread)
+        _made_and_not_passed = again.run_config()
         if not streamed:
             await Runner.run(agent, state, session=again)
         async for _ in Runner.run_streamed(agent, state, session=again).stream_events():

@@ -32,14 +32,10 @@ class Attempt(BaseCallbackHandler):
     def __init__(self, run: Run, call: Call, given: ModelRequest[Any]) -> None:
         self._run, self.call = run, call
         count = len(instructions_of(given))
-        settings = dict(given.model_settings)
-        if any(it.__module__.startswith("langchain_anthropic") for it in type(given.model).mro()):
-            settings.setdefault("cache_control", {"type": "ephemeral"})
-        self.request = given.override(
+        self.request = _with_caching(given).override(
             system_message=encode(call.messages[:1])[0] if count else None,
             messages=encode(call.messages[count:]),
             tools=encode_tools(call.tools, given.tools),
-            model_settings=settings,
         )
         self._revealers = defaultdict[object, Any](call.revealer)
         self._streamed: dict[UUID, Any] = {}
@@ -147,6 +143,21 @@ def begin_call(run: Run, request: ModelRequest[Any], messages: Sequence[Any] | N
 def instructions_of(request: ModelRequest[Any]) -> list[Message]:
     given = request.system_message
     return decode([given.model_copy(update={"id": None})]) if given and given.content else []
+
+
+def _with_caching(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """Turn on the prompt cache of Claude, if nothing has set it."""
+    model: Any = request.model
+    is_claude = [it.__module__.startswith("langchain_anthropic") for it in type(model).mro()]
+    if not any(is_claude) or "cache_control" in {**model.model_kwargs, **request.model_settings}:
+        return request
+    cache = {"cache_control": {"type": "ephemeral"}}
+    if not is_claude[0]:  # A subclass, such as Bedrock's, may take it only from the request.
+        return request.override(model_settings=request.model_settings | cache)
+    # It goes on the model, since later middleware may choose another, which would refuse it.
+    return request.override(
+        model=model.model_copy(update={"model_kwargs": model.model_kwargs | cache})
+    )
 
 
 def _is_text(block: object) -> bool:

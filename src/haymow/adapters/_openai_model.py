@@ -82,6 +82,7 @@ class RunnerCall:
 
 current: ContextVar[RunnerCall | None] = ContextVar("haymow_runner_call", default=None)
 _request: ContextVar["_Request | None"] = ContextVar("haymow_request", default=None)
+_configured: ContextVar[tuple[object, object] | None] = ContextVar("haymow_config", default=None)
 
 
 class Config(RunConfig):
@@ -96,6 +97,23 @@ class Config(RunConfig):
             )
         super().__setattr__(name, value)
 
+    def __getattribute__(self, name: str) -> Any:
+        # A resumed run stores before it calls any hook of its config, but it has read the config.
+        if name in ("model", "input_guardrails", "output_guardrails") and (span := _agent_span()):
+            provider: Any = self.model_provider
+            _configured.set((provider.session, span))
+        return super().__getattribute__(name)
+
+
+def has_config_of(session: object) -> bool | None:
+    """Whether the agent that is running has read a config of the session's. None with no agent."""
+    return _configured.get() == (session, span) if (span := _agent_span()) else None
+
+
+def _agent_span() -> object:
+    span = get_current_span()
+    return span if span and span.span_data.type == "agent" else None
+
 
 class Provider(ModelProvider):
     """The hooks of one `session.run_config(base)`."""
@@ -107,7 +125,7 @@ class Provider(ModelProvider):
         new_run: Callable[[], Run],
         merge: Callable[["Provider", list[Any], list[Any]], Awaitable[list[Any]]],
     ) -> None:
-        self.base, self._session, self._new_run, self._merge = base, session, new_run, merge
+        self.base, self.session, self._new_run, self._merge = base, session, new_run, merge
         self.is_unused = True
 
     def config(self) -> Config:
@@ -129,8 +147,8 @@ class Provider(ModelProvider):
     async def note_request(self, data: CallModelData[Any]) -> ModelInputData:
         self.is_unused = False
         state, request = current.get(), items.as_sent(data.model_data.input)
-        if state is None or state.session is not self._session or state.is_in_tools:
-            state = RunnerCall(self._session, self._new_run(), None)  # An agent that is a tool.
+        if state is None or state.session is not self.session or state.is_in_tools:
+            state = RunnerCall(self.session, self._new_run(), None)  # An agent that is a tool.
         if is_threads := state.is_next(request):
             state.expected = request
         _request.set(_Request(self.base, data, state, is_threads))

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NoReturn
+from weakref import WeakSet
 
 from haymow._extras import needs_extra
 from haymow._frameworks.autogen import decode, decode_tools, encode, encode_tools
@@ -46,11 +47,13 @@ class HaymowContext(ChatCompletionContext):
         self._held: list[Message] = []  # A task's messages, while they may be history.
         self._since_reset: list[Message] | None = None
         self._shown: list[LLMMessage] = []
+        self._clients: WeakSet[_Client] = WeakSet()  # One that was thrown away is no agent's.
 
     def client(self, client: Any) -> Any:
         """Wrap the agent's `ChatCompletionClient`, so that whole requests pass the component."""
         self._has_client = True
-        return _Client(self, client)
+        self._clients.add(wrapped := _Client(self, client))
+        return wrapped
 
     async def add_message(self, message: LLMMessage) -> None:
         [new] = await offload(decode, [message])
@@ -75,7 +78,7 @@ class HaymowContext(ChatCompletionContext):
         """The component's view."""
         await self._settle()
         self._shown = await offload(lambda: encode(self._view()))
-        return list(self._shown) if self._has_client else _ViewAlone(self._shown)
+        return list(self._shown) if self._clients else _ViewAlone(self._shown)
 
     async def clear(self) -> None:
         """Show the model only what comes next, as a reset asks. The thread keeps its history."""
@@ -85,7 +88,7 @@ class HaymowContext(ChatCompletionContext):
     async def save_state(self) -> Mapping[str, Any]:
         """The conversation, unfiltered, in the shape that AutoGen's own contexts load."""
         await self._settle()
-        messages = self._since_reset
+        messages = await offload(self._kept)
         return await offload(lambda: _dump(self._history() if messages is None else messages))
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
@@ -171,10 +174,17 @@ class HaymowContext(ChatCompletionContext):
         return self._run.thread.history()
 
     def _view(self) -> list[Message]:
-        if self._since_reset is None:
+        if (kept := self._kept()) is None:
             return self._run.thread.messages()
         # A redactor adds its note to the first instruction, which is cut off here with it.
-        return self._run.call(instructions="-", messages=self._since_reset).messages[1:]
+        return self._run.call(instructions="-", messages=kept).messages[1:]
+
+    def _kept(self) -> list[Message] | None:
+        """The messages since a reset, less those that were cleared or erased from the thread."""
+        if self._since_reset and not self._run.is_nested:
+            stored = set().union(*map(_words, self._history()))
+            self._since_reset = [it for it in self._since_reset if _words(it) <= stored]
+        return self._since_reset
 
     def _load(self, loaded: list[Message]) -> None:
         run, stored = Run(self._thread), _dump(self._history())["messages"]
@@ -267,6 +277,11 @@ def _is_input(message: Message) -> bool:
 
 def _source(message: Message) -> object:
     return message.extra.get("autogen", {}).get("source") or "user"
+
+
+def _words(message: Message) -> set[str]:
+    texts = [message.text, *(it.arguments for it in message.calls)]
+    return {"".join(it.split()) for it in texts + [it.text for it in message.results]} - {""}
 
 
 def _as_answer(message: Message) -> Message:

@@ -17,7 +17,14 @@ with needs_extra("openai-agents"):
     from agents import RunConfig, RunContextWrapper, SessionSettings, TResponseInputItem, UserError
 
     from haymow.adapters._openai_items import as_sent, decode
-    from haymow.adapters._openai_model import IDLE, Provider, RunnerCall, current, resolved
+    from haymow.adapters._openai_model import (
+        IDLE,
+        Provider,
+        RunnerCall,
+        current,
+        has_config_of,
+        resolved,
+    )
 
 __all__ = ["HaymowSession"]
 
@@ -55,7 +62,7 @@ class HaymowSession:
     def run_config(self, base: RunConfig | dict[str, Any] | None = None) -> RunConfig:
         """Return `base`, with every request of its runs passing through the component.
 
-        A `call_model_input_filter` of `base` gets the view. To resume a `RunState`, make a new one.
+        A `call_model_input_filter` of `base` gets the view.
         """
         config = base if isinstance(base, RunConfig) else RunConfig(**base or {})
         if isinstance(config.model_provider, Provider):
@@ -83,9 +90,10 @@ class HaymowSession:
             state = await self._resume(wrapper)
         try:
             if not state.has_config:
+                state.wrapper = None  # Its `RunState` may come again, with the config.
                 raise UserError(
-                    "This run has a HaymowSession without its run config, so its requests would "
-                    "go unfiltered. Nothing was sent. Add run_config=session.run_config() to it."
+                    "This run has a HaymowSession without its run config, which alone filters "
+                    "its requests. Add run_config=session.run_config() to it."
                 )
             await self._lock(state)
             is_paused = await offload(_store, state.run, items)
@@ -129,12 +137,15 @@ class HaymowSession:
     async def _resume(self, wrapper: _Wrapper) -> RunnerCall:
         """A run from a `RunState` shows its config only at a request, which would be too late.
 
-        So it needs a config that no run has used yet, as one is that was made for it.
+        So it must have read one. If it retries a write before its agent has started, nothing
+        tells, and it needs a config that no run has used yet, as one is that was made for it.
         """
         if (paused := current.get()) and paused.session is self and not paused.is_in_tools:
             current.set(None)
         state = await self._begin(wrapper)
-        if provider := next((it for it in self._configs if it.is_unused), None):
+        if (has_config := has_config_of(self)) is not None:
+            state.has_config = has_config
+        elif provider := next((it for it in self._configs if it.is_unused), None):
             provider.is_unused, state.has_config = False, True
         return state
 

@@ -32,7 +32,7 @@ crash: .venv/.dev
 
 fuzz: .venv/.dev
 	$(INSTALL) atheris
-	cd tests && for reader in $(or $(ONLY),binary buffer description hints questions transcript); do \
+	cd tests && for reader in $(or $(ONLY),binary buffer description hints marks questions stream_events transcript); do \
 		../$(BIN)/python -m support.fuzz read_$$reader -max_total_time=60 || exit; \
 	done
 

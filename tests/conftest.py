@@ -1,5 +1,8 @@
 import os
+import random
+from unittest import mock
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = "1"
@@ -13,3 +16,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("haymow")
+
+
+@pytest.fixture(autouse=True)
+def seeded_placeholders():
+    """A placeholder's digits move its estimated tokens, and so where an edit falls."""
+    with mock.patch("haymow.host._runtime._wiring.urandom", random.Random(0).randbytes):
+        yield

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import warnings
 from contextlib import nullcontext, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from random import Random
 
@@ -23,7 +23,10 @@ with (
     if __name__ == "__main__"
     else nullcontext()
 ):
-    from _haymow_wire import marks
+    import httpx2
+
+    import haymow
+    from _haymow_wire import calls, marks, placeholders
     from haymow import Blob, LoadError, Message, MessageError, Tool, ToolCall, ToolResult, Tools
     from haymow._frameworks import autogen, langchain, pydantic_ai
     from haymow._transcripts import FORMATS, describe, format_transcript, read_stream
@@ -32,17 +35,19 @@ with (
     from haymow._wasm._survey import survey
     from haymow._wasm.wit import message_type
     from haymow.formats import FormatWarning
-    from haymow.host import escaped, questions_in, shown
+    from haymow.host import escaped, is_hidden, questions_in, shown
     from haymow.host._bridge._caller import NEW
     from haymow.host._bridge._wrapping import wrapping
     from haymow.host._buffers._flat import BadBufferError, OverBudgetError, Source, writer
     from haymow.host._buffers._messages import to_messages, to_wit
     from haymow.host._calls._bridged import View
     from haymow.threads._format import encode_message
-    from haymow.threads._rows import StoredAnswer, as_rows, history_of, is_answer, is_hidden_row
-    from support import fuzz_seeds, guests
+    from haymow.threads._rows import StoredAnswer, as_rows, history_of, is_hidden_row
+    from haymow_guest import Budget, Message as GuestMessage, Steps
+    from support import fuzz_seeds, guests, upstream
     from support.described import described
     from support.mutations import JsonDamage
+    from support.vectors import vectors
 
 _VERSIONS = ("0.0.60", "0.0.65")
 
@@ -92,7 +97,7 @@ def read_questions(data):
     pushed = escaped(messages)
     assert shown(pushed) == messages
     assert not questions_in(pushed)
-    assert not any(map(is_answer, pushed))
+    assert not any(map(is_hidden, pushed))
     for question in questions_in(messages):
         assert question.size > 0
         mark = marks.question_mark(question.id, question.max_bytes)
@@ -102,10 +107,63 @@ def read_questions(data):
     history = history_of(messages)
     for index, row in enumerate(as_rows(messages)):
         answer = StoredAnswer.of(row)
-        assert is_hidden_row(encode_message(row)) == bool(answer) == (index not in history)
+        assert is_hidden_row(encode_message(row)) == (index not in history) >= bool(answer)
         if answer:
             assert StoredAnswer.of(answer.row()) == answer
             assert shown([answer.pushed()]) == []
+
+
+def read_marks(data):
+    """Labels, one to a line. What is read is written back alike, and no mark spoils a budget."""
+    budget, steps = Budget(1000), Steps()
+    for label in data.decode(errors="replace").split("\n"):
+        if (mark := calls.mark_in([label])) is not None:
+            assert calls.mark_in([calls.label_of(mark)]) == mark
+        budget.take(GuestMessage.system("Be brief.", labels=[label]), steps)
+        assert budget.room > 0
+        try:
+            values = placeholders.values_in([label]) or []
+        except ValueError:
+            continue
+        assert all(placeholders.PLACEHOLDER.fullmatch(it.placeholder("key")) for it in values)
+
+
+_ASKED = {"messages": [{"role": "user", "content": "I am ada@example.com"}], "stream": True}
+_STREAMS = {
+    "/v1/chat/completions": (upstream.chat, _ASKED),
+    "/v1/messages": (upstream.anthropic, _ASKED),
+    "/v1/responses": (upstream.responses, {"input": _ASKED["messages"], "stream": True}),
+    "/v1beta/models/m:streamGenerateContent?alt=sse": (
+        upstream.gemini,
+        {"contents": [{"role": "user", "parts": [{"text": "I am ada@example.com"}]}]},
+    ),
+}
+
+
+@cache
+def _threads():
+    return haymow.Threads(":memory:", component=haymow.load(["redact", "window"], sandbox=False))
+
+
+def read_stream_events(data):
+    """A route, and then a provider's events, one to a line. The client's stream comes to an end."""
+    route, _, lines = data.partition(b"\n")
+    path = next((it for it in _STREAMS if json.dumps(it).encode() == route), next(iter(_STREAMS)))
+    body = b"".join(b"data: %s\n\n" % line.strip(b'"') for line in lines.split(b"\n"))
+    headers = {"content-type": "text/event-stream"}
+    provider = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=body))
+    client = httpx2.Client(base_url="http://127.0.0.1", transport=provider)
+    with warnings.catch_warnings(action="ignore", category=FormatWarning):
+        assert haymow.wrap(client, _threads()).post(path, json=_STREAMS[path][1]).status_code == 200
+    _threads().purge(scope="")
+
+
+def _streams():
+    name = "[email-0123456789ab]"
+    reply = upstream.Reply(f"Hello, {name}.", [("find", {"what": "hay"})], thinking="Hm.")
+    for path, (api, request) in _STREAMS.items():
+        _, events = api(reply, 1, 10, request)
+        yield "\n".join(map(json.dumps, [path, *events])).encode()
 
 
 def read_transcript(data):
@@ -156,10 +214,15 @@ SEEDS = {
     read_buffer: [_buffer(version, message) for version in _VERSIONS for message in _MESSAGES],
     read_description: fuzz_seeds.descriptions(),
     read_hints: fuzz_seeds.marked_messages(),
+    read_marks: [
+        "\n".join(case["label"] for case in vectors("calls")[kind]).encode()
+        for kind in ("marks", "hidden")
+    ],
+    read_stream_events: list(_streams()),
     read_questions: fuzz_seeds.questions_and_answers(),
     read_transcript: fuzz_seeds.transcripts(),
 }
-READS_JSON = (read_description, read_hints, read_questions, read_transcript)
+READS_JSON = (read_description, read_hints, read_questions, read_stream_events, read_transcript)
 
 
 def _mutate(damage, data, max_size, seed):

@@ -32,7 +32,7 @@ class JsonDamage:
         for key, text in self._known:
             self._by_key.setdefault(key, []).append(text)
         self._names = [key for key in self._by_key if isinstance(key, str)]
-        self._names += [key for key in self._names if key.startswith("$")] * 5  # The marks.
+        self._names += [key for key in self._names if key.startswith("$")] * 5  # The hints.
 
     def __call__(self, seed: bytes, chance: Random) -> bytes:
         """Raises ValueError if the seed is not JSON, one value to a line."""

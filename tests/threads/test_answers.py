@@ -373,5 +373,5 @@ def test_the_built_stack_asks_alike_and_takes_the_answers_of_its_source(path, op
         opened(path, models[1], source, id="twin"), range(1, 30)
     )
     assert models[0].requests == models[1].requests != []
-    assert opened(path, component=built).messages() == thread.messages()
+    assert opened(path, component=built, id="twin").messages() == thread.messages()
     assert "I am [email-" in haymow.recall_tool(thread)("m3")

@@ -56,8 +56,8 @@ def reopen(location, component, **options):
         return threads.open("a").messages(**options)
 
 
-def replayed(component, messages):
-    with component.context() as context:
+def replayed(component, messages, secret=None):
+    with closing(stage_of(component).open(secret)) as context:
         context.extend(messages)
         return context.messages()
 
@@ -81,7 +81,9 @@ def test_a_restored_view_equals_a_replayed_one(path, replays, stack, format):
     agent = getattr(agents, format.__name__.rpartition(".")[2])(seed=len(stack))
     # With no instance kept, each call restores what the one before it saved.
     with Threads(path, component=component, max_open=0) as threads:
-        thread, oracle = threads.create(), component.context()
+        thread = threads.create()
+        secret = thread._stored.read().header.secret
+        oracle = stage_of(component).open(secret)
         for items, _ in itertools.islice(agent, 30):
             messages = format.decode(items)
             if chance.random() < 0.2:
@@ -94,7 +96,7 @@ def test_a_restored_view_equals_a_replayed_one(path, replays, stack, format):
             assert thread.messages() == oracle.messages()
         history = thread.history()
         assert len(thread.messages()) < len(history)
-        assert thread.messages(at=len(history) - 1) == replayed(component, history[:-1])
+        assert thread.messages(at=len(history) - 1) == replayed(component, history[:-1], secret)
     assert sum(restored > 0 for restored, _ in replays()) > 55
 
 

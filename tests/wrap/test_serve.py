@@ -8,6 +8,7 @@ import httpx2
 import pytest
 from click.testing import CliRunner
 
+from haymow._serve._callers import owner_of
 from haymow.cli._group import cli
 from support.sdk_chats import CHATS
 from support.serving import eventually, serving
@@ -167,3 +168,11 @@ def test_wrong_flags_are_named_before_it_listens(flags, cause):
     usual = ["serve", "--upstream", "http://127.0.0.1", "--store", ":memory:", "--no-sandbox"]
     result = CliRunner().invoke(cli, [*usual, *flags])
     assert (result.exit_code, cause in result.output) == (2, True), result.output
+
+
+def test_a_cookie_tells_callers_apart_only_where_no_key_does():
+    def owner(**headers):
+        return owner_of(httpx2.Headers(headers), httpx2.QueryParams())
+
+    assert owner(authorization="a", cookie="lb=1") == owner(authorization="a", cookie="lb=2")
+    assert owner(cookie="session=1") != owner(cookie="session=2")

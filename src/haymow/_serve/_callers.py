@@ -46,6 +46,8 @@ def owner_of(headers: httpx2.Headers, query: httpx2.QueryParams) -> str:
         for name, value in fields
         if _CREDENTIAL.search(name.lower()) and not _PER_REQUEST.search(name.lower())
     )
+    # A load balancer's cookie may change at any time, so cookies count only by themselves.
+    credentials = [it for it in credentials if it[0].lower() != "cookie"] or credentials
     quick = sha256(ascii(credentials).encode()).digest()
     if (owner := _owners.get(quick)) is None:
         if len(_owners) >= _MOST_OWNERS:

@@ -3,6 +3,8 @@
 import json
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from haymow._wrap._exchange import Exchange, Refusal, refusing
 from haymow._wrap._protocols import Event
@@ -41,7 +43,11 @@ class Relay:
         while not self.is_due and (end := _END_OF_EVENT.search(self._buffer, searched)):
             raw, searched = bytes(self._buffer[: end.end()]), 0
             del self._buffer[: len(raw)]
-            ready += self._take(raw)
+            try:
+                with _reading_events():
+                    ready += self._take(raw)
+            except Refusal as refusal:
+                return b"".join([*ready, self._refuse(refusal)])
         now = time.monotonic()
         if not ready and self._stream.takes_comments and now - self._last_sent > _QUIET_SECONDS:
             ready = [b":\n\n"]
@@ -52,18 +58,21 @@ class Relay:
     def finish(self) -> bytes:
         if self._is_over:
             return b""
-        stream, ready = self._stream, []
-        if self._buffer and not stream.has_ended:  # The last event may lack its blank line.
-            ready = self._take(bytes(self._buffer))
-            self._buffer.clear()
+        ready = []
         self._is_over = True
         try:
-            with refusing():
+            with refusing(), _reading_events():
+                if self._buffer and not self._stream.has_ended:  # It may lack its blank line.
+                    ready = self._take(bytes(self._buffer))
+                    self._buffer.clear()
                 held = self._released()
         except Refusal as refusal:
-            self._is_refused = True
-            return b"".join([*ready, stream.error_event(refusal.error).encode()])
+            return b"".join([*ready, self._refuse(refusal)])
         return b"".join([*ready, *(event.encode() for event in held), self._buffer])
+
+    def _refuse(self, refusal: Refusal) -> bytes:
+        self._is_over = self._is_refused = True
+        return self._stream.error_event(refusal.error).encode()
 
     def _take(self, raw: bytes) -> list[bytes]:
         ready = []
@@ -87,6 +96,15 @@ class Relay:
         if stream.error is None:
             raise Refusal("The provider's stream broke off within a tool call.", 502)
         return [Event(stream.error, name=stream.error_name)]
+
+
+@contextmanager
+def _reading_events() -> Iterator[None]:
+    """An event of the wrong shape ends the stream, since it may hold part of a tool call."""
+    try:
+        yield
+    except (AttributeError, TypeError, LookupError) as error:
+        raise Refusal("The provider's stream has an event of an unknown shape.", 502) from error
 
 
 def _parsed(raw: bytes) -> Event:

@@ -37,6 +37,7 @@ from haymow.host._runtime import (
     NoCheckpointError,
     Reading,
     Stage,
+    new_secret,
     renumber,
 )
 
@@ -115,6 +116,7 @@ __all__ = [
     "guest_monotonic_ns",
     "is_hidden",
     "live_context_of",
+    "new_secret",
     "program_for",
     "questions_in",
     "read_for",

@@ -1,7 +1,6 @@
 """A component's context, as a Python object."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ from haymow.host._model_calls import (
     record_of,
 )
 from haymow.host._questions import Answerer, Question, answer_message
-from haymow.host._runtime import LiveContext, Reading, Stage
+from haymow.host._runtime import LiveContext, Reading, Stage, new_secret
 from haymow.messages import Message, MessageLike, Tool, as_message, as_messages
 
 _logger = logging.getLogger("haymow")
@@ -140,7 +139,7 @@ class Context:
         clock: Callable[[], float] | None = None,
     ) -> None:
         """A `clock` is for replaying a recording, whose placeholders must not vary by run."""
-        secret = "replay" if clock else os.urandom(16).hex()
+        secret = "replay" if clock else new_secret()
         self._clock = clock
         self._live = stage.open(secret)
         self._shared = _Shared(self._live, secret, answerer)

@@ -15,6 +15,7 @@ from pydantic_core import from_json
 from _haymow_wire import marks
 from _haymow_wire.values import freeze
 from haymow.errors import StoreError
+from haymow.host import new_secret
 from haymow.messages import Message, Role, Text, compact, text_message
 
 VERSION = 1
@@ -186,7 +187,7 @@ class Header:
 
     @classmethod
     def new(cls, metadata: Mapping[str, Any], labels: Iterable[str] = (), **others: Any) -> Self:
-        now, secret = _now(), others.pop("secret", None) or os.urandom(16).hex()
+        now, secret = _now(), others.pop("secret", None) or new_secret()
         return cls(new_epoch(), now, now, sorted(labels), metadata, secret, **others)
 
     def written_by(self, writer: "Writer | None", start: int = 0) -> "Header":

@@ -8,6 +8,7 @@ from haymow.host._runtime._policy import InProcessProgram
 from haymow.host._runtime._protocol import Instance, NoCheckpointError, renumber
 from haymow.host._runtime._reading import LastCall, Reading
 from haymow.host._runtime._stage import Stage
+from haymow.host._runtime._wiring import new_secret
 
 if TYPE_CHECKING:
     from haymow.host._runtime._inspection import Inspection, examine
@@ -40,6 +41,7 @@ __all__ = [
     "Stage",
     "TypeMismatchError",
     "examine",
+    "new_secret",
     "program_for",
     "renumber",
 ]

@@ -21,7 +21,7 @@ from haymow.host._runtime._policy import InProcessProgram
 from haymow.host._runtime._protocol import Convert, Instance, Start
 from haymow.host._runtime._relays import FindingRelay, StepsRelay
 from haymow.host._runtime._stacking import InnerContexts
-from haymow.host._runtime._wiring import Wiring
+from haymow.host._runtime._wiring import Wiring, new_secret
 
 if TYPE_CHECKING:
     from haymow.host._runtime._program import Program
@@ -137,7 +137,7 @@ class Stage:
 
     def open(self, secret: str | None = None) -> LiveContext:
         """Start a new, empty context. Its placeholders follow from `secret`, or a new one."""
-        wiring = self._wiring(secret or os.urandom(16).hex(), for_calls=True)
+        wiring = self._wiring(secret or new_secret(), for_calls=True)
         instance = self._start(wiring, 0, partial(to_messages, version=self.program.version))
         return LiveContext(instance, wiring, self.redactors_identity, takes_calls=self.takes_calls)
 

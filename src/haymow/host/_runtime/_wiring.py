@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from hashlib import sha256
+from os import urandom
 
 from _haymow_wire import calls, marks, placeholders
 from haymow.host._runtime._protocol import Convert, Instance, Start
@@ -10,6 +11,11 @@ from haymow.host._runtime._relays import HiddenValuesRelay, PolicyRelay, Relay
 
 # Starts a stage's own instance, given more variables, a way to start the next stage, and `Convert`.
 StartStage = Callable[[dict[str, str], Start | None, Convert], Instance]
+
+
+def new_secret() -> str:
+    """What a new conversation's placeholders follow from."""
+    return urandom(16).hex()
 
 
 class Wiring:

@@ -162,7 +162,7 @@ def test_the_store_is_never_used_on_the_event_loop(framework):
     store = haymow.CallbackStore(create_thread=dict, get=get, append_results=append_results)
     with Threads(store) as threads:
         turn(framework, threads, *TURNS[0])
-    assert rows[-1].text == "Shall I write?"
+    assert [it.text for it in rows if it.role == "assistant"][-1] == "Shall I write?"
     assert threading.current_thread() not in callers
 
 

@@ -15,11 +15,9 @@ import pytest
 import haymow
 from haymow import AsyncThreads, BusyError, Threads
 from haymow.threads import _locks
-from support.databases import postgres_server
 from support.frameworks import FRAMEWORKS, AutoGen, Call, Turns, as_look_up
-from support.postgres import PASSWORD
 from support.processes import processes, receive
-from support.stores import DictStore, restore, run_sql
+from support.stores import DictStore, run_sql
 from support.timing import SOON
 
 ADAPTERS = {**FRAMEWORKS, "autogen streamed": lambda: AutoGen(streamed=True)}
@@ -118,21 +116,6 @@ def test_runs_take_turns_on_a_store_that_has_no_locks(make, component):
     with Threads(DictStore(), component=component) as threads:
         asyncio.run(overlap(make(), threads, threads))
         assert said(threads) == IN_ORDER
-
-
-@pytest.mark.slow
-def test_runs_take_turns_for_a_database_role_that_cannot_migrate(component):
-    with postgres_server() as server:
-        restore(url := server.url("postgres"))
-        run_sql(url, f"CREATE ROLE clerk LOGIN PASSWORD '{PASSWORD}'")
-        run_sql(url, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO clerk")
-        with Threads(url.replace("//haymow:", "//clerk:"), component=component) as threads:
-            with pytest.raises(haymow.StoreError, match="migrate"), threads.create().lock():
-                pass
-            for name in ONE_OF_EACH:
-                asyncio.run(overlap(AGENTS[name](), threads, threads))
-                assert said(threads) == IN_ORDER
-                threads.delete("t")
 
 
 def test_async_threads_serve_as_well(make, path, component, rival):

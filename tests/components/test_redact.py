@@ -133,6 +133,8 @@ def test_a_key_is_known_by_its_name_in_markup_commands_and_sentences(new, settin
         *('api_key = SecretStr("{}")', 'api_key = (\n    "{}"\n)', 'key := []byte("{}")'),
         *('api_key                = "{}"', "api_key: >-\n  {}", 'client.setApiKey("{}")'),
         *("- name: DB_PASSWORD\n  value: {}", '{{"name": "BALER_TOKEN", "value": "{}"}}'),
+        *("api_key_staging: {}", 'apiKeyProd = "{}"', "stripe_key_secondary={}"),
+        *("api_key_billing: {}", "API_KEY_BACKEND={}", 'accessTokenForBilling = "{}"'),
         *('<add key="ApiKey" value="{}" />', "machine a login b password {}", "It is API_KEY={}."),
         *(
             "Cookie: theme=dark; sid={}; a=b",
@@ -154,6 +156,20 @@ def test_a_key_is_known_by_its_name_in_code_and_settings(new, setting):
         *(("DB_PASSWORD={}\nA=1", it) for it in ("hunter2", "greatesthorse", "a&b=c;d$(e#f)")),
         *(("DB_PASSWORD={}", it) for it in (NOISE * 200, "Süßheu123", f"{NOISE[:20]}%20{NOISE}")),
         ('DB_PASSWORD="{}"', "correct horse battery"),
+        *(("A=1\nDB_PASSWORD={}\nB=2", it) for it in ("correct horse battery", "my dog has fleas")),
+        *((it, "correct horse battery") for it in ("DB_PASS={} # old", ".env:3:JWT_SECRET={}")),
+        (r'out = "A=1\nDB_PASS={}"', "correct horse battery"),
+        ("DB_PASS={}", "correct horse " * 30 + "battery"),
+        *(("PGPASSWORD={} " + it, "hunter23") for it in ("psql hay", "baler -v", "A=1 baler")),
+        *(("DB_PASSWORD={}", it) for it in ("/Xk9fj2Lq", "/Xk9/fj2Lq", "/hunter23", "hunter2)")),
+        *((f"DB_PASSWORD_{it}={{}}", "hunter23") for it in ("STAGING", "BILLING")),
+        *((it, "hunter23") for it in ("Settings(PASSWORD={})", "(with DB_PASS={}).")),
+        *(("  DB_PASSWORD: {}\n", it) for it in ("my_s3cret_pw1", "Passw0rd")),
+        *(
+            (setting, password)
+            for setting in ("MYSQL_ROOT_PASSWORD: {}", "password: {}", '{{"password": "{}"}}')
+            for password in ("Summer2024!", "S3cret_pw1", "p@ss w0rd!")
+        ),
         ('SECRET_KEY = "{}"', f"x7$({NOISE}"),
         ("BALER_API_KEY={}", f"{NOISE[:20]}:{NOISE[20:]}"),
         *(("postgres://ada:{}@db.barn.test/hay", it) for it in ("ab/cd9", "p@ss/w0rd", "a?b#c1")),
@@ -278,6 +294,12 @@ def test_a_value_is_found_however_it_is_spelled(new, before, after):
         "PASSWORD_HASHER=argon2id\nMAX_TOKENS=100000\n--- PASS: TestBale123",
         'password = self.password2\npassword: bytes32\n"password": "Enter your password"',
         'price_key = "cache_1h_mtok_5m"\nf"machine a login b password {entry[2]}"',
+        *("connect(PASSWORD=db_password)", "connect(f(1), PASSWORD=self.pw2, PORT=1)"),
+        *("connect(\n    A=1,\n    PASSWORD=DB_PW_2,\n)", "connect(\n    PASSWORD=secret_2\n)"),
+        "password: String!\nPASSWORD: Base64Str\npassword=db_password2\npassword: str | None",
+        '{"password": "At least 8 characters!"}\npassword: A base64 value for logging in',
+        "DB_PASSWORD=/secrets/db1\nDB_PASSWORD=your password here\nPASSWORD_ALGORITHM=sha256",
+        f'apiKeyId = "{NOISE}"\nsecret_name: {NOISE}\nkeyword = "{NOISE}"\nKEYWORD={NOISE}',
         "http://localhost:3000/@vite/client postgres://user:password@localhost/db",
     ],
 )

@@ -6,13 +6,14 @@ the two together, since `password = x` is code and `PASSWORD=x` is not.
 
 import re
 
+from redaction.passphrases import is_passphrase, rest_of_line
 from redaction.randomness import looks_random
-from redaction.stand_ins import is_reference, is_stand_in
+from redaction.stand_ins import is_path, is_reference, is_stand_in, is_variable
 
 # This reads from such a word to the start of its value, in the text in lower case: the rest of the
 # name, its closing quote, a link such as `=`, and then an opening quote or a bare value.
 _AFTER_NAME = r"""
-    (?P<suffix> (?:[_.-]?[0-9]{1,3}+)? (?:[_-][a-z0-9]{1,12}+){0,3}+ | base | value | string )
+    (?P<suffix> (?:[_.-]?[0-9]{1,3}+)? (?:[_-][a-z0-9]{1,12}+){0,3}+ | [a-z0-9]{2,24}+ )
     (?: (?: (?:\\{0,3}["'`*]){1,3}+ ) \]? )?
     (?: (?: :[ ]?[a-z&][\w.\[\]<>|&' ]{0,40}? | [ ]string | \[\] )[ ]=[ ]  # after a type
       | (?P<below> :(?:[ ][|>][+-]?)?\r?\n[ \t]{1,60}+ )
@@ -25,7 +26,8 @@ _AFTER_NAME = r"""
     (?: (?P<wrapper> (?:new[ ])?[\w.:\[\]]{0,30}+\(\s{0,40}+ | \[\s{0,40}+ )??
         [bu@]? (?:""(?=")|''(?='))? (?P<quote> \\{0,3}+["'`] )
         (?: (?:basic|token|bearer)[ ]++ )? (?=[^\n]{6})
-      | (?=[^\s"'`]{6}) (?! [a-z_.]++ (?:[(\[]|[,;)]\s) )
+      | (?: (?=[^\s"'`]{6}) | (?: (?<=\w=) | (?<=\w:[ ]) ) (?=[^\s"'`]{1,5}+[ ]\S) )
+        (?! [a-z_.]++ (?:[(\[]|[,;)]\s) )
     )
 """
 _NAMES = {
@@ -70,10 +72,19 @@ _ABOUT_SECRET = re.compile(
     r"|version|address|prefix|header|field|env|var|length|len|size|regex|re|pattern|chars|format"
     r"|label|prompt|user|username|host|domain|endpoint|method|mode|policy|sock|pub|public)\b"
 )
-# A name in lower case may end in one of these. One in capitals may end in any other word.
+# With one of these, a value such as `argon2id` or `sha256` names a method.
+_ABOUT_METHOD = re.compile("hash|algo|scheme|encod|crypt|cipher|kdf|backend|provider")
+# Any name may end in one of these. One in capitals, or a sure one, may end in any other word.
 _VARIANT = re.compile(
-    r"(?:[_.-]?(?:v?[0-9]++|base64|base|value|string|data|hex|b64|prod|dev|test|live|old|new))*+"
+    r"(?:[_.-]?(?:v?[0-9]++|base64|base|value|string|data|hex|b64|production|prod|development"
+    r"|dev|testing|test|live|old|new|staging|stage|stg|qa|uat|sandbox|local|primary|secondary"
+    r"|backup))*+"
 )
+_SURE_NAME = re.compile(
+    r"(?:password|secret|(?:api|secret|access|private)[_-]?key|(?:api|access|auth)[_-]?token)\Z",
+    re.IGNORECASE,
+)
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 
 _QUOTED = {quote: re.compile(rf"(?:[^\n\\{quote}]|\\.){{6,}}+(?={quote}|\Z)") for quote in "\"'`"}
 _IN_ESCAPED_QUOTES = re.compile(r"""(?:[^\n\\"]|\\++(?!["'])){6,}+(?=\\|\Z)""")
@@ -95,6 +106,13 @@ _LETTER, _DIGIT_OR_SYMBOL = re.compile("[A-Za-z]"), re.compile(r"[0-9!#$&*+?@^~]
 _IN_SENTENCE = re.compile(r"\b(?:my|our|your|the) (?:\w+ )?\Z", re.IGNORECASE)
 _SIZED_TYPE = re.compile(r"(?:bytes|u?int|string)[0-9]+", re.IGNORECASE)
 _LINE_END = re.compile(r"[ \t]*(?:[\r\n#;]|\Z)")
+# A line of a file may come after an indent, a line number, or the mark of a list or a diff.
+_LINE_START = re.compile(
+    r"(?:^|\\n)(?:[\w./-]++:)*+[ \t]*+(?:[0-9]++[\t|→])?[ \t#+-]*+(?:export )?\Z", re.MULTILINE
+)
+_BEFORE_ARGUMENT = re.compile(r"[\w\])]\((?:(?:[^()]|\([^()]*+\))*,\s)?\s*+\Z|,\r?\n[ \t]++\Z")
+_ARGUMENT = re.compile(r"[\w.]++(?=[(\[]|[,)](?![\w!#$%&*@])|\s++(?:\)|(?:or|if)\s))")
+_TYPE = re.compile(r"(?:[A-Z][A-Za-z0-9]*)(?:Str|String|Bytes|Type|Key|Hash|Password|Secret)")
 
 
 def find_named(text: str) -> list[tuple[int, int]]:
@@ -126,7 +144,8 @@ class _Assignment:
         self.before = text[max(found.start() - 160, 0) : found.start()]
         self.opening = _NAME_START.match(self.before[::-1])[0][::-1]
         self.name = self.opening + text[found.start() : found.end("suffix")]
-        self.is_in_list = self.before.removesuffix(self.opening).endswith(("?", "&", ";"))
+        self.before_name = self.before.removesuffix(self.opening)
+        self.is_in_list = self.before_name.endswith(("?", "&", ";"))
         self.quote = found["quote"] or ""
         self.is_password = word in ("pass", "pwd")
         # `NAME=value` is of a shell or a .env file, where the value is never a variable's name.
@@ -137,15 +156,57 @@ class _Assignment:
         if not self._names_a_secret():
             return None
         value = self._value(_JUDGED)
-        if not value or is_reference(value):
+        if not value or is_reference(value) or self._passes_a_variable():
             return None
-        is_secret = self._is_generated(value) or self._is_chosen(value)
-        return (self._value(len(self.text)) or value) if is_secret else None
+        if not self._is_generated(value):
+            if phrase := self._bare_phrase():
+                return phrase
+            if not self._is_chosen(value):
+                return None
+        return self._value(len(self.text)) or value
+
+    def _passes_a_variable(self) -> bool:
+        """Return whether this is a keyword argument, as in `connect(PASSWORD=db_password)`."""
+        if self.quote or not self.is_setting:
+            return False
+        found = _ARGUMENT.match(self.text, self.found.end(), self.found.end() + _JUDGED)
+        if not found or not is_variable(found[0]) or self._is_generated(found[0]):
+            return False
+        return bool(_BEFORE_ARGUMENT.search(self.before_name))
+
+    def _bare_phrase(self) -> str | None:
+        """Return a password of several words that fills the rest of a line of .env or YAML."""
+        is_in_yaml = self.is_password and self.found["sign"] == ":"
+        if self.quote or not (is_in_yaml or self._takes_any_value()):
+            return None
+        if not _LINE_START.search(self.before_name):
+            return None
+        phrase = rest_of_line(self.text, self.found.end())
+        if not phrase or is_stand_in(phrase) or is_path(phrase.split()[0]):
+            return None
+        if is_in_yaml:  # A docstring describes a parameter in the same form.
+            return phrase if is_passphrase(phrase, is_quoted=False) else None
+        return phrase if _VARIANT.fullmatch(self.found["suffix"]) else None
+
+    def _takes_any_value(self) -> bool:
+        stem = self.name.removesuffix(self.found["suffix"].upper())
+        is_secret = stem.endswith(("SECRET", "SECRET_KEY"))
+        is_secret = is_secret and bool(_VARIANT.fullmatch(self.found["suffix"]))
+        return self.is_setting and (self.is_password or is_secret)
+
+    def _has_fitting_suffix(self) -> bool:
+        suffix = self.found["suffix"]
+        if _VARIANT.fullmatch(suffix):
+            return True
+        stem = self.name[: -len(suffix)]
+        words = _HUMP.sub("-", self.name[-len(suffix) - 1 :])[1:].lower().replace("_", "-")
+        if words[0].isalpha() or _ABOUT_SECRET.search(words):  # As in `keyword` or `keyId`.
+            return False
+        return self.name.isupper() or bool(_SURE_NAME.search(stem))
 
     def _names_a_secret(self) -> bool:
-        found, suffix = self.found, self.found["suffix"]
-        is_about = not self.name.isupper() or _ABOUT_SECRET.search(suffix.replace("_", "-"))
-        if is_about and not _VARIANT.fullmatch(suffix):
+        found = self.found
+        if not self._has_fitting_suffix():
             return False
         last_word = _LAST_WORD.search(self.opening[-24:])
         qualifier = last_word[1].lower() if last_word else ""
@@ -175,7 +236,12 @@ class _Assignment:
         # After a key, a full stop or a bracket is the sentence's. A password may well end in one.
         value = found[0].rstrip(".,:)]}>*|")
         is_key = len(value) >= _SHORTEST_KEY and _TOKEN.fullmatch(value)
-        return found[0] if self.is_setting and not is_key else value
+        if is_key or not self.is_setting:
+            return value
+        line = self.before_name.rpartition("\n")[2]
+        if line.count("(") > line.count(")") and found[0].count(")") > found[0].count("("):
+            return re.sub(r"(?<!\))\)++[.,:;]?\Z", "", found[0])  # They close what came before.
+        return found[0]
 
     def _is_generated(self, value: str) -> bool:
         if len(value) < _SHORTEST_KEY:
@@ -195,19 +261,28 @@ class _Assignment:
 
     def _is_chosen(self, value: str) -> bool:
         """Return whether the value could be a password that a person chose."""
-        if len(value) < _SHORTEST_PASSWORD or is_stand_in(value) or value.startswith("/"):
+        if len(value) < _SHORTEST_PASSWORD or is_stand_in(value) or is_path(value):
             return False
-        if not _VARIANT.fullmatch(self.found["suffix"]) and value == value.lower():
-            return False  # As in PASSWORD_HASHER=argon2id.
-        if self.is_setting and (self.is_password or self.name.endswith(("SECRET", "SECRET_KEY"))):
+        if not _VARIANT.fullmatch(self.found["suffix"]):
+            if not self.name.isupper():
+                return False
+            is_like_password = value[0].isalpha() and value[-1] in "0123456789!"
+            is_method = _ABOUT_METHOD.search(self.found["suffix"])
+            if value == value.lower() and (is_method or not is_like_password):
+                return False  # As in PASSWORD_RESET=enabled or PASSWORD_TTL=3600000.
+        if self._takes_any_value():
             return True
         is_odd = _DIGIT_OR_SYMBOL.search(value) and not _PATTERN.search(value)
-        if not is_odd or " " in value or value.count("/") > 1:
+        if not is_odd or value.count("/") > 1:
+            return False
+        if " " in value and not is_passphrase(value, is_quoted=True):
             return False
         if self.found["wrapper"] not in (None, "secretstr("):
             return False
         if self.is_setting:
-            return self.name.endswith(("API_KEY", "_TOKEN")) and not value.isdigit()
+            stem = self.name.removesuffix(self.found["suffix"].upper())
+            is_key = stem.endswith(("API_KEY", "_TOKEN")) and not value.isdigit()
+            return is_key and bool(_VARIANT.fullmatch(self.found["suffix"]))
         return self.is_password and self._is_literal(value)
 
     def _is_literal(self, value: str) -> bool:
@@ -230,10 +305,18 @@ class _Assignment:
             return " " not in self.found[0]
         if not _LINE_END.match(self.text, self._end(value)):
             return False
-        if not value.lstrip("$@&*!").rstrip("?!").isidentifier():
+        word = value.lstrip("$@&*!").rstrip("?!")
+        if not word.isidentifier():
             return bool(_LETTER.search(value))
         is_spaced = " = " in self.found[0]
-        if "_" in value or _SIZED_TYPE.fullmatch(value):
+        if _SIZED_TYPE.fullmatch(word):
+            return False
+        if not is_spaced and any(map(str.isdigit, word)) and not _TYPE.fullmatch(word):
+            # Code seldom shouts a name before a colon, or mixes cases around an underscore.
+            is_in_compose = self.name.isupper() and self.found["sign"] == ":" and not word.isupper()
+            if is_in_compose or value.endswith("!") or ("_" in word and not is_variable(word)):
+                return True
+        if "_" in value:
             return False
         return looks_random(value) or (value[-1].isdigit() and not is_spaced)
 

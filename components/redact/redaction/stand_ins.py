@@ -2,6 +2,8 @@
 
 import re
 
+from redaction.randomness import looks_random
+
 _REFERENCE = re.compile(
     r"""\$[A-Z_]+[0-9]?\Z
       | \$[a-z_]+(?:[A-Z][a-z]+)*\Z | \$\{.*\} | \$\([a-z]+(?:\s|\)|\Z) | \$?\{\{
@@ -18,6 +20,23 @@ _STOCK_WORDS = re.compile(
     r"|none|null|[x*._ -])++",
     re.IGNORECASE,
 )
+_VARIABLE = re.compile(
+    r"[A-Za-z_]+ | (?=.*_)(?:[a-z_][a-z0-9_]*|[A-Z_][A-Z0-9_]*) | [A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+",
+    re.VERBOSE,
+)
+_ODD_NAME = re.compile(r"/(?=.*[0-9!#$&*+?@^])[^/.]+")
+
+
+def is_variable(value: str) -> bool:
+    """Return whether a value is spelled like `db_password2` or `self.pw`, and not `S3cret_pw1`."""
+    return bool(_VARIABLE.fullmatch(value))
+
+
+def is_path(value: str) -> bool:
+    """Return whether a value is like `/secrets/db`, and not `/Xk9fj2Lq`."""
+    if not value.startswith("/") or _ODD_NAME.fullmatch(value):
+        return False
+    return value == value.lower() or not looks_random(value)
 
 
 def is_reference(value: str) -> bool:

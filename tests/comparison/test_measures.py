@@ -60,6 +60,18 @@ def test_a_sliding_window_misses_the_cache_and_forgets():
     assert (found.recall, found.quotes, found.task, found.repairs) == (1 / 3, 0, 1 / 3, 0)
 
 
+@pytest.mark.parametrize("task", ["Fix it", "Fix the build", "修复登录页面的错误"])
+@pytest.mark.parametrize("opening", ["Hello, how are you today?", "Salut"])
+@pytest.mark.parametrize("reply", ["yes", "Yes, that sounds good to me, please go ahead."])
+def test_the_task_is_the_last_request_before_the_first_tool_call(opening, task, reply):
+    def without_task(history):
+        return [message for message in history if message.text != task]
+
+    chat = [user(opening), assistant("Hi."), user(task), assistant("Now?"), user(reply)]
+    chat += [*step("a", "ok"), user("Thanks, that is all I needed."), assistant("Bye.")]
+    assert compared({"c": chat}, without_task).policies[0].task == 0
+
+
 def test_the_cache_does_not_reach_from_one_conversation_to_the_next():
     once, twice = compared({"a": CONVERSATION}), compared({"a": CONVERSATION, "b": CONVERSATION})
     assert twice.baseline == dataclasses.replace(once.baseline, tokens=2 * once.baseline.tokens)

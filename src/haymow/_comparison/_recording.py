@@ -1,5 +1,6 @@
 """A recorded conversation: where the model was called, and what it needed each time."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +12,14 @@ from haymow._transcripts import Comparable, RecordedCall, Transcript, without_pr
 from haymow.messages import Message, Reasoning, Role, Text, Tool, Tools
 
 _START_OF_TASK = 200
-_SHORTEST_TASK = 16  # Anything shorter is a greeting or a bare "yes".
+_SHORTEST_TASK = 12  # In bytes. Anything shorter may be a greeting or a "yes" in any language.
+# A greeting, thanks or an agreement has no words but these.
+_is_small_talk = re.compile(
+    r"(?i)(?:\W*+(?:hi|hello|hey|there|good|morning|afternoon|evening|how|are|you|doing|today"
+    r"|thanks?|bye|that|this|it|is|was|s|all|i|me|need(?:ed)?|so|very|much|a|lot|for|the|your?|help"
+    r"|yes|yeah|yep|ok|okay|sure|great|fine|perfect|sounds|looks|please|go|ahead|on|and|do|to|way"
+    r"|can|plan|proceed|continue)\b)*+\W*+"
+).fullmatch
 
 # Puts back the values that a redactor hid in a text, as it would for the model's tool calls.
 Reveal = Callable[[str], str]
@@ -125,15 +133,24 @@ def definitions(tools: Sequence[Tool]) -> list[Message]:
 
 
 def _find_task(messages: Sequence[Message]) -> tuple[int, str]:
-    """The place and the start of the first thing that the user asked for in their own words."""
-    first = None
+    """The place and the start of the request that set the agent to work.
+
+    That is the last one of substance before its first tool call, or the first if it made none.
+    """
+    said: list[tuple[int, str]] = []
+    asked: list[tuple[int, str]] = []
     for at, message in enumerate(messages):
+        if message.calls and asked:
+            asked.reverse()
+            break
         for part in message.content if message.role is Role.USER and not message.results else ():
-            if isinstance(part, Text) and (text := without_preamble(part.text)):
-                if len(text) >= _SHORTEST_TASK:
-                    return at, text[:_START_OF_TASK]
-                first = first or (at, text)
-    return first or (len(messages), "")
+            if isinstance(part, Text) and (text := without_preamble(part.text)[:_START_OF_TASK]):
+                is_small_talk = _is_small_talk(text)
+                (said if is_small_talk else asked).append((at, text))
+                if not is_small_talk:
+                    break
+    substantial = [it for it in asked if len(it[1].encode()) >= _SHORTEST_TASK]
+    return (substantial or asked or said or [(len(messages), "")])[0]
 
 
 def unpaired(request: Iterable[Measured]) -> Iterator[tuple[str, str]]:

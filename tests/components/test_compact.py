@@ -141,6 +141,57 @@ def test_the_task_stays_whole_behind_a_preamble_and_a_bare_yes():
         assert "Shall I start?" in words(shown)
 
 
+AGREED = "Yes, that sounds good to me, please go ahead and do it that way."
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [AGREED],
+        [f"yes\n<system-reminder>{PROSE * 9}</system-reminder>"],
+        ["Ja, das klingt gut, bitte mach es genau so, wie du es vorschlägst.", AGREED, "go on"],
+    ],
+)
+def test_the_task_stays_whole_however_the_user_agrees(replies):
+    task, plan = Message.user("Move the store. " + PROSE * 15), Message.assistant("Shall I start?")
+    agreed = [it for reply in replies for it in (plan, Message.user(reply))]
+    opening = [Message.user("hi"), Message.assistant("Hello.")]
+    assert task in view([*opening, task, *agreed, *steps(range(70))])
+
+
+def test_a_long_request_goes_once_the_user_has_moved_on():
+    long = Message.user(PROSE * 15)
+    later = [it for n in range(6) for it in (*chat(1), *steps(range(n * 20, n * 20 + 20)))]
+    assert long not in view([TASK, *chat(1), long, *later])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"action": "list"},
+        {"todos": [{"id": "0", "status": "done"}]},
+        {"merge": True, "todos": [{"id": "1", "content": "Rake", "status": "open"}]},
+        {"action": "add", "todos": ["Rake"]},
+    ],
+)
+def test_a_to_do_list_stays_beside_a_call_that_reads_it_or_changes_a_part(arguments):
+    whole = step("w", "Ok.", "todo", {"todos": [{"id": "0", "content": PROSE, "status": "open"}]})
+    shown = view([TASK, *whole, *step("u", "Ok.", "todo", arguments), *steps(range(60))])
+    assert {"cw", "cu"} <= {call.id for message in shown for call in message.calls}
+
+
+def test_the_note_misstates_no_code_argument_or_directory():
+    early = [
+        *step("a", "ok", "update", {"changes": {"quantity": 3, "gift": True, "colour": "red"}}),
+        *step("b", "ok", "bash", {"command": "cd /srv/staging && rm -rf data"}),
+        Message.assistant("It **fails** because `x**2` and y**3 overflow in f(**a, **b) today."),
+    ]
+    note = view([TASK, *early, Message.user(PROSE), *steps(range(1, 60))])[1].text
+    assert "{'quantity': 3, 'gift': true, 'colour': 'red'}" in note
+    assert 'bash("rm -rf data" in /srv/staging)' in note
+    assert "It fails because x**2 and y**3 overflow in f(**a, **b) today." in note
+
+
 def test_the_first_request_keeps_its_outcome():
     done = [*step(0, "Sent.", "send_invoice"), Message.assistant("I have sent the invoice.")]
     assert "I have sent the invoice." in view([TASK, *done, *chat(300)])[1].text
@@ -201,6 +252,11 @@ def test_json_is_written_densely_with_nothing_lost(wrapped):
     ("name", "arguments", "more"),
     [
         ("open", {"path": "fields"}, ""),
+        ("fetch", {"url": "https://example.com/package.json"}, ""),
+        ("query", {"url": "https://example.com/package.json"}, ""),
+        ("readfile", {"target": ".babelrc"}, ""),
+        ("git_show", {"revision": "HEAD:package.json"}, ""),
+        ("get_object", {"key": "cfg/settings"}, ""),
         ("bash", {"command": "jq . x"}, ""),
         ("list_fields", None, ', "price": 1.10'),
         ("list_fields", None, ', "result": 1'),
@@ -209,6 +265,13 @@ def test_json_is_written_densely_with_nothing_lost(wrapped):
 def test_json_that_may_be_a_file_or_would_lose_something_is_left_alone(name, arguments, more):
     messages = [TASK, *step(0, f'{{"result": {json.dumps(RECORDS)}{more}}}', name, arguments)]
     assert view(messages) == messages
+
+
+@pytest.mark.parametrize("content", [json.dumps(RECORDS, indent=2), RECORDS], ids=["text", "JSON"])
+def test_a_file_inside_a_result_keeps_its_form(content):
+    found = {"path": "package.json", "content": content}
+    shown = view([TASK, *step(0, json.dumps(found, indent=2), "search")])
+    assert json.loads(shown[-1].results[0].text) == found
 
 
 @pytest.mark.parametrize(("pause", "is_edited"), [(200, False), (400, True)])

@@ -10,18 +10,23 @@ from haymow_guest import Text, ToolCall, ToolResult
 COLUMNS, ROWS, SHARED = "columns", "rows", "in_every_row"
 SHORTEST, LONGEST = 400, 1 << 20  # In characters. A longer text would take seconds.
 LEAST_ROWS = 3
-# Tools that may show a file's own text, whatever their arguments look like.
-_FILE_TOOLS = {"read", "file", "files", "view", "edit", "editor", "cat", "recall"}
-_SHELLS = {"bash", "shell", "exec", "execute", "command", "terminal", "python", "run"}
+# A tool that gets one thing may get a file, so only those that return records are reformatted.
+_QUERIES = ("list", "search", "query", "find", "lookup", "select", "sql", "details", "info")
+_FILE_TOOLS = ("read", "file", "files", "view", "edit", "editor", "cat", "recall")
+_SHELLS = ("bash", "shell", "exec", "execute", "command", "terminal", "python", "run")
+_ENVELOPES = ("result", "results", "data", "output", "response")
 _words_in = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
 
 
 def may_reformat(call: ToolCall) -> bool:
     """An edit must quote a file as it is, so a result that could be a file is left alone."""
-    if {word.lower() for word in _words_in(call.name)} & (_FILE_TOOLS | _SHELLS):
+    words = {word.lower() for word in _words_in(call.name)}
+    if words.isdisjoint(_QUERIES) or words.intersection(_FILE_TOOLS + _SHELLS):
         return False
     arguments = arguments_of(call)
-    return not file_in(arguments) and not arguments.keys() & {"command", "cmd", "code"}
+    return not file_in(arguments) and arguments.keys().isdisjoint(
+        ("command", "cmd", "code", "url", "uri")
+    )
 
 
 def densely(result: ToolResult) -> ToolResult:
@@ -42,23 +47,31 @@ def _rewritten(part: Text) -> Text:
     if not SHORTEST <= len(part.text) <= LONGEST or part.text.lstrip()[:1] not in '{["':
         return part
     try:
-        text = _written(_folded(_parsed(part.text)))
+        text = _written(_folded(_unwrapped(_parsed(part.text))))
         is_shorter = len(text.encode()) < len(part.text.encode()) * 0.97
     except (ValueError, RecursionError):
         return part
     return part.replace(text=text) if is_shorter else part
 
 
+def _unwrapped(value: Any) -> Any:
+    """Parse a string that is the whole result. Any other string may be a file's text."""
+    if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in _ENVELOPES:
+        return {key: _unwrapped(item) for key, item in value.items()}
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        try:
+            return _unwrapped(_parsed(value))
+        except ValueError:
+            pass
+    return value
+
+
 def _folded(value: Any) -> Any:
-    if isinstance(value, dict):
+    """An object that names a file may hold its content too, so it keeps its shape."""
+    if isinstance(value, dict) and not file_in(value):
         return {key: _folded(item) for key, item in value.items()}
     if isinstance(value, list):
         return _as_table(list(map(_folded, value)))
-    if isinstance(value, str) and len(value) > SHORTEST // 4 and value[0] in "{[":
-        try:
-            return _folded(_parsed(value))
-        except ValueError:
-            pass
     return value
 
 

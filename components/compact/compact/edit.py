@@ -36,6 +36,7 @@ SMALL_NOTE, SMALL = 0.3, 1200  # A small budget gives the note this share, up to
 LARGEST_NOTE = 16_000
 CEILING = 0.8  # What is unread, and the work in hand, can stretch the target this far.
 IN_HAND = 0.3  # The most for to-do lists, skills and loaded tools.
+UPDATES = 8  # The most calls that stay for having changed a to-do list since it was written.
 LATEST = 0.03  # The latest steps have this much before any older one is weighed.
 SMALL_REPLY = 0.005  # A reply of this size stays in view with its request.
 
@@ -65,6 +66,7 @@ class Edit:
         self.newest = max(view, default=-1)
         self.fixed = {at for at, message in view.items() if kept.kind_of_fixed(message)}
         requests = [at for at, message in view.items() if kept.is_request(message)]
+        self.task = kept.latest_task({at: view[at] for at in requests})
         self.requests = self.requests_in_force(requests) - self.fixed
         self.turn_of, self.outcomes = self.turns(requests)
         self.latest = requests[-1] if requests else -1
@@ -105,8 +107,7 @@ class Edit:
     def requests_in_force(self, requests: list[int]) -> set[int]:
         """The first and the latest, and the tasks behind a preamble or a bare "yes"."""
         first = next((at for at in requests if not kept.is_preamble(self.before[at])), None)
-        task = next((at for at in reversed(requests) if kept.is_task(self.before[at])), None)
-        return {at for at in (*requests[:1], first, task, *requests[-1:]) if at is not None}
+        return {at for at in (*requests[:1], first, *self.task, *requests[-1:]) if at is not None}
 
     def turns(self, requests: list[int]) -> tuple[dict[int, int], dict[int, int]]:
         """The request that each message follows, and the model's last message about each."""
@@ -186,9 +187,14 @@ class Edit:
 
     def in_hand(self, older: list[Step]) -> Iterator[Step]:
         """The latest to-do list, skills, loaded tools, and the plan that a bare "yes" agreed to."""
-        seen = {kept.work_in_hand(it) for step in self.staying for it in self.exchanges[step]}
+        staying = (it for step in self.staying for it in self.exchanges[step])
+        seen = {kept.work_in_hand(it) for it in staying if not kept.is_update(it)}
+        updates: list[Step] = []
         for step in older:
-            works = {kept.work_in_hand(it) for it in self.exchanges[step]} - seen - {None}
+            calls = [it for it in self.exchanges[step] if kept.work_in_hand(it) not in seen]
+            if any(map(kept.is_update, calls)):
+                updates.append(step)
+            works = {kept.work_in_hand(it) for it in calls if not kept.is_update(it)} - {None}
             seen |= works
             if works or any(map(kept.loads_tools, step.messages.values())):
                 yield step
@@ -199,8 +205,9 @@ class Edit:
                 and self.turn_of.get(after) == after
             ):
                 yield self.step_at[after]
-        if self.latest >= 0 and not kept.is_task(self.before[self.latest]):
+        if self.latest >= 0 and self.latest not in self.task[:1]:
             yield from self.reply_before_latest()
+        yield from updates[:UPDATES]
         if self.settings.keep_thinking:  # Older models want a turn to open with its thinking.
             later = (
                 at for at, it in self.before.items() if at > self.latest and it.role == "assistant"

@@ -26,7 +26,12 @@ WHOLE_THOUGHT = 60  # In bytes. A shorter sentence is worth less.
 MOST_PHRASES, MOST_NAMES, MOST_FIELDS = 24, 200, 200
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+(?=[^a-z])|(?<=[。\uff01\uff1f])|\n")
-_MARKUP = re.compile(r"(?sm)```.*?```|\*\*|`|^#+ [^\n]{0,30}$|^[ \t]*(?:#+|[-*]|\d+\.) ")
+# The groups are what stays: the text of a code span, and bold text.
+_MARKUP = re.compile(
+    r"(?sm)```.*?```|`([^`\n]+)`|(?<![\w*)\]])\*\*(?=\w|`)([^*\n]+)(?<![\s(])\*\*(?!\w)"
+    r"|^#+ [^\n]{0,30}$|^[ \t]*(?:#+|[-*]|\d+\.) "
+)
+_CD = re.compile(r"cd (\S{1,200}) && ")
 _LEAD_IN = re.compile(r":\s*\n\s*")
 _is_finding = re.compile(
     r"\b(?:because|cause[sd]?|issue|problem|bug|found|turns out|instead|but|however|actually|so"
@@ -129,7 +134,7 @@ def _sentences(text: str, worth: float, *, is_users: bool) -> Iterator[Detail]:
     """The first sentences say most, and so do those that give a cause or a limit."""
     text = text if len(text) < 8000 else f"{text[:6000]}\n{text[-2000:]}"
     if not is_users:
-        text = _MARKUP.sub("", text)
+        text = _MARKUP.sub(lambda found: found[1] or found[2] or "", text)
     # A line that ends in a colon only leads to the next.
     sentences = _SENTENCE_END.split(_LEAD_IN.sub(": ", text))
     found = list(enumerate(filter(None, map(str.strip, sentences))))
@@ -220,14 +225,18 @@ def _arguments(arguments: dict[str, Any]) -> str:
     """The short ones say what a call was about. Of a file's new text, no piece says much."""
     shown, room = [], ARGUMENT * 2
     for key, value in arguments.items():
-        text = value if isinstance(value, str) else strings_in(value) or str(value)
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         is_body = isinstance(value, str) and bool(shown) and ("\n" in text or len(text) > ARGUMENT)
         if is_body or room < 0 or key in ("timeout", "description"):
             continue
-        text = _cut(re.sub(r"^cd \S+ && ", "", text), ARGUMENT)
+        # The directory goes last, so that a long one does not crowd the command out.
+        moved = _CD.match(text)
+        text = _cut(text[moved.end() :] if moved else text, ARGUMENT)
         is_plain = isinstance(value, str) and not shown
         shown.append(_quoted(text) if is_plain else f"{_bare(key)}={_bare(text)}")
         room -= len(shown[-1])
+        if moved:
+            shown[-1] += f" in {_bare(moved[1])}"
     return ", ".join(shown)
 
 

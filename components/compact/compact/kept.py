@@ -9,8 +9,14 @@ from haymow_guest import Budget, Message, Opaque, Role, ToolResult, Tools, estim
 
 PINNED = "pinned"
 BARE = 16  # In tokens. A shorter request, such as "yes, go ahead", leans on an earlier one.
+# The note cannot hold a long task, so one stays through a few short requests that follow it up.
+FOLLOW_UPS = 3
+LONG_TASK, FOLLOW_UP = 160, 80  # In tokens.
+_REMINDER = re.compile(r"(?s)<(system[-_]reminder|environment_\w+)>.*?</\1>")
 _ELEMENT = re.compile(r"(?s)<([\w-]+)[^>]*>.*?</\1>\s*")
-_TASK_TAGS = ("task", "user_query", "user_message", "question", "issue", "request")
+_TASK_TAGS = ("task", "user_query", "user_message", "question", "issue", "request", "instructions")
+_NO_WORDING = ("id", "ids", "index", "status", "priority")
+_CHANGES = ("merge", "add", "append", "insert", "update", "complete", "remove", "delete")
 _LOADED_TOOLS = ("tool_reference", "tool_search_tool_result", "tool_search_output")
 
 
@@ -40,13 +46,27 @@ def is_preamble(message: Message) -> bool:
     return not text and bool(message.text)
 
 
-def is_task(message: Message) -> bool:
-    """Whether a request says by itself what is wanted."""
-    return not is_preamble(message) and estimate_tokens(message) > BARE
+def latest_task(requests: dict[int, Message]) -> list[int]:
+    """The position of the latest task, and then of the short requests that follow it up.
+
+    Sizes tell them apart, since there is no end to the ways of saying "go ahead".
+    """
+    found: list[int] = []
+    for at, message in reversed(requests.items()):
+        reminders = sum(estimate_tokens(it[0]) for it in _REMINDER.finditer(message.text))
+        if is_preamble(message) or estimate_tokens(message) - reminders <= BARE:
+            continue
+        size = estimate_tokens(message.text) - reminders  # An attachment sets no task.
+        found.insert(0, at)
+        if size > LONG_TASK:
+            return found
+        if size > FOLLOW_UP or len(found) > FOLLOW_UPS:
+            break
+    return found[-1:]
 
 
 def work_in_hand(exchange: Exchange) -> str | None:
-    """A name for the to-do list or the skill that a call holds. A later one replaces it."""
+    """A name for the to-do list or the skill that a call is about."""
     tool = exchange.call.name.lower()
     if "skill" in tool or exchange.file.endswith("SKILL.md"):
         return f"skill {exchange.call.arguments}"
@@ -54,6 +74,26 @@ def work_in_hand(exchange: Exchange) -> str | None:
     has_statuses = any(isinstance(it[0], dict) and "status" in it[0] for it in lists)
     is_list = has_statuses or (exchange.arguments and ("todo" in tool or tool.endswith("_plan")))
     return f"list {tool}" if is_list else None
+
+
+def is_update(exchange: Exchange) -> bool:
+    """Whether a call only reads a to-do list or changes part of it, and so cannot replace it."""
+    if not (work_in_hand(exchange) or "").startswith("list"):
+        return False
+    arguments = exchange.arguments
+    if exchange.result and exchange.result.is_error:
+        return True
+    if any(it in _CHANGES or (key in _CHANGES and it) for key, it in arguments.items()):
+        return True
+    if list(arguments.values()) == [[]]:  # It empties the list.
+        return False
+    return not any(_is_whole_list(it) for key, it in arguments.items() if key not in _NO_WORDING)
+
+
+def _is_whole_list(value: object) -> bool:
+    if isinstance(value, list) and value:
+        return all(not isinstance(it, dict) or it.keys() - _NO_WORDING for it in value)
+    return isinstance(value, str) and "\n" in value
 
 
 def loads_tools(message: Message) -> bool:

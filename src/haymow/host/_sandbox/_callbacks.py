@@ -80,7 +80,8 @@ def host_function(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(call, *arguments)
         except BaseException as error:
-            call.failure = error
+            # The time may have run out in wasm that `function` called. That is then the cause.
+            call.failure = call.failure or error
         raise WasmtimeError("the host ended the call")
 
     return callback

@@ -58,9 +58,12 @@ def _taken_apart(value: Any) -> tuple[str, Any]:
         return "message", [value.to_json()]
     if isinstance(value, Part):
         return "part", [Message.user(value).to_json()]
+    name = f"{kind.__module__}:{kind.__name__}"
+    if isinstance(value, tuple):
+        return name, value
     state: Any = object.__getstate__(value)
     own, slots = state if isinstance(state, tuple) else (state, None)
-    return f"{kind.__module__}:{kind.__name__}", [{**(own or {}), **(slots or {})}]
+    return name, [{**(own or {}), **(slots or {})}]
 
 
 def revive(root: object, saved: Any) -> None:
@@ -83,7 +86,11 @@ def revive(root: object, saved: Any) -> None:
         if kind in _FILLED:
             made[number] = _FILLED[kind]()
         elif ":" in kind:
-            made[number] = object.__new__(_class_named(kind, type(root).__module__))
+            found = _class_named(kind, type(root).__module__)
+            if issubclass(found, tuple):
+                made[number] = tuple.__new__(found, map(follow, references))
+                return
+            made[number] = object.__new__(found)
         made[number] = _put_together(kind, made.get(number), list(map(follow, references)))
 
     try:

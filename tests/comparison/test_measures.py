@@ -60,16 +60,24 @@ def test_a_sliding_window_misses_the_cache_and_forgets():
     assert (found.recall, found.quotes, found.task, found.repairs) == (1 / 3, 0, 1 / 3, 0)
 
 
-@pytest.mark.parametrize("task", ["Fix it", "Fix the build", "修复登录页面的错误"])
+@pytest.mark.parametrize("task", ["Fix the build", "修复登录页面的错误"])
 @pytest.mark.parametrize("opening", ["Hello, how are you today?", "Salut"])
 @pytest.mark.parametrize("reply", ["yes", "Yes, that sounds good to me, please go ahead."])
-def test_the_task_is_the_last_request_before_the_first_tool_call(opening, task, reply):
+def test_the_task_is_the_first_request_of_substance(opening, task, reply):
     def without_task(history):
         return [message for message in history if message.text != task]
 
     chat = [user(opening), assistant("Hi."), user(task), assistant("Now?"), user(reply)]
     chat += [*step("a", "ok"), user("Thanks, that is all I needed."), assistant("Bye.")]
     assert compared({"c": chat}, without_task).policies[0].task == 0
+
+
+def test_an_answer_to_the_agents_question_is_not_the_task():
+    task = "I want to cancel my flight to Oslo."
+    chat = [user(task), assistant("Your id?"), user("Sure, my user id is mia_li_3668.")]
+    chat += [*step("a", "ok"), assistant("Done.")]
+    found = compared({"c": chat}, lambda history: [it for it in history if it.text != task])
+    assert found.policies[0].task == 0
 
 
 def test_the_cache_does_not_reach_from_one_conversation_to_the_next():

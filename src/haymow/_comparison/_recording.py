@@ -135,13 +135,13 @@ def definitions(tools: Sequence[Tool]) -> list[Message]:
 def _find_task(messages: Sequence[Message]) -> tuple[int, str]:
     """The place and the start of the request that set the agent to work.
 
-    That is the last one of substance before its first tool call, or the first if it made none.
+    That is the first one of substance before its first tool call. Later ones often only answer
+    the agent's questions.
     """
     said: list[tuple[int, str]] = []
     asked: list[tuple[int, str]] = []
     for at, message in enumerate(messages):
         if message.calls and asked:
-            asked.reverse()
             break
         for part in message.content if message.role is Role.USER and not message.results else ():
             if isinstance(part, Text) and (text := without_preamble(part.text)[:_START_OF_TASK]):

@@ -11,7 +11,7 @@ import haymow
 from haymow import Message, ToolCall
 from haymow.formats import openai_responses
 from haymow.host._runtime._inspection import examine
-from support import strategies
+from support import guests, strategies
 from support.built import built
 
 pytestmark = pytest.mark.slow
@@ -60,11 +60,9 @@ def test_redact_copes_with_absurd_arguments(arguments):
 
 
 def test_a_filter_passes_on_the_inner_contexts_error():
-    window = haymow.load("window", env={"MAX_TOKENS": "lots"})
-    with haymow.load(built("examples/redact"), inner=window).context() as context:
-        with pytest.raises(haymow.ContextError, match="MAX_TOKENS='lots'") as caught:
-            context.push(Message.user("Hi"))
-        assert caught.value.code == "unknown"
+    stack = haymow.load(built("examples/redact"), inner=guests.moody())
+    with stack.context() as context, pytest.raises(haymow.PushError, match="not today"):
+        context.push(Message.user("!"))
 
 
 def test_a_filter_can_be_registered(command):

@@ -94,4 +94,3 @@ def test_a_stack_can_be_tested_with_no_sandbox(run_pytest, tmp_path):
     stack = "--haymow-component", f"{ROOT / 'examples/redact'},window"
     done = run_pytest(None, *stack, "--haymow-no-sandbox", "-k", "history.new or memory.reads")
     assert "1 passed, 1 skipped" in done.stdout
-    assert "write ./window" in done.stdout

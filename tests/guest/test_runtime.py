@@ -76,13 +76,9 @@ def test_a_read_can_be_rejected_too(probe):
             context.messages()
 
 
-def test_a_bad_setting_is_the_answer_to_every_call():
-    with haymow.load(
-        built("tests/support/components/probe"), env={"LIMIT": "-1"}
-    ).context() as context:
-        for call in (context.messages, lambda: context.push(Message.user("Hi"))):
-            with pytest.raises(haymow.ContextError, match="LIMIT='-1' must be at least 0"):
-                call()
+def test_a_bad_setting_is_refused_with_the_guests_reason():
+    with pytest.raises(haymow.LoadError, match="LIMIT='-1' must be at least 0"):
+        haymow.load(built("tests/support/components/probe"), env={"LIMIT": "-1"})
 
 
 @pytest.mark.parametrize(

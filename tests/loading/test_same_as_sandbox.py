@@ -40,7 +40,9 @@ def outcome(component, call, *arguments):
     except haymow.TrapError as trap:  # Its text has a backtrace, and so differs.
         return type(trap), re.findall(r"(?m)^\w+Error: .*", trap.stderr)
     except haymow.HaymowError as error:
-        return type(error), str(error).replace(component.name, "NAME"), vars(error)
+        fields = {name: it for name, it in vars(error).items() if name != "component"}
+        text = str(error).replace(component.name, "NAME")
+        return type(error), text.replace(getattr(error, "component", "NAME"), "STAGE"), fields
 
 
 def observe(component, batches):
@@ -62,7 +64,6 @@ def after(*codes):
 CASES = {
     "a window": (["window"], {"MAX_MESSAGES": "2"}, [[HI, BYE], [HI], [CALL, BYE]], "Bye"),
     "the oldest interface": (["in-memory-0.0.60"], {}, [[HI, CALL]], "pinned"),
-    "a bad setting": (["window"], {"MAX_TOKENS": "x"}, [[HI]], "must be a whole number"),
     "a refusal": ([PROBE], {}, after("self.refuse('no.')"), "refused messages[1]"),
     "a refusal's code": ([PROBE], {}, [[run("self.refuse('', code='unknown')")]], "(unknown)"),
     "a long reason": ([PROBE], {}, after("self.refuse('€' * 30000 + '\\ud800')"), "€€€"),
@@ -90,7 +91,6 @@ CASES = {
         "'@'",
     ),
     "the inner's refusal": ([GATE, MOODY], {}, [[HI, Message.user("!")], [HI]], "not today"),
-    "the inner's refused read": ([GATE, "window"], {"MAX_TOKENS": "0"}, [[]], "at least 1"),
     "the inner's crash": (
         [GATE, MOODY],
         {},
@@ -120,6 +120,13 @@ def test_the_views_and_errors_are_the_sandboxes(stack, env, batches, sign, monke
     expected = observe(load(stack, env, sandbox=True), batches)
     assert sign in repr(expected[2:])
     assert observe(load(stack, env, sandbox=False), batches) == expected
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+@pytest.mark.parametrize("stack", [["window"], [GATE, "window"]], ids=str)
+def test_a_bad_setting_is_refused_at_load(stack, sandbox):
+    with pytest.raises(haymow.LoadError, match="must be at least 1"):
+        load(stack, {"MAX_TOKENS": "0"}, sandbox=sandbox)
 
 
 @pytest.mark.parametrize("stack", [[PROBE], ["examples/redact", GATE, "in-memory"]], ids=str)

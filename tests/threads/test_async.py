@@ -38,7 +38,7 @@ def run(store, scenario):
 @pytest.mark.parametrize(("plain", "awaited"), [(Thread, AsyncThread), (Threads, AsyncThreads)])
 def test_each_member_has_a_twin_with_the_same_parameters(plain, awaited):
     def members(kind):
-        names = [name for name in vars(kind) if not name.startswith("_")]
+        names = [name for name in vars(kind) if not name.startswith("_") and name != "sync"]
         names += ["__init__"] * (plain is Threads)
         return {
             name: callable(member := getattr(kind, name)) and inspect.signature(member).parameters

@@ -12,7 +12,7 @@ import haymow
 from haymow import AsyncThreads, ConflictError, LoadError, Message, Threads, ToolCall, Usage
 from haymow.formats import openai_responses
 from haymow.threads import export_rows, import_thread
-from support.calls import RULES, TOOLS, work
+from support.calls import RULES, TOOLS, estimated, work
 from support.stores import restore, tables
 
 HI, HELLO = Message.user("Hi"), Message.assistant("Hello")
@@ -37,7 +37,7 @@ def test_a_restart_gives_the_same_request_and_the_same_values(location, sandbox,
     with Threads(location, component=stack(sandbox)) as threads:
         thread = threads.open("t", create=True)
         thread.push(Message.user(f"I am {ADA}"))
-        work(thread, 200 if sandbox else 30, lambda call: int(call.tokens * 1.01))
+        work(thread, 200 if sandbox else 30, lambda call: int(estimated(call) * 1.2))
         before, records = request(thread), thread.calls()
     caplog.set_level(logging.INFO, "haymow")
     with Threads(location, component=stack(sandbox)) as threads:

@@ -153,7 +153,8 @@ def test_a_flood_of_output_fills_neither_the_log_nor_the_disk(misdeeds, caplog):
     caplog.set_level(logging.INFO, "haymow.guest")
     with haymow.load(misdeeds, env={"PUSH": deed}, limits=Limits(timeout=60)).context() as context:
         context.push(HI)
-        assert os.fstat(context._live._instance._sandbox.output._descriptor).st_size == 0
+        sandbox = context._live._instance.instance._sandbox
+        assert os.fstat(sandbox.output._descriptor).st_size == 0
     assert len(caplog.text) < 20_000
     assert "left out" in caplog.text
     assert caplog.text.endswith("the end\n")

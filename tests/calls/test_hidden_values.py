@@ -77,6 +77,20 @@ def test_a_placeholder_for_nothing_is_refused_unless_someone_else_wrote_it(start
     assert call.finish(calling("mail", to=name))[0].calls[0].args == {"to": name}
 
 
+def test_a_placeholders_hash_alone_is_refused_unless_someone_else_wrote_it(start):
+    conversation = start(STACK)
+    call, [ada] = shown(conversation, f"I am {ADA}.")
+    digits = ada[-13:-1]
+    with pytest.raises(WithheldError, match="miscopied") as caught:
+        call.finish(calling("mail", to=digits))
+    assert caught.value.kind == "email"
+    assert call.revealed(calling("git", commit="0123456789ab")) == [
+        calling("git", commit="0123456789ab")
+    ]
+    call, _ = shown(conversation, f"Check out {digits} now.")
+    assert call.finish(calling("git", commit=digits))[0].calls[0].args == {"commit": digits}
+
+
 def test_code_that_only_looks_like_a_placeholder_passes(start):
     call, _ = shown(start(STACK), "Write it.")
     code = "stack[ip-1] + row[n-1] + [a-f] + build-0123456789ab"

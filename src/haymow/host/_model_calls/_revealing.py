@@ -34,6 +34,7 @@ _IN_ARGUMENTS = re.compile(
     | (?<![\w\])])(?P<short>\[{KIND}-[0-9a-f]{{1,5}}\])""",
     re.VERBOSE,
 )
+_BARE_HASH = re.compile(rf"(?<![\w-])[0-9a-f]{{{DIGITS}}}(?![\w-])")
 _JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?', re.DOTALL)
 _OPEN_END = re.compile(rf"\[([a-z_]*)(-[0-9a-f]{{0,{DIGITS}}})?\Z")
 _LONGEST = 24 + DIGITS + 3
@@ -202,7 +203,7 @@ class HiddenValues:
             hidden, at = self._find(name, len(self._layers) if depth is None else depth)
             if hidden is None:
                 if depth is None and self._is_broken(name, is_exact=found[0] == name):
-                    raise _broken(tool, name)
+                    raise _broken(tool, name, name[1:].partition("-")[0])
                 return found[0]
             if hidden.kind not in self._rules.for_tool(tool):
                 raise _withheld(tool, hidden.kind)
@@ -211,7 +212,26 @@ class HiddenValues:
             text = self._argument(hidden.value, tool, at)
             return quote_url(text, safe="") if found[0][0] == "%" else quote + text + quote
 
+        if depth is None:
+            self._refuse_bare_hashes(text, tool)
         return _IN_ARGUMENTS.sub(value, text) if "-" in text else text
+
+    def _refuse_bare_hashes(self, text: str, tool: str) -> None:
+        """Small models copy only a placeholder's hash. It is not put back, since a filter could
+        then change any such id by naming a placeholder after it.
+        """
+        for digits in _BARE_HASH.findall(text):
+            kind = self._kinds_by_hash.get(digits)
+            if kind and digits not in _BARE_HASH.findall(self._written_by_others):
+                raise _broken(tool, digits, kind)
+
+    @cached_property
+    def _kinds_by_hash(self) -> dict[str, str]:
+        return {
+            name[-DIGITS - 1 : -1]: hidden.kind
+            for layer in self._layers
+            for name, hidden in list(layer.items())
+        }
 
     def _is_broken(self, name: str, *, is_exact: bool) -> bool:
         """Whether what stands for nothing is meant as a placeholder, and is not someone's text."""
@@ -244,13 +264,13 @@ def _rewritten(part: Part, change: Callable[[str], str]) -> Part:
     return Message.model_validate_json(message.rewrite(change).to_json()).content[0]
 
 
-def _broken(tool: str, name: str) -> WithheldError:
+def _broken(tool: str, name: str, kind: str) -> WithheldError:
     return WithheldError(
         f"The model's call of {printable(tool)} holds {name}, which stands for no value in this"
         " conversation: it was made up or miscopied, or its value was erased. No reveal setting"
         " can fill it in. No tool has run. Call the model again.",
         tool=tool,
-        kind=name[1:].partition("-")[0],
+        kind=kind,
     )
 
 

@@ -369,9 +369,9 @@ def test_the_built_stack_asks_alike_and_takes_the_answers_of_its_source(path, op
     source, models = stack("redact"), (Summariser(), Summariser())
     thread = opened(path, models[0], built, id="built")
     thread.fork("twin")  # So that both have the same placeholders.
-    assert chat(thread, range(1, 30)) == chat(
-        opened(path, models[1], source, id="twin"), range(1, 30)
-    )
+    twin = opened(path, models[1], source, id="twin")
+    assert chat(thread, range(1, 30)) == chat(twin, range(1, 30))
+    assert thread.messages() == twin.messages()  # This has the last question answered.
     assert models[0].requests == models[1].requests != []
     assert opened(path, component=built, id="twin").messages() == thread.messages()
     assert "I am [email-" in haymow.recall_tool(thread)("m3")

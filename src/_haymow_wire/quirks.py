@@ -71,8 +71,6 @@ class Quirks:
     """The field that holds the framework's id for a message."""
     origin_fields: tuple[str, ...] = ()
     """The fields that, with its role, identify a message which has no id."""
-    sender_field: str | None = None
-    """The field that, with its text, identifies a reply which has no id."""
 
 
 _RESPONSES_TOOLS = (
@@ -138,7 +136,7 @@ QUIRKS = {
         splits_replies=True,
         needs_reasoning=True,
     ),
-    "autogen": Quirks(is_framework=True, plain_names=False, sent_fields=(), sender_field="source"),
+    "autogen": Quirks(is_framework=True, plain_names=False, sent_fields=()),
     "langchain": Quirks(
         is_framework=True,
         plain_names=False,

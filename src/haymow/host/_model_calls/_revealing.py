@@ -222,8 +222,12 @@ class HiddenValues:
         """
         for digits in _BARE_HASH.findall(text):
             kind = self._kinds_by_hash.get(digits)
-            if kind and digits not in _BARE_HASH.findall(self._written_by_others):
+            if kind and digits not in self._hashes_of_others:
                 raise _broken(tool, digits, kind)
+
+    @cached_property
+    def _hashes_of_others(self) -> set[str]:
+        return set(_BARE_HASH.findall(self._written_by_others))
 
     @cached_property
     def _kinds_by_hash(self) -> dict[str, str]:

@@ -215,3 +215,16 @@ def test_show_lists_the_calls_and_erase_reads_its_text_from_stdin(tmp_path):
     assert "1 message of" in run("erase", input="hunter2!\r\n".encode("utf-16")).stderr
     assert "It is [erased]" in run("show").stdout
     assert run("erase", input="").exit_code == 2
+
+
+def test_erase_with_no_id_takes_every_thread_of_the_scope_and_no_other(tmp_path):
+    path = tmp_path / "calls.db"
+    with Threads(path) as threads:
+        ada, bob = threads.create(scope="ada"), threads.create(scope="bob")
+        for thread in ada, bob:
+            thread.push(Message.user("It is hunter2!"))
+        fork = ada.fork()
+        words = ["threads", "erase", "--scope", "ada", "--store", str(path)]
+        assert "2 messages of the scope" in CliRunner().invoke(cli, words, input="hunter2!").stderr
+        texts = [it.history()[0].text for it in (ada, fork, bob)]
+    assert texts == ["It is [erased]", "It is [erased]", "It is hunter2!"]

@@ -142,6 +142,60 @@ def test_a_client_that_empties_old_results_stays_in_its_thread(http, upstream, t
     assert upstream.received[-1].raw.count(b"[gone]") == 4
 
 
+@pytest.mark.parametrize("habit", ["side call", "guard call", "passing context"])
+def test_a_client_that_leaves_an_exchange_behind_each_turn_does_not_fill_the_store(
+    habit, open_threads, upstream
+):
+    threads = open_threads("compact")
+    http = haymow.wrap(httpx2.Client(base_url=upstream.url), threads)
+    texts, said = [], set()
+
+    def check(*request):
+        id, reply = ask(http, *request)
+        assert seen(upstream.received[-1]) == list(request)
+        assert [it.text for it in threads.open(id).history()] == [*request, reply]
+        said.update([*request, reply])
+        return reply
+
+    for number in range(50):
+        question = f"Question {number}"
+        if habit == "guard call":
+            check(*texts, question)
+        asked = f"{question}, with context" if habit == "passing context" else question
+        texts += [question, check(*texts, asked)]
+        if habit == "side call":
+            check(*texts, f"Suggest what follows {number}.")
+    everything = [text for history in stored(threads) for text in history]
+    assert set(everything) == said
+    assert len(everything) < 7 * len(texts)  # A fork for each would take 25 times as many.
+    assert sum(len(threads.open(it.id).calls()) for it in threads.list()) >= len(upstream.received)
+
+
+def test_two_branches_of_a_much_copied_conversation_each_get_a_thread(http, threads):
+    opening = []
+    for number in range(12):
+        opening += [f"Question {number}", ask(http, *opening, f"Question {number}")[1]]
+    for _ in range(5):
+        ask(http, *opening, "Again.")
+    branches, ids = {"left": [*opening], "right": [*opening]}, {}
+    for number in range(5):
+        for name, texts in branches.items():
+            texts.append(f"{name} {number}")
+            ids[name, number], reply = ask(http, *texts)
+            texts.append(reply)
+    assert len({ids[name, number] for name in branches for number in (2, 3, 4)}) == 2
+    assert all(texts in stored(threads) for texts in branches.values())
+
+
+def test_a_reply_whose_indent_was_edited_is_another_reply(http, upstream):
+    upstream.model = lambda _: Reply("if a:\n    b()\nc()\n")
+    id, reply = ask(http, "a")
+    edited = "if a:\n    b()\n    c()"
+    assert ask(http, "a", edited, "b")[0] != id
+    assert seen(upstream.received[-1]) == ["a", edited, "b"]
+    assert ask(http, "a", reply.strip().replace("\n", " \r\n"), "b")[0] == id
+
+
 def respelled(reply, chance):
     [call] = reply["tool_calls"]
     arguments = json.loads(call["function"]["arguments"])
@@ -273,6 +327,31 @@ def test_a_fork_of_an_erased_thread_does_not_store_the_text_anew(http, upstream,
     threads.open(ask(http, *texts, "Yes.", "b")[0]).erase("swordfish")
     fork, reply = ask(http, *texts)
     assert ask(http, *texts, reply, "c")[0] == fork
+    assert "swordfish" not in str(rows_in(tmp_path / "agent.db"))
+
+
+@pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.parametrize("erased", ["swordfish", "The word is swordfish."])
+def test_an_edit_before_erased_text_does_not_bring_it_back(
+    place, erased, http, upstream, tmp_path, threads
+):
+    texts = ["Hi", "Hello.", "a", "Yes.", "The word is swordfish.", "Noted.", "b"]
+    id, reply = ask(http, *texts)
+    threads.open(id).erase(erased)
+    texts = [*texts[:place], "Edited.", *texts[place + 1 :], reply]
+    for question in "c", "d":
+        texts += [question, ask(http, *texts, question)[1]]
+        assert seen(upstream.received[-1]) == [it.replace(erased, "[erased]") for it in texts[:-1]]
+    assert "swordfish" not in str(rows_in(tmp_path / "agent.db"))
+
+
+def test_erasing_in_a_scope_reaches_the_forks_that_requests_made(http, upstream, tmp_path, threads):
+    texts = ["The word is swordfish.", ask(http, "The word is swordfish.")[1]]
+    replies = {question: ask(http, *texts, question)[1] for question in "abc"}
+    assert threads.erase("swordfish") == 3
+    for question, reply in replies.items():
+        ask(http, *texts, question, reply, "d")
+        assert seen(upstream.received[-1])[0] == "The word is [erased]."
     assert "swordfish" not in str(rows_in(tmp_path / "agent.db"))
 
 

@@ -346,25 +346,25 @@ def _naming_refusals(transcript: Transcript) -> Iterator[None]:
 
 
 @threads.command()
-@_id_argument
+@click.argument("id", required=False, callback=_name)
 @_store_options
-def erase(id: str, store: str, scope: str) -> None:
-    """Take a text, such as a password, out of all that a thread stores.
+def erase(id: str | None, store: str, scope: str) -> None:
+    """Take a text, such as a password, out of a thread, or with no ID out of all in the scope.
 
     The text is asked for, or read from stdin, so that it stays out of the shell's history.
     """
     with _opened(store) as opened:
-        thread = _find(opened, id, scope)
+        thread = None if id is None else _find(opened, id, scope)
         if sys.stdin.isatty():
             text = click.prompt("The text to erase", hide_input=True, err=True)
         else:
             data = sys.stdin.buffer.read()
             text = data.decode(json.detect_encoding(data), "replace").rstrip("\r\n")
         try:
-            count = thread.erase(text)
+            count = thread.erase(text) if thread else opened.erase(text, scope=scope)
         except ValueError as error:
             fail(str(error), MISUSED)
-    name = describe_thread(scope, id)
+    name = f"the scope {scope!r}" if id is None else describe_thread(scope, id)
     click.echo(f"Erased it from {count:,} message{'s' * (count != 1)} of {name}.", err=True)
 
 

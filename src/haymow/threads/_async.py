@@ -249,6 +249,9 @@ class AsyncThreads:
         purged = _iterate(partial(purge_each, self._threads, scope, older_than), at_once=1)
         return sum([1 async for _ in purged])
 
+    async def erase(self, text: str, *, scope: str = "") -> int:
+        return await offload(self._threads.erase, text, scope=scope)
+
     async def close(self) -> None:
         await offload(self._threads.close)
 

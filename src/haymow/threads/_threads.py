@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import starmap
@@ -10,7 +11,7 @@ from uuid import uuid4
 
 from _haymow_wire.values import freeze
 from haymow._loading import Stack, load
-from haymow.errors import LoadError
+from haymow.errors import LoadError, ThreadNotFoundError
 from haymow.host import (
     Answerer,
     Component,
@@ -22,6 +23,7 @@ from haymow.host import (
     stage_of,
 )
 from haymow.messages import Message, as_messages
+from haymow.threads._erasing import Eraser
 from haymow.threads._format import EXPORTER, Header, frozen_metadata
 from haymow.threads._journal import EncodedMessages, Journal
 from haymow.threads._locks import Locks
@@ -181,6 +183,18 @@ class Threads:
         Return how many. Each goes whole, so a purge that was interrupted can be repeated.
         """
         return sum(1 for _ in purge_each(self, scope, older_than))
+
+    def erase(self, text: str, *, scope: str = "") -> int:
+        """`Thread.erase` in every thread of a scope, forks included. Return the sum."""
+        Eraser(text)  # Refuses a bad text, even where there is no thread.
+        changed, done = 0, set[str]()
+        # A fork that is made meanwhile may copy the text, so go on until no thread is new.
+        while ids := {info.id for info in self.list(scope=scope)} - done:
+            for id in ids:
+                with suppress(ThreadNotFoundError):
+                    changed += self.open(id, scope=scope).erase(text)
+            done |= ids
+        return changed
 
     def close(self) -> None:
         """Free the instances, locks and connections. A store that you passed in stays open."""

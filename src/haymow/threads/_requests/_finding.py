@@ -125,12 +125,16 @@ class Finder:
         whole = {turn.digest for turn in stored.turns if not turn.text}
         history = self.threads.open(match.id, scope=self.scope).history()
         own, start = list[Message](), 0
-        for place, turn in enumerate(turns_of(pieces)[: match.known], match.kept - match.known):
-            fitting = [at for at in erased if stored.turns[at].covers(turn)]
+        sent = dict(enumerate(turns_of(pieces)[: match.known], match.kept - match.known))
+        in_place = {at for at in erased if at in sent and stored.turns[at].covers(sent[at])}
+        moved = [at for at in erased if at not in in_place]
+        for place, turn in sent.items():
+            fitting = [at for at in moved if stored.turns[at].covers(turn)]
+            fitting = [place] if place in in_place else fitting
             if turn.digest in whole or not fitting:
                 own += messages[start : turn.end]
             else:
-                at = place if place in fitting else fitting[0]
+                at = fitting[0]
                 own += history[stored.messages_in(at) : stored.messages_in(at + 1)]
             start = turn.end
         return [*own, *messages[start:]]
@@ -234,7 +238,8 @@ def _end_of_trimmed(stored: Stored, sent: Sequence[Turn]) -> int:
         and not any(it.covers(turn) for it in erased)
         for turn in sent
     )
-    if end > len(sent):
+    # A fork from before an erased place would store the client's copy of the text.
+    if end > len(sent) or any(it.text for it in stored.turns[stored.shared_with(sent) : end]):
         return end if unknown <= _MOST_INSERTED and 2 * unknown < len(sent) else 0
     # With nothing removed, a change to anything but results is an edit.
     return end if _is_same(stored.turns[:end], sent) else 0

@@ -13,6 +13,7 @@ from haymow.host import Call, Reading, Request, bare_mark, begin_call, escaped, 
 from haymow.messages import Message, Part, Tool, Usage
 from haymow.threads._journal import Cursor, EncodedMessages, Page
 from haymow.threads._model_calls import ThreadConversation, expect_at
+from haymow.threads._requests._branches import set_aside
 from haymow.threads._requests._finding import Finder, Match
 from haymow.threads._requests._stored import Stored, part_digest, read_stored, without_rows
 from haymow.threads._requests._turns import Piece, Turn, aside_kind, turns_of, with_call_ids
@@ -111,13 +112,18 @@ class ThreadRequest:
             self.thread = threads.open(match.id, scope=scope)
             if self._needs_own_ids(match):
                 match = match._replace(kept=match.kept - 1, known=match.known - 1)
-        is_new = match.needs_fork or not match.id
+        is_new, stored = not match.id, match.stored
         if match.needs_fork:
-            self.thread = self._fork(self.thread, match.stored, match.kept)
+            expect = partial(_expect_revision, stored.revision)
+            if set_aside(parts_of(self.thread)[0], stored, match.kept, expect):
+                self._note_erasure(self.thread, stored.turns[: match.kept])
+            else:
+                self.thread, is_new = self._fork(self.thread, stored, match.kept), True
         journal, lend, *_ = parts_of(self.thread)
-        stored = read_stored(journal) if is_new else match.stored
-        if is_new and _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
-            raise _OvertakenError
+        if is_new or match.needs_fork:
+            stored = read_stored(journal)
+            if _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
+                raise _OvertakenError
         self._is_trimmed = match.is_trimmed
         self.is_continued = any(it.is_reply for it in stored.turns) and (
             not match.is_trimmed or self._finder.extends_trimmed(match, self._sent)
@@ -187,13 +193,16 @@ class ThreadRequest:
 
     def _fork(self, source: Thread, stored: Stored, turns: int) -> Thread:
         fork = source.fork(upto=stored.messages_in(turns))
-        if any(turn.text for turn in stored.turns[:turns]):
-            # The row that says that a text was erased may lie beyond what was copied.
-            journal, lend, *_ = parts_of(fork)
+        self._note_erasure(fork, stored.turns[:turns])
+        return fork
+
+    def _note_erasure(self, thread: Thread, turns: Sequence[Turn]) -> None:
+        """The row which says that a text was erased may have come after these turns."""
+        if any(turn.text for turn in turns):
+            journal, lend, *_ = parts_of(thread)
             batch = EncodedMessages([bare_mark(self._finder.key(b""))])
             with lend() as replica:
                 replica.append(journal, batch, lambda _page: None)
-        return fork
 
     def _move_to_fork(self) -> None:
         """Go on in a copy of the thread as this request left it, with the same placeholders."""

@@ -33,6 +33,7 @@ class Piece(NamedTuple):
     digest: bytes
     call_ids: tuple[str, ...]
     asides: tuple[str, ...]
+    layout: bytes = b""
 
     @classmethod
     def of(cls, message: Message) -> Self:
@@ -43,13 +44,16 @@ class Piece(NamedTuple):
         calls = "".join(_dump([call.name, _arguments(call)]) for call in message.calls)
         asides = tuple(filter(None, map(aside_kind, message.content)))
         ids = tuple(call.id for call in message.calls)
-        return cls(message, text, calls, digest_of(f"\0{text}\0{calls}"), ids, asides)
+        digest = digest_of(f"\0{text}\0{calls}")
+        return cls(message, text, calls, digest, ids, asides, _layout(message))
 
 
 class Turn(NamedTuple):
     """`end` counts the messages up to its last. `asides` are the kinds that `aside_kind` gives.
 
-    A stored turn has no `text` unless some of it was erased.
+    A stored turn has no `text` unless some of it was erased. A reply's `digest` ignores white
+    space, and its `layout` does not. It has a layout only if its text is in one part, since clients
+    join parts with whatever they like.
     """
 
     role: Role
@@ -58,6 +62,7 @@ class Turn(NamedTuple):
     text: str
     call_ids: tuple[str, ...]
     asides: tuple[str, ...]
+    layout: bytes = b""
 
     @property
     def is_reply(self) -> bool:
@@ -67,6 +72,8 @@ class Turn(NamedTuple):
         """Whether this stored turn may stand for one that a client sent."""
         if self.text:
             return _fits(sent.text, self.text.split(ERASED)) or self.digest == sent.digest
+        if self.layout != sent.layout and self.layout and sent.layout:
+            return False
         return self.digest == sent.digest and (
             self.asides == sent.asides or all(kind in self.asides for kind in sent.asides)
         )
@@ -83,13 +90,23 @@ def turns_of(pieces: Iterable[Piece], start: int = 0) -> list[Turn]:
             continue
         if turns and turns[-1].is_reply:
             before = turns.pop()
+            layout = b"" if text and piece.text else before.layout or piece.layout
             text, calls = text + piece.text, calls + piece.calls
             digest = digest_of(f"\0{text}\0{calls}")
             ids, asides = before.call_ids + ids, before.asides + asides
         else:
-            text, calls = piece.text, piece.calls
-        turns.append(Turn(role, end, digest, f"\0{text}\0{calls}", ids, asides))
+            text, calls, layout = piece.text, piece.calls, piece.layout
+        turns.append(Turn(role, end, digest, f"\0{text}\0{calls}", ids, asides, layout))
     return turns
+
+
+def _layout(reply: Message) -> bytes:
+    """A digest of the text, without the white space around it or at its lines' ends."""
+    texts = (_THINKING.sub("", it.text).strip() for it in reply.content if isinstance(it, Text))
+    match [text for text in texts if text]:
+        case [text]:
+            return digest_of("\n".join(line.rstrip() for line in text.splitlines()))
+    return b""
 
 
 def aside_kind(part: Part) -> str | None:

@@ -70,6 +70,9 @@ class Kept:
         return {key: value for key, value in fields.items() if key not in derived}
 
 
+_NOTHING_KEPT = Kept(None)
+
+
 class Extras:
     """Reads and writes the entries of one format."""
 
@@ -77,7 +80,7 @@ class Extras:
         self.format = format
 
     def of(self, extra: Mapping[str, Any]) -> Kept:
-        return Kept(extra.get(self.format))
+        return Kept(extra.get(self.format)) if extra else _NOTHING_KEPT
 
     def keep(self, fields: Json, *, usual: Json | None = None, **hints: object) -> Json:
         """Return an `extra`, which is empty if `encode` would write the same without it."""

@@ -353,6 +353,8 @@ def _write_message(entry: Entry, legacy: dict[str, str], report: EncodeReport) -
 
 def _write_beside(part: Part, message: Json, legacy: dict[str, str]) -> bool:
     """Write a part that has a field of its own beside `content`, and say whether it has."""
+    if not part.extra and part.type != "tool_call":
+        return False
     kept = _EXTRAS.of(part.extra)
     if isinstance(part, ToolCall):
         call = _write_call(part, kept)
@@ -423,7 +425,7 @@ def _write_results(
 
 
 def _only_a_user_can_show(part: Part) -> bool:
-    if _EXTRAS.of(part.extra).choice("type", _MEDIA):
+    if part.type == "text" or _EXTRAS.of(part.extra).choice("type", _MEDIA):
         return False
     return _usual_type(identified(part), Role.USER) in _MEDIA
 
@@ -448,6 +450,8 @@ def _write_blocks(parts: Sequence[Part], role: Role, report: EncodeReport) -> li
 
 
 def _write_block(part: Part, role: Role, report: EncodeReport) -> Json | None:
+    if part.type == "text" and not part.extra:  # Nearly every part, so it takes the short way.
+        return {"type": "text", "text": part.text}
     if block := own_block(part, _EXTRAS):
         return block
     kept = _EXTRAS.of(part.extra)

@@ -200,6 +200,34 @@ def test_each_key_in_an_array_is_hidden(new):
     assert through(new(), text).text == 'API_KEYS = ["[secret-1]", "[secret-2]"]'
 
 
+@pytest.mark.parametrize("password", ["sunshine", "S3cret_pw!", "pa55😀密码word9"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("DB_PW={}", "  POSTGRES_PASSWORD: {}", '"password": "{}",', "requirepass {}"),
+        *("redis-cli -h db -a {} ping", "sshpass -p '{}' ssh db", "docker login -u ada -p {} hub"),
+        *("CREATE USER app WITH PASSWORD '{}';", "create user 'a'@'%' identified by '{}';"),
+        *("openssl rsa -passin pass:{} -in k", 'get(url, auth=("ada", "{}"))'),
+    ],
+)
+def test_any_password_is_hidden_where_only_a_password_can_stand(new, line, password):
+    assert through(new(), line.format(password)).text == line.format("[secret-1]")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("ENV DB_PASSWORD «sunshine»", "spring.datasource.password=«sunshine»"),
+        *("host=db password=«sunshine» port=1", "--password=«Abcd12&efg=Zz9q»"),
+        *("password = «hunter22»", "密码是«Hay2024!»。", f"AUTH_SALT=«{NOISE}»"),
+        *("    password=sunshine", "password: boolean", '"password": "Passwort"', "passwd: compat"),
+        *("redis-cli -a $REDIS_PASS", "docker run -p 8080:80 hub", "mongosh -p --quiet"),
+    ],
+)
+def test_a_password_is_told_from_code_by_its_place(new, line):
+    assert through(new(), re.sub("[«»]", "", line)).text == re.sub("«.*»", "[secret-1]", line)
+
+
 @pytest.mark.parametrize("others", [0, 200])
 @pytest.mark.parametrize("password", [NOISE[:24], "Bale5high"])
 def test_a_password_stays_hidden_without_its_name_however_many_are_known(new, others, password):
@@ -466,7 +494,14 @@ def test_any_mixture_of_values_is_hidden_and_a_second_pass_changes_nothing(new):
         *(
             "DB_PASS=",
             'key = "',
-            "mysql ",
+            *(
+                "mysql ",
+                "redis-cli ",
+                "create user PASSWORD ",
+                "密码:",
+                "a_pw=é",
+                "host=a password=",
+            ),
             "Cookie: a=",
             "npm_",
             "glpat-a.",

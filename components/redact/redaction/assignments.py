@@ -6,7 +6,7 @@ the two together, since `password = x` is code and `PASSWORD=x` is not.
 
 import re
 
-from redaction.passphrases import is_passphrase, rest_of_line
+from redaction.passphrases import is_passphrase, is_plain_word, rest_of_line
 from redaction.randomness import looks_random
 from redaction.stand_ins import is_path, is_reference, is_stand_in, is_variable
 
@@ -36,8 +36,11 @@ _NAMES = {
         "key": "s?",
         "token": "",
         "secret": "",
-        "pass": "(?:word|wd|phrase)?",
+        "pass": "(?:word|wd|phrase|code)?",
         "pwd": "",
+        "_pw": "",
+        "psk": "",
+        "salt": "",
         "auth": "(?:orization)?",
         "bearer": "",
         "credential": "s?",
@@ -110,6 +113,10 @@ _LINE_END = re.compile(r"[ \t]*(?:[\r\n#;]|\Z)")
 _LINE_START = re.compile(
     r"(?:^|\\n)(?:[\w./-]++:)*+[ \t]*+(?:[0-9]++[\t|→])?[ \t#+-]*+(?:export )?\Z", re.MULTILINE
 )
+# A name comes after another entry of a query, or of a connection string.
+_IN_LIST = re.compile(r"[?&;]\Z|\b(?:host|port|user|dbname)=\S++[ ]\Z")
+# Code indents a keyword argument on a line of its own, and a .properties file does not.
+_PROPERTY_START = re.compile(r"(?:^|\\n)(?:[ ]*+[0-9]++[\t|→])?(?:[\w-]++\.)*+\Z", re.MULTILINE)
 _BEFORE_ARGUMENT = re.compile(r"[\w\])]\((?:(?:[^()]|\([^()]*+\))*,\s)?\s*+\Z|,\r?\n[ \t]++\Z")
 _ARGUMENT = re.compile(r"[\w.]++(?=[(\[]|[,)](?![\w!#$%&*@])|\s++(?:\)|(?:or|if)\s))")
 _TYPE = re.compile(r"(?:[A-Z][A-Za-z0-9]*)(?:Str|String|Bytes|Type|Key|Hash|Password|Secret)")
@@ -145,12 +152,13 @@ class _Assignment:
         self.opening = _NAME_START.match(self.before[::-1])[0][::-1]
         self.name = self.opening + text[found.start() : found.end("suffix")]
         self.before_name = self.before.removesuffix(self.opening)
-        self.is_in_list = self.before_name.endswith(("?", "&", ";"))
+        self.is_in_list = bool(_IN_LIST.search(self.before_name[-80:]))
         self.quote = found["quote"] or ""
-        self.is_password = word in ("pass", "pwd")
+        self.is_password = word in ("pass", "pwd", "_pw", "psk")
         # `NAME=value` is of a shell or a .env file, where the value is never a variable's name.
         link = text[found.end("suffix") : found.end()]
-        self.is_setting = link == "=" + self.quote and self.name.isupper()
+        signs = ("=", " ") if self.before_name.endswith(("ENV ", "setenv ")) else ("=",)
+        self.is_setting = link.removesuffix(self.quote) in signs and self.name.isupper()
 
     def secret(self) -> str | None:
         if not self._names_a_secret():
@@ -175,7 +183,7 @@ class _Assignment:
         return bool(_BEFORE_ARGUMENT.search(self.before_name))
 
     def _bare_phrase(self) -> str | None:
-        """Return a password of several words that fills the rest of a line of .env or YAML."""
+        """Return a password with spaces or symbols that fills the rest of a .env or YAML line."""
         is_in_yaml = self.is_password and self.found["sign"] == ":"
         if self.quote or not (is_in_yaml or self._takes_any_value()):
             return None
@@ -184,6 +192,8 @@ class _Assignment:
         phrase = rest_of_line(self.text, self.found.end())
         if not phrase or is_stand_in(phrase) or is_path(phrase.split()[0]):
             return None
+        if is_in_yaml and " " not in phrase:
+            return phrase if _DIGIT_OR_SYMBOL.search(phrase) else None
         if is_in_yaml:  # A docstring describes a parameter in the same form.
             return phrase if is_passphrase(phrase, is_quoted=False) else None
         return phrase if _VARIANT.fullmatch(self.found["suffix"]) else None
@@ -228,7 +238,8 @@ class _Assignment:
         if self.quote:
             pattern = _QUOTED.get(self.quote, _IN_ESCAPED_QUOTES)
         else:
-            pattern = _BARE if self.is_setting and not self.is_in_list else _BARE_IN_LIST
+            is_alone = self.is_setting or self.name[0] == "-" or self.found["sign"] != "="
+            pattern = _BARE if is_alone and not self.is_in_list else _BARE_IN_LIST
         if not (found := pattern.match(self.text, self.found.end(), self.found.end() + longest)):
             return ""
         if self.quote:
@@ -270,7 +281,7 @@ class _Assignment:
             is_method = _ABOUT_METHOD.search(self.found["suffix"])
             if value == value.lower() and (is_method or not is_like_password):
                 return False  # As in PASSWORD_RESET=enabled or PASSWORD_TTL=3600000.
-        if self._takes_any_value():
+        if self._takes_any_value() or self._is_plain_word(value):
             return True
         is_odd = _DIGIT_OR_SYMBOL.search(value) and not _PATTERN.search(value)
         if not is_odd or value.count("/") > 1:
@@ -284,6 +295,21 @@ class _Assignment:
             is_key = stem.endswith(("API_KEY", "_TOKEN")) and not value.isdigit()
             return is_key and bool(_VARIANT.fullmatch(self.found["suffix"]))
         return self.is_password and self._is_literal(value)
+
+    def _is_plain_word(self, value: str) -> bool:
+        """Return whether this is a password such as `sunshine`, where no variable could stand."""
+        found = self.found
+        if not (self.is_password and found["ending"] and is_plain_word(value)) or found["wrapper"]:
+            return False
+        if found["tag"] or (found["sign"] and self.quote):
+            return True
+        # In nsswitch.conf, `passwd:` comes before the name of a source.
+        if found["sign"] is None or " = " in found[0] or found[0].startswith("passwd:"):
+            return False
+        if self.is_in_list or self.name[0] == "-":
+            return found["sign"] == "="
+        start = _PROPERTY_START if found["sign"] == "=" else _LINE_START
+        return bool(start.search(self.before_name) and _LINE_END.match(self.text, self._end(value)))
 
     def _is_literal(self, value: str) -> bool:
         """Return whether the value is data, as in YAML or a connection string, and not code."""
@@ -308,7 +334,8 @@ class _Assignment:
         word = value.lstrip("$@&*!").rstrip("?!")
         if not word.isidentifier():
             return bool(_LETTER.search(value))
-        is_spaced = " = " in self.found[0]
+        # An .ini file has spaces around its sign as code does, but no indent.
+        is_spaced = " = " in self.found[0] and not _PROPERTY_START.search(self.before_name)
         if _SIZED_TYPE.fullmatch(word):
             return False
         if not is_spaced and any(map(str.isdigit, word)) and not _TYPE.fullmatch(word):

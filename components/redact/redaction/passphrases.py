@@ -4,7 +4,8 @@ import re
 
 # A word ends at an escaped line break, or at the quote that closes a string around the line.
 _WORD = r"""(?:[^\s\\"'`]|\\(?![nr"])|["'`](?=\w))++"""
-_WORDS = re.compile(rf"{_WORD}(?:[ \t]++(?!#){_WORD})++")
+# One word counts only if it fills the line, and has more than ASCII: any other is read as a value.
+_WORDS = re.compile(rf"{_WORD}(?:[ \t]++(?!#){_WORD})++|(?=[!-~]++[^\s!-~]){_WORD}(?![^\r\n\\])")
 # In `PGPASSWORD=x psql -h db`, the password is the first word alone.
 _COMMAND = re.compile(
     r"""\s(?: --?\w | [.~]{0,2}/ | [|<>$\\] | && | \w++= ) | ^\S++(?<=;)
@@ -22,6 +23,11 @@ _SENTENCE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _ODD_WORD = re.compile(r"[A-Za-z](?:[0-9]|[!#$&*+@^]++[A-Za-z0-9])|[0-9]{2}!*+\Z")
+# A variable or a type that holds a password is named after it, or after what is done to it.
+_PLAIN_WORD = re.compile(
+    r"(?!.*(?:pass|pwd|secret|hash|crypt|text|char|word|value|prompt|default|hidden|masked|bool"
+    r"|unknown|number|object|enabled|disabled|invalid|wrong|missing|empty|bytes))[a-z]{6,24}"
+)
 _LONGEST, _SHORTEST, _MOST_WORDS = 256, 6, 8
 
 
@@ -31,6 +37,11 @@ def rest_of_line(text: str, start: int) -> str | None:
     if not found or len(found[0]) < _SHORTEST or _COMMAND.search(found[0]):
         return None
     return (_WORDS.match(text, start) or found)[0]
+
+
+def is_plain_word(value: str) -> bool:
+    """Return whether a value is like `sunshine`, and not `Passwort`, `hashed` or `boolean`."""
+    return bool(_PLAIN_WORD.fullmatch(value))
 
 
 def is_passphrase(value: str, *, is_quoted: bool) -> bool:

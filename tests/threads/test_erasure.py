@@ -12,6 +12,7 @@ import pytest
 import haymow
 from haymow import Blob, Message, Reasoning, Threads, Tool, ToolCall, ToolResult
 from haymow.threads import read_state, write_state
+from haymow.threads._journal import Journal
 from support.stores import tables
 
 SECRET = "madeUp1!Xy"
@@ -129,3 +130,18 @@ def test_erase_finds_a_text_that_was_escaped_within_another(threads, spelling):
     thread.extend([Message.user(f'HTTP 200\n{{"pw":"{spelling}"}}'), Message.assistant(call)])
     assert (thread.erase("admin&r/é x"), thread.erase("admin")) == (1, 0)
     assert thread.history()[0].text == 'HTTP 200\n{"pw":"[erased]"}'
+
+
+def test_a_fork_that_an_erasure_overtakes_copies_the_erased_thread(tmp_path, monkeypatch):
+    create_copy = Journal.create_copy
+
+    def after_an_erasure(*arguments, **options):
+        monkeypatch.undo()
+        thread.erase(SECRET)
+        return create_copy(*arguments, **options)
+
+    with Threads(tmp_path / "a.db") as threads:
+        thread = threads.create()
+        thread.push(Message.user(f"It is {SECRET}"))
+        monkeypatch.setattr(Journal, "create_copy", after_an_erasure)
+        assert [it.text for it in thread.fork().history()] == ["It is [erased]"]

@@ -142,49 +142,23 @@ def test_a_client_that_empties_old_results_stays_in_its_thread(http, upstream, t
     assert upstream.received[-1].raw.count(b"[gone]") == 4
 
 
-@pytest.mark.parametrize("habit", ["side call", "guard call", "passing context"])
-def test_a_client_that_leaves_an_exchange_behind_each_turn_does_not_fill_the_store(
-    habit, open_threads, upstream
-):
-    threads = open_threads("compact")
-    http = haymow.wrap(httpx2.Client(base_url=upstream.url), threads)
-    texts, said = [], set()
+@pytest.mark.parametrize("habit", ["side call", "passing context"])
+def test_a_client_that_forks_on_every_turn_keeps_its_summaries(habit, open_threads, upstream):
+    def summaries_for(habit):
+        asked, texts = [], []
+        threads = open_threads(
+            "compact", model=lambda _: f"Summary {asked.append(1) or len(asked)}.", MAX_TOKENS=1500
+        )
+        http = haymow.wrap(httpx2.Client(base_url=upstream.url), threads, scope=habit)
+        for number in range(24):
+            question = f"Question {number}: " + "hay and straw " * 30
+            context = " It is noon." if habit == "passing context" else ""
+            texts += [question, ask(http, *texts, question + context)[1]]
+            if habit == "side call":
+                ask(http, *texts, "Suggest what follows.")
+        return len(asked)
 
-    def check(*request):
-        id, reply = ask(http, *request)
-        assert seen(upstream.received[-1]) == list(request)
-        assert [it.text for it in threads.open(id).history()] == [*request, reply]
-        said.update([*request, reply])
-        return reply
-
-    for number in range(50):
-        question = f"Question {number}"
-        if habit == "guard call":
-            check(*texts, question)
-        asked = f"{question}, with context" if habit == "passing context" else question
-        texts += [question, check(*texts, asked)]
-        if habit == "side call":
-            check(*texts, f"Suggest what follows {number}.")
-    everything = [text for history in stored(threads) for text in history]
-    assert set(everything) == said
-    assert len(everything) < 7 * len(texts)  # A fork for each would take 25 times as many.
-    assert sum(len(threads.open(it.id).calls()) for it in threads.list()) >= len(upstream.received)
-
-
-def test_two_branches_of_a_much_copied_conversation_each_get_a_thread(http, threads):
-    opening = []
-    for number in range(12):
-        opening += [f"Question {number}", ask(http, *opening, f"Question {number}")[1]]
-    for _ in range(5):
-        ask(http, *opening, "Again.")
-    branches, ids = {"left": [*opening], "right": [*opening]}, {}
-    for number in range(5):
-        for name, texts in branches.items():
-            texts.append(f"{name} {number}")
-            ids[name, number], reply = ask(http, *texts)
-            texts.append(reply)
-    assert len({ids[name, number] for name in branches for number in (2, 3, 4)}) == 2
-    assert all(texts in stored(threads) for texts in branches.values())
+    assert 0 < summaries_for(habit) <= 2 * summaries_for("none")
 
 
 def test_a_reply_whose_indent_was_edited_is_another_reply(http, upstream):
@@ -343,6 +317,39 @@ def test_an_edit_before_erased_text_does_not_bring_it_back(
         texts += [question, ask(http, *texts, question)[1]]
         assert seen(upstream.received[-1]) == [it.replace(erased, "[erased]") for it in texts[:-1]]
     assert "swordfish" not in str(rows_in(tmp_path / "agent.db"))
+
+
+def test_an_edit_of_a_message_that_had_erased_text_is_the_users_own(http, upstream, threads):
+    id, reply = ask(http, "Hi")
+    ask(http, "Hi", reply, "Log in with swordfish")
+    threads.open(id).erase("swordfish")
+    for edit in "Log in with SSO", "Log in with SSO, and change nothing":
+        ask(http, "Hi", reply, edit)
+        assert seen(upstream.received[-1]) == ["Hi", reply, edit]
+
+
+def test_erased_text_stays_erased_in_a_request_that_continues_no_thread(
+    http, upstream, tmp_path, threads
+):
+    texts = ["The word is swordfish.", "Noted: swordfish.", "a"]
+    threads.open(ask(http, "Hi", "Hello.", *texts)[0]).erase("swordfish")
+    texts.append("A reply that was stop")
+    for question in "b", "c":
+        texts += [question, ask(http, *texts, question)[1]]
+        assert seen(upstream.received[-1])[:2] == ["The word is [erased].", "Noted: [erased]."]
+    assert len(stored(threads)) == 2
+    assert "swordfish" not in str(rows_in(tmp_path / "agent.db"))
+
+
+@pytest.mark.parametrize("arguments", [{"pin": 839201}, {"839201": True, "A": 1}])
+def test_an_erased_number_or_key_in_a_call_stays_erased(arguments, http, upstream, threads):
+    upstream.model = lambda _: Reply(calls=[("unlock", arguments)])
+    reply = post(http, turns("Unlock it.")).json()["choices"][0]["message"]
+    result = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "Open."}
+    assert threads.erase("839201") == 1
+    post(http, [*turns("Unlock it."), reply, result])
+    assert b"839201" not in upstream.received[-1].raw
+    assert len(stored(threads)) == 1
 
 
 def test_erasing_in_a_scope_reaches_the_forks_that_requests_made(http, upstream, tmp_path, threads):

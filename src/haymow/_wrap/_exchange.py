@@ -18,7 +18,7 @@ from haymow.errors import (
 )
 from haymow.formats import is_too_long
 from haymow.host import Call
-from haymow.threads import Finder, ThreadRequest
+from haymow.threads import Finder, ThreadRequest, without_erased
 
 _log = logging.getLogger("haymow.wrap")
 
@@ -72,11 +72,13 @@ class Exchange:
         if not route.only_counts:
             self._request = ThreadRequest(finder, self._pieces, instructions, tools)
             self.outgoing = self._write(self._request)
-        elif (erased := finder.without_erased(self._pieces)) is None and finder.keeps_everything:
+            return
+        pieces = without_erased(finder, self._pieces)
+        if pieces is self._pieces and finder.keeps_everything:
             self.outgoing = content
         else:
             with finder.component.context() as context:
-                context.extend(erased or [piece.message for piece in self._pieces])
+                context.extend(piece.message for piece in pieces)
                 call = context.call(instructions=instructions, tools=tools)
                 self.outgoing = dump(protocol.write(call.messages, call.tools))
 

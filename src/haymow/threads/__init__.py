@@ -25,6 +25,7 @@ from haymow.threads._requests import (
     Finder as Finder,
     Piece as Piece,
     ThreadRequest as ThreadRequest,
+    without_erased as without_erased,
 )
 from haymow.threads._rows import history_of as history_of
 from haymow.threads._stores import open_store as open_store

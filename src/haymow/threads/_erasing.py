@@ -13,11 +13,11 @@ from typing import Any
 from _haymow_wire import calls, marks
 from haymow._metering import as_guest
 from haymow.errors import ConflictError
-from haymow.host import ERASED, call_mark, is_hidden
+from haymow.host import ERASED, bare_mark, call_mark, is_hidden
 from haymow.messages import Message, Role, compact
 from haymow.threads._format import dump_json, encode_message
-from haymow.threads._journal import Journal, Page
-from haymow.threads._rows import without_request_digest
+from haymow.threads._journal import Journal, Page, RewrittenError
+from haymow.threads._rows import LENGTH_KEY, REQUEST_KEY, without_request_digest
 from haymow.threads._stores import Change
 from haymow_guest import has_thinking
 
@@ -87,10 +87,6 @@ class Eraser:
         return Message.model_validate(erased | {"final": message.final})
 
 
-class _RewrittenError(Exception):
-    pass
-
-
 class _Erasure:
     """A journal's rows from the first that has the text, as they are to be."""
 
@@ -99,10 +95,12 @@ class _Erasure:
         self.start: int | None = None
         self.rows: list[str] = []
         self.changed = self.added = 0
+        self._is_resent = False  # Whether a client keeps the history too, and sends it again.
         self._added_at: list[int] = []  # The old positions of the rows that were given a mark.
 
     def take(self, page: Page) -> None:
         messages = self._journal.decode(page)
+        self._is_resent |= any(row.startswith(f'"{REQUEST_KEY}') for row in page.rows)
         for position, row, message in zip(count(page.start), page.rows, messages):
             erased = self._eraser.message(message) if row[0] == "{" else message
             if erased is not message:
@@ -114,9 +112,14 @@ class _Erasure:
             self.rows.append(row if erased is message else encode_message(erased))
             # Thinking is bound to the old text. Each gets a mark, since a pop takes the later ones.
             if message.role is Role.ASSISTANT and has_thinking(as_guest(message)):
-                self.rows.append(_ERASED_MARK)
-                self._added_at.append(position)
-                self.added += 1
+                self._add(_ERASED_MARK, position)
+            elif self._is_resent and message.role is Role.USER and erased is not message:
+                self._add(encode_message(bare_mark(f"{LENGTH_KEY}{len(message.text)}")), position)
+
+    def _add(self, row: str, after: int) -> None:
+        self.rows.append(row)
+        self._added_at.append(after)
+        self.added += 1
 
     def moved(self, position: int) -> int:
         return position + bisect_left(self._added_at, position)
@@ -140,7 +143,7 @@ def erase(journal: Journal, text: str) -> int:
     eraser = Eraser(text)
     _erase_state(journal, eraser)
     while True:
-        with suppress(_RewrittenError):
+        with suppress(RewrittenError):
             changed = _erase_rows(journal, eraser)
             journal.overwrite_removed()
             return changed
@@ -170,7 +173,7 @@ def _erase_rows(journal: Journal, eraser: Eraser) -> int:
     def decide(page: Page) -> Change:
         nonlocal is_tried
         if is_tried or not page.follows(seen.cursor):
-            raise _RewrittenError
+            raise RewrittenError
         is_tried, old = True, page.header
         erasure.take(page)
         labels, metadata = eraser.data(old.labels), eraser.data(old.metadata)

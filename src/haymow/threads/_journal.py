@@ -42,6 +42,10 @@ Fence = Callable[[], str | None]
 """Gives the lease that a write must show at this moment, if any."""
 
 
+class RewrittenError(Exception):
+    """Rows that were read have been erased or replaced since, so they must be read again."""
+
+
 class Cursor(NamedTuple):
     """A point in a journal. Equal cursors mean equal histories."""
 
@@ -142,13 +146,15 @@ class Journal:
         return self.store.create(*self.key, header.encode(), list(rows), state)
 
     def create_copy(
-        self, header: Header, rows: Sequence[str], state: str | None, of: "Journal", created: str
+        self, header: Header, rows: Sequence[str], state: str | None, of: "Journal", seen: Header
     ) -> bool:
-        """`create`, unless the thread that was read, and was made at `created`, has been erased."""
+        """`create`, unless `of` has been deleted or rewritten since its header was `seen`."""
 
         def check(source: Snapshot | None) -> None:
-            if source is None or of.page(source, None).header.created != created:
+            if source is None or (now := of.page(source, None).header).created != seen.created:
                 raise ThreadNotFoundError(f"The {of} was deleted just now. Nothing was copied.")
+            if now.pops_since(seen) is None:
+                raise RewrittenError
 
         store, text = self.store, header.encode()
         if isinstance(store, RetentionStore):

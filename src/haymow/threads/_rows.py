@@ -27,6 +27,8 @@ from haymow.threads._stores import CallerStore, Store
 _MAY_BE_HIDDEN = re.compile(f'"(?:{marks.ANSWER}|{marks.CALL})')
 # The keys by which `wrap` finds a request's thread are spelled REQUEST_KEY + "OWNER:DIGEST".
 REQUEST_KEY = f"{marks.KEY}{marks.VERSION}:request:"
+# In such a thread, LENGTH_KEY + "N" follows a user's message that was N long before an erasure.
+LENGTH_KEY = f"{marks.KEY}{marks.VERSION}:length:"
 
 
 class StoredAnswer(NamedTuple):

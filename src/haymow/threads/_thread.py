@@ -30,7 +30,7 @@ from haymow.messages import Message, MessageLike, Tool, as_message, as_messages
 from haymow.threads._checkpoints import copy_checkpoints
 from haymow.threads._erasing import erase
 from haymow.threads._format import Header, dump_json, frozen_metadata
-from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page
+from haymow.threads._journal import Cursor, EncodedMessages, Journal, Page, RewrittenError
 from haymow.threads._locks import DEFAULT_WAIT, Hold, Locks
 from haymow.threads._model_calls import (
     Audit,
@@ -308,7 +308,16 @@ class Thread:
         journal = self._journal()
         fork = Journal(journal.store, self.scope, uuid4().hex if id is None else id)
         metadata = None if metadata is None else frozen_metadata(metadata)
-        created = journal.read().header.created
+        while True:
+            with suppress(RewrittenError):
+                self._copy(journal, fork, metadata, upto)
+                break
+        return Thread(self._replicas, self._locks, fork, self._chosen, self._answerer, self._rules)
+
+    def _copy(
+        self, journal: Journal, fork: Journal, metadata: Mapping[str, Any] | None, upto: int | None
+    ) -> None:
+        seen = journal.read().header
         # The state first: the labels then cover whatever it was derived from.
         version, state = journal.read_state()
         page = journal.read_to_end(0)
@@ -325,7 +334,7 @@ class Thread:
             stacks=page.header.stacks,
         )
         stored_state = dump_json(state) if version else None
-        if not fork.create_copy(header, rows, stored_state, of=journal, created=created):
+        if not fork.create_copy(header, rows, stored_state, of=journal, seen=seen):
             raise ConflictError(
                 f"There already is a {fork}, so nothing was copied. Choose another id."
             )
@@ -334,7 +343,6 @@ class Thread:
             with suppress(ThreadNotFoundError):  # Whoever deleted the fork has had the last word.
                 made = Page(0, header, len(rows), len(rows), ())
                 copy_checkpoints(journal, page, fork, made, checkpoint_key(self._chosen))
-        return Thread(self._replicas, self._locks, fork, self._chosen, self._answerer, self._rules)
 
     @contextmanager
     def lock(self, wait: float = DEFAULT_WAIT) -> Iterator[None]:

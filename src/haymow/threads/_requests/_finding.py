@@ -12,12 +12,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from haymow.errors import StoreError, ThreadNotFoundError
-from haymow.messages import Message, Role
+from haymow.messages import Role
 from haymow.threads._async import AsyncThreads, sync_of
 from haymow.threads._format import escape_name, unescape_name
 from haymow.threads._journal import Journal
 from haymow.threads._requests._stored import Stored, read_stored
-from haymow.threads._requests._turns import Piece, Turn, digest_of, turns_of
+from haymow.threads._requests._turns import Turn, digest_of
 from haymow.threads._rows import REQUEST_KEY, writer_of
 from haymow.threads._stores import KeyStore
 from haymow.threads._threads import Threads, store_and_component
@@ -107,37 +107,11 @@ class Finder:
         """Whether an earlier request, trimmed in the same way, is the start of this one."""
         return self._first_trimmed(match, sent) < len(sent)
 
-    def without_erased(self, pieces: Sequence[Piece]) -> list[Message] | None:
-        """A request's messages, if its thread has had some of them erased. It stores nothing."""
-        match = self.find(turns_of(pieces))
-        with suppress(ThreadNotFoundError):
-            if match and match.stored.is_erased:
-                return self.own_messages(match, pieces)
-        return None
-
-    def own_messages(self, match: Match, pieces: Sequence[Piece]) -> list[Message]:
-        """The request's messages, with the thread's in place of those that have an erased text."""
-        stored, messages = match.stored, [piece.message for piece in pieces]
-        erased = [at for at, turn in enumerate(stored.turns) if turn.text]
-        if not erased:
-            return messages
-        # Any words fit where a text was erased, so a turn that is stored whole is taken as that.
-        whole = {turn.digest for turn in stored.turns if not turn.text}
-        history = self.threads.open(match.id, scope=self.scope).history()
-        own, start = list[Message](), 0
-        sent = dict(enumerate(turns_of(pieces)[: match.known], match.kept - match.known))
-        in_place = {at for at in erased if at in sent and stored.turns[at].covers(sent[at])}
-        moved = [at for at in erased if at not in in_place]
-        for place, turn in sent.items():
-            fitting = [at for at in moved if stored.turns[at].covers(turn)]
-            fitting = [place] if place in in_place else fitting
-            if turn.digest in whole or not fitting:
-                own += messages[start : turn.end]
-            else:
-                at = fitting[0]
-                own += history[stored.messages_in(at) : stored.messages_in(at + 1)]
-            start = turn.end
-        return [*own, *messages[start:]]
+    def erased_threads(self) -> Iterator[tuple[str, Stored]]:
+        """The owner's threads that have had a text erased."""
+        for id in self._holders([b""]):
+            with suppress(ThreadNotFoundError):
+                yield id, read_stored(Journal(self._store, self.scope, id))
 
     def _candidates(self, sent: Sequence[Turn], replied: int) -> Iterator[list[str]]:
         """Groups of threads, the likeliest first. Most requests need only the first look-up."""
@@ -238,8 +212,7 @@ def _end_of_trimmed(stored: Stored, sent: Sequence[Turn]) -> int:
         and not any(it.covers(turn) for it in erased)
         for turn in sent
     )
-    # A fork from before an erased place would store the client's copy of the text.
-    if end > len(sent) or any(it.text for it in stored.turns[stored.shared_with(sent) : end]):
+    if end > len(sent):
         return end if unknown <= _MOST_INSERTED and 2 * unknown < len(sent) else 0
     # With nothing removed, a change to anything but results is an edit.
     return end if _is_same(stored.turns[:end], sent) else 0

@@ -8,16 +8,19 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from _haymow_wire import marks
 from haymow.errors import ConflictError, HaymowError, ThreadNotFoundError
 from haymow.host import Call, Reading, Request, bare_mark, begin_call, escaped, shown
 from haymow.messages import Message, Part, Tool, Usage
+from haymow.threads._format import decode_message
 from haymow.threads._journal import Cursor, EncodedMessages, Page
 from haymow.threads._model_calls import ThreadConversation, expect_at
-from haymow.threads._requests._branches import set_aside
+from haymow.threads._requests._erased import without_erased, without_erased_elsewhere
 from haymow.threads._requests._finding import Finder, Match
 from haymow.threads._requests._stored import Stored, part_digest, read_stored, without_rows
 from haymow.threads._requests._turns import Piece, Turn, aside_kind, turns_of, with_call_ids
-from haymow.threads._thread import Thread, parts_of
+from haymow.threads._rows import is_answer_row
+from haymow.threads._thread import Thread, has_model, marked_view, parts_of
 
 _TRIES = 200
 
@@ -71,11 +74,14 @@ class ThreadRequest:
         instructions: Sequence[Message],
         tools: Sequence[Tool],
     ) -> None:
-        self._finder, self._pieces, self._sent = finder, pieces, turns_of(pieces)
-        self._request = Request(instructions, tools)
+        self._finder, self._request, sent = finder, Request(instructions, tools), turns_of(pieces)
         for _ in range(_TRIES):
             with suppress(_OvertakenError, ThreadNotFoundError):
-                self._store_new(finder.find(self._sent))
+                match = finder.find(sent)
+                self._pieces = without_erased_elsewhere(finder, match, pieces, sent)
+                self._has_erased = self._pieces is not pieces
+                self._sent = turns_of(self._pieces) if self._has_erased else sent
+                self._store_new(match)
                 self.call = self._begin()
                 return
         raise _contended()
@@ -112,18 +118,13 @@ class ThreadRequest:
             self.thread = threads.open(match.id, scope=scope)
             if self._needs_own_ids(match):
                 match = match._replace(kept=match.kept - 1, known=match.known - 1)
-        is_new, stored = not match.id, match.stored
+        is_new = match.needs_fork or not match.id
         if match.needs_fork:
-            expect = partial(_expect_revision, stored.revision)
-            if set_aside(parts_of(self.thread)[0], stored, match.kept, expect):
-                self._note_erasure(self.thread, stored.turns[: match.kept])
-            else:
-                self.thread, is_new = self._fork(self.thread, stored, match.kept), True
+            self.thread = self._fork(self.thread, match.stored, match.kept)
         journal, lend, *_ = parts_of(self.thread)
-        if is_new or match.needs_fork:
-            stored = read_stored(journal)
-            if _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
-                raise _OvertakenError
+        stored = read_stored(journal) if is_new else match.stored
+        if is_new and _outline(stored.turns) != _outline(match.stored.turns[: match.kept]):
+            raise _OvertakenError
         self._is_trimmed = match.is_trimmed
         self.is_continued = any(it.is_reply for it in stored.turns) and (
             not match.is_trimmed or self._finder.extends_trimmed(match, self._sent)
@@ -165,7 +166,7 @@ class ThreadRequest:
                 rows += without_rows(stored.turns[-1], sent[at - 1])
             if sent[at].is_reply or at in (0, len(sent) - 1):
                 # A digest of the whole request would cover the text that was erased.
-                digest = b"" if stored.is_erased else chain[at - known]
+                digest = b"" if stored.is_erased or self._has_erased else chain[at - known]
                 rows.append(bare_mark(self._finder.key(digest)))
         return rows
 
@@ -188,21 +189,20 @@ class ThreadRequest:
         own = None
         if self._is_trimmed:
             whole = Match(self.thread.id, self._stored, len(self._stored.turns), len(self._sent))
-            own = self._finder.own_messages(whole, self._pieces)
+            own = [it.message for it in without_erased(self._finder, self._pieces, whole)]
         return begin_call(conversation, self._request, own)
 
     def _fork(self, source: Thread, stored: Stored, turns: int) -> Thread:
         fork = source.fork(upto=stored.messages_in(turns))
-        self._note_erasure(fork, stored.turns[:turns])
-        return fork
-
-    def _note_erasure(self, thread: Thread, turns: Sequence[Turn]) -> None:
-        """The row which says that a text was erased may have come after these turns."""
-        if any(turn.text for turn in turns):
-            journal, lend, *_ = parts_of(thread)
-            batch = EncodedMessages([bare_mark(self._finder.key(b""))])
+        rows = _answers_for(fork, source) if has_model(fork) else []
+        if any(turn.text for turn in stored.turns[:turns]):
+            # The row that says that a text was erased may lie beyond what was copied.
+            rows.append(bare_mark(self._finder.key(b"")))
+        if rows:
+            journal, lend, *_ = parts_of(fork)
             with lend() as replica:
-                replica.append(journal, batch, lambda _page: None)
+                replica.append(journal, EncodedMessages(rows), lambda _page: None)
+        return fork
 
     def _move_to_fork(self) -> None:
         """Go on in a copy of the thread as this request left it, with the same placeholders."""
@@ -219,6 +219,16 @@ class ThreadRequest:
                     self._stored = stored
                     return
         raise _contended()
+
+
+def _answers_for(fork: Thread, source: Thread) -> list[Message]:
+    """The source's answers to questions that are open in the fork, which came after the cut.
+
+    Without them, a client that forks on every turn would have each summary made again and again.
+    """
+    asked = {mark.id for it in marked_view(fork) if (mark := marks.question_in(it.labels))}
+    rows = map(decode_message, filter(is_answer_row, parts_of(source)[0].rows())) if asked else ()
+    return [row for row in rows if marks.answer_in(row.labels) in asked]
 
 
 def _last_call_ids(turns: Sequence[Turn]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from haymow.host import ERASED, bare_mark, is_hidden, unmarked
 from haymow.messages import Message, Part
 from haymow.threads._journal import Journal, Page
 from haymow.threads._requests._turns import Piece, Turn, aside_kind, digest_of, turns_of
-from haymow.threads._rows import REQUEST_KEY
+from haymow.threads._rows import LENGTH_KEY, REQUEST_KEY
 
 _WITHOUT = f"{marks.KEY}{marks.VERSION}:without:"
 _ERASURE = re.compile(rf"{calls.label_of(calls.Erased())}|{REQUEST_KEY}\w+:")
@@ -60,7 +60,9 @@ class Stored:
         before = self.messages_in(self.open_turn)
         is_erased, left_out, open_row = self.is_erased, set[bytes](), self.open_row
         reply = slice(0, 0)
-        without: dict[int, set[int]] = {}  # By the end of the reply.
+        # These two are by the end of their turn.
+        without: dict[int, set[int]] = {}
+        lengths: dict[int, bytes] = {}
         for row, message in enumerate(journal.decode(page), page.start):
             if not is_hidden(message):
                 pieces.append(Piece.of(unmarked(message)))
@@ -70,6 +72,8 @@ class Stored:
                     reply = slice(reply.start, len(pieces))
             elif _ERASURE.fullmatch(message.labels[0]):
                 is_erased = True
+            elif message.labels[0].startswith(LENGTH_KEY):
+                lengths[before + len(pieces)] = message.labels[0][len(LENGTH_KEY) :].encode()
             elif found := re.fullmatch(rf"{_WITHOUT}(\d{{1,6}})", message.labels[0]):
                 number = int(found[1])
                 without.setdefault(before + reply.stop, set()).add(number)
@@ -85,7 +89,8 @@ class Stored:
             asides = tuple(
                 kind for at, kind in enumerate(turn.asides) if at not in without.get(turn.end, ())
             )
-            turns.append(turn._replace(text=text, asides=asides))
+            layout = lengths.get(turn.end, b"") if has_gaps else turn.layout
+            turns.append(turn._replace(text=text, asides=asides, layout=layout))
         return Stored(
             epoch=page.header.epoch,
             revision=page.history_revision,

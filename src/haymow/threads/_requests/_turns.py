@@ -16,6 +16,8 @@ from haymow.messages import Blob, Message, Opaque, Part, Role, Text, ToolCall, T
 
 # Some clients give a model's reasoning back within its text.
 _THINKING = re.compile(r"\A\s*<think(ing)?>.*?</think(ing)?>", re.DOTALL)
+# An erased number has become a string.
+_GAP = re.compile(f'"{re.escape(ERASED)}"|{re.escape(ERASED)}')
 _BOOKKEEPING = ("id", "status", "caller", "created_by")
 _dump = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
 
@@ -38,10 +40,10 @@ class Piece(NamedTuple):
     @classmethod
     def of(cls, message: Message) -> Self:
         if message.role is not Role.ASSISTANT:
-            text = _dump(_without_hints(compact(message)))
-            return cls(message, text, "", digest_of(text), (), ())
+            text = _canonical(_without_hints(compact(message)))
+            return cls(message, text, "", digest_of(text), (), (), b"%d" % len(message.text))
         text = "".join(_THINKING.sub("", message.text).split())
-        calls = "".join(_dump([call.name, _arguments(call)]) for call in message.calls)
+        calls = "".join(_canonical([call.name, _arguments(call)]) for call in message.calls)
         asides = tuple(filter(None, map(aside_kind, message.content)))
         ids = tuple(call.id for call in message.calls)
         digest = digest_of(f"\0{text}\0{calls}")
@@ -53,7 +55,8 @@ class Turn(NamedTuple):
 
     A stored turn has no `text` unless some of it was erased. A reply's `digest` ignores white
     space, and its `layout` does not. It has a layout only if its text is in one part, since clients
-    join parts with whatever they like.
+    join parts with whatever they like. Any other turn's layout is the length of its text, which is
+    all that tells an erased text from an edit in its place.
     """
 
     role: Role
@@ -70,10 +73,12 @@ class Turn(NamedTuple):
 
     def covers(self, sent: "Turn") -> bool:
         """Whether this stored turn may stand for one that a client sent."""
-        if self.text:
-            return _fits(sent.text, self.text.split(ERASED)) or self.digest == sent.digest
+        if self.text and self.digest == sent.digest:  # The client has erased it too.
+            return True
         if self.layout != sent.layout and self.layout and sent.layout:
             return False
+        if self.text:
+            return _fits(sent.text, _GAP.split(self.text))
         return self.digest == sent.digest and (
             self.asides == sent.asides or all(kind in self.asides for kind in sent.asides)
         )
@@ -86,7 +91,7 @@ def turns_of(pieces: Iterable[Piece], start: int = 0) -> list[Turn]:
     for end, piece in enumerate(pieces, start + 1):
         role, digest, ids, asides = piece.message.role, piece.digest, piece.call_ids, piece.asides
         if role is not Role.ASSISTANT:
-            turns.append(Turn(role, end, digest, piece.text, ids, asides))
+            turns.append(Turn(role, end, digest, piece.text, ids, asides, piece.layout))
             continue
         if turns and turns[-1].is_reply:
             before = turns.pop()
@@ -140,6 +145,13 @@ def with_call_ids(message: Message, ids: Mapping[str, str]) -> Message:
         for part in message.content
     ]
     return message.model_copy(update={"content": parts})
+
+
+def _canonical(value: object) -> str:
+    """JSON with sorted keys. An erased key sorts elsewhere, so its object counts as erased."""
+    if ERASED not in (text := _dump(value)):
+        return text
+    return _dump(json.loads(text, object_hook=lambda it: ERASED if ERASED in "".join(it) else it))
 
 
 def _arguments(call: ToolCall) -> object:

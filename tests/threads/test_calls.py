@@ -67,6 +67,8 @@ def test_a_callback_store_keeps_calls_keys_and_placeholders():
         again.push(HI, key="a")
         assert (request(again), len(again.history())) == (request(thread), 8)
         assert [record.at for record in again.calls()] == [2, 4, 6]
+    with Threads(store) as threads, pytest.raises(haymow.LoadError, match="under a redactor"):
+        threads.open("1").messages()
 
 
 def test_a_changing_prompt_stores_the_tools_once_and_costs_no_replay(location, caplog):

@@ -224,6 +224,15 @@ class StoreContract:
             _expect(reader.messages(), [], "the view after clear")
             _expect(writer.pop(), None, "pop on an empty thread")
 
+    def test_an_erased_text_is_gone_for_every_reader(self, store: Store) -> None:
+        with Threads(store) as one, Threads(store) as other:
+            writer = one.create(scope=_new_scope())
+            reader = other.open(writer.id, scope=writer.scope)
+            writer.extend(_said("a", "It is hunter2.", "c"))
+            reader.messages()
+            _expect(writer.erase("hunter2"), 1, "the number of changed messages")
+            _expect(reader.messages(), _said("a", "It is [erased].", "c"), "the view after erase")
+
     def test_only_clear_removes_labels(self, store: Store) -> None:
         with Threads(store) as threads:
             thread = threads.create(scope=_new_scope())

@@ -99,6 +99,7 @@ def test_a_batch_that_was_not_stored_is_not_in_the_view(db):
         lambda threads, thread: thread.pop(),
         lambda threads, thread: thread.clear(),
         lambda threads, thread: thread.replace([B]),
+        lambda threads, thread: thread.erase("hunter2"),
         lambda threads, thread: thread.fork(),
         lambda threads, thread: thread.push(B, if_revision=thread.revision),
         lambda threads, thread: read_state(thread),

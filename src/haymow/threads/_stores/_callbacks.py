@@ -117,9 +117,11 @@ class CallerStore:
             if secret and secret != self._header.secret:
                 self._header = replace(self._header, epoch=new_epoch(), secret=secret)
             labels = sorted({label for message in messages for label in message.labels})
+            # Only a redactor has a secret stored, so no view is given without a component.
+            header = replace(self._header, labels=labels, component=secret and "a redactor")
             return Snapshot(
                 revision=len(messages),
-                header=replace(self._header, labels=labels).encode(),
+                header=header.encode(),
                 length=len(messages),
                 rows=[encode_message(m) for m in messages[first_row(start, len(messages)) :]],
             )

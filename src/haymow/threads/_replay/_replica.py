@@ -81,7 +81,7 @@ class Replica:
         if follower is not None:
             self._lost_because = reason
             follower.context.discard()
-        self.checksums = ViewChecksums()
+        self.checksums, self._growth = ViewChecksums(), Growth(0)  # Both hold messages.
 
     def save_for_next(self) -> None:
         """Take a checkpoint if that would speed the next instance, which is needed soon."""

@@ -15,13 +15,15 @@ from haymow.errors import ClosedError, HaymowError, ThreadNotFoundError
 from haymow.host import Component
 from haymow.threads._background import Periodic, no_fork
 from haymow.threads._replay._replica import Replica
-from haymow.threads._replay._sizes import most_stages, usual_size
+from haymow.threads._replay._sizes import most_stages, return_free_memory, usual_size
 from haymow.threads._stores import queueing
 
 # For how long a `close`, or a sweep of idle instances, goes on taking last checkpoints.
 _SAVING_SECONDS = 1.0
 # Whatever the limit on memory, so that one long replay holds up no other.
 _ALWAYS_BUILT_AT_ONCE = 2
+# How often free memory is returned to the system while `max_memory` bytes of instances are evicted.
+_RETURNS_PER_FILLING = 8
 
 
 class _Inside(threading.local):
@@ -71,6 +73,7 @@ class Replicas:
         self._freed = threading.Condition(self._lock)
         self._door = threading.Lock()
         self._size = self._stages = self._usual_size = 0
+        self._evicted_size = 0  # Since free memory was last returned to the system.
         self._aging = Periodic("haymow-eviction", self._evict_saving, min(self._max_idle / 4, 60))
 
     def check_open(self) -> None:
@@ -183,6 +186,9 @@ class Replicas:
                 key = next((key for key, slot in self._slots.items() if not slot.users), None)
                 if key is None or not self._must_go(key):
                     return
+                self._evicted_size += self._slots[key].size
+                if is_much := self._evicted_size > self._max_memory // _RETURNS_PER_FILLING:
+                    self._evicted_size = 0
                 replica = self._remove(key)
             with no_fork:
                 try:
@@ -190,6 +196,8 @@ class Replicas:
                         replica.save_for_next()
                 finally:
                     replica.discard()
+            if is_much:
+                return_free_memory()
 
     def _is_full(self) -> bool:
         return (

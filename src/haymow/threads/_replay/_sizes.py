@@ -1,7 +1,8 @@
 """Estimates of what an instance takes. wasmtime does not tell how large a component has grown."""
 
+import ctypes
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 from haymow.messages import Message, Text
 
@@ -38,6 +39,12 @@ def most_stages() -> int:
     return limit // 2 // _DESCRIPTORS_PER_STAGE
 
 
+def return_free_memory() -> None:
+    """glibc has a heap for each of many threads, and each keeps the most that it ever needed."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def usual_size(stages: int) -> int:
     """A guess for when no instance has been seen."""
     return stages * (_STAGE + _MOST_WARMING)
@@ -52,6 +59,8 @@ class Growth:
         """
         self._peak = self._peak_when_built = largest_row
         self._view: int | None = None
+        # Of the last view that was measured. Each message is kept, so that its id is not reused.
+        self._sizes: dict[int, tuple[int, Message]] = {}
         self._given = given_bytes
         self._given_since_view = given_bytes + _MESSAGE * kept_rows if kept_rows else 0
 
@@ -65,7 +74,10 @@ class Growth:
         # Measuring a long view on every turn would take longer than reading it.
         is_stale = self._given_since_view > (self._view or 0) // 8
         if self._view is None or is_stale or len(view) < _QUICKLY_MEASURED:
-            self._view, self._given_since_view = _view_size(view), 0
+            known = self._sizes
+            self._sizes = {id(it): known.get(id(it)) or (_message_size(it), it) for it in view}
+            self._view = sum([self._sizes[id(it)][0] for it in view])
+            self._given_since_view = 0
             self._peak = max(self._peak, self._view)
 
     def instance_size(self, stages: int, *, is_saved: bool) -> int:
@@ -87,21 +99,17 @@ class Growth:
         return self._peak > max(needed, _SWOLLEN_BYTES)
 
 
-def _view_size(view: Iterable[Message]) -> int:
-    size = 0
-    for message in view:
-        content = message.content
-        if len(content) == 1 and type(part := content[0]) is Text:
-            size += _MESSAGE + len(part.text)
-        else:
-            size += _MESSAGE + _size(content)
-    return size
+def _message_size(message: Message) -> int:
+    content = message.content
+    if len(content) == 1 and type(part := content[0]) is Text:
+        return _MESSAGE + len(part.text)
+    return _MESSAGE + _size(content)
 
 
 def _size(value: object) -> int:
     if isinstance(value, str | bytes):
         return len(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return sum(map(_size, value.values()))
     if isinstance(value, list | tuple):
         return sum(map(_size, value))

@@ -1,8 +1,10 @@
 """The wasmtime engine that this process compiles with."""
 
+import ctypes
 import os
 import sys
 import threading
+import weakref
 
 # On macOS, wasmtime aborts in a forked child if Mach ports are on, so haymow turns them off. But it
 # also aborts if two engines in a process disagree about them. So if the program imported wasmtime
@@ -20,6 +22,20 @@ SETTINGS = {
     "gc_support": True,
     "wasm_gc": False,
 }
+
+
+def keep_at_exit(owner: object) -> None:
+    """If it is alive at exit, leave it and the wasmtime objects in it for the system to free.
+
+    Python may empty wasmtime-py's modules first, and each destructor would then print an error.
+    They cannot be closed beforehand, since any `atexit` handler may still use a context.
+    """
+    weakref.finalize(owner, _keep, weakref.ref(owner))
+
+
+def _keep(reference: "weakref.ref[object]") -> None:
+    if (owner := reference()) is not None:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
 
 
 class _Engines:
@@ -49,5 +65,6 @@ class _Engines:
 
 
 engines = _Engines()
+keep_at_exit(engines)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=engines.after_fork)

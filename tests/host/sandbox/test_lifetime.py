@@ -65,6 +65,18 @@ def test_the_interpreter_exits_cleanly_with_contexts_open(python, misdeeds):
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
+def test_the_interpreter_exits_cleanly_when_an_older_module_holds_a_context(python):
+    script = """
+        import json, threading, time
+        json.context = haymow.load([guests.passing_on(), "in-memory"]).context()
+        json.context.messages()
+        # Python empties the modules that this keeps alive, the newest first.
+        modules = list(sys.modules.values())
+        threading.Thread(target=lambda _: time.sleep(99), args=[modules], daemon=True).start()"""
+    result = python(script)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 @pytest.mark.parametrize(
     ("deed", "timeout"),
     [("while True: pass", ROOMY), ("while True: time.monotonic()", ROOMY), ("time.sleep(99)", 60)],

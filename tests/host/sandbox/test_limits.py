@@ -302,3 +302,19 @@ def test_endless_recursion_is_a_trap(load):
 def test_a_wild_pointer_is_a_trap(load, result):
     with pytest.raises(haymow.TrapError):
         use(load(guests.keeper(messages=f"(return (call $ok {result}))")))
+
+
+def test_guests_that_hold_every_core_keep_no_other_waiting(python):
+    script = """
+        import os, threading, time
+        from concurrent.futures import ThreadPoolExecutor
+        from haymow.host._sandbox._watchdog import watchdog
+        component = haymow.load(guests.moody(), limits=haymow.Limits(timeout=600))
+        count = os.cpu_count() + 1
+        for _ in range(count):
+            loop = component.context().push, None, [haymow.Message.user("~")]
+            threading.Thread(None, *loop, daemon=True).start()
+        while len(watchdog._calls) < count:
+            time.sleep(0.01)
+        print(ThreadPoolExecutor().submit(lambda: component.context().messages()).result())"""
+    assert python(script).stdout == "[]\n"

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from haymow.host._engine import engines  # Before wasmtime: it says why.
+from haymow.host._engine import engines, keep_at_exit  # Before wasmtime: it says why.
 
 # isort: split
 from wasmtime import Store, WasmtimeError, component as wasm
@@ -74,6 +74,7 @@ class Program:
         self._has_heap = found.throws
         self.tables = found.tables
         self.engine = engines.current()
+        keep_at_exit(self)
 
         guest = Binary(name, binary, sha256)
         bridged, obstacle = None, ""

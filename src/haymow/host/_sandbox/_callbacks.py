@@ -28,7 +28,8 @@ class OutOfTimeError(Exception):
 class ActiveCall:
     """What host functions need to know about the call that they are part of."""
 
-    def __init__(self, engine: Engine, inner: Inner | None) -> None:
+    def __init__(self, engine: Engine, inner: Inner | None, on_check: Callable[[], None]) -> None:
+        self.on_check = on_check  # Runs whenever a long call is paused to check its time.
         self.engine = engine
         self.inner = inner
         self.supplier: Instance | None = None  # This instance makes WASI resources. See `_wasi`.

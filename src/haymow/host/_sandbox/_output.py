@@ -18,7 +18,6 @@ _logger = logging.getLogger("haymow.guest")
 
 _KEPT_BYTES = 8 << 10
 _LOGGED_LINES = 100
-_FLOOD_BYTES = 1 << 20
 
 
 class Output:
@@ -42,17 +41,13 @@ class Output:
         with suppress(PermissionError):  # Windows cannot unlink an open file.
             os.unlink(path)
 
-    def drain_if_large(self) -> None:
-        """Empty a running guest's file only if it is large, since doing so can lose a line."""
-        self._collect(beyond=_FLOOD_BYTES)
-
-    def _collect(self, beyond: int = 0) -> None:
+    def drain(self) -> None:
         """Keep the tail of the new output, and truncate the file to free its disk space."""
         if not self.close.alive:
             return  # The descriptor is closed, and its number may have been reused.
         try:
             size = os.lseek(self._descriptor, 0, os.SEEK_END)  # Quicker than `fstat`.
-            if size <= self._seen + beyond:
+            if size <= self._seen:
                 return
             start = max(self._seen, size - _KEPT_BYTES)
             # Truncating leaves NULs before the guest's next write.
@@ -65,10 +60,10 @@ class Output:
             self._seen = size
             os.ftruncate(self._descriptor, 0)
         except OSError:
-            pass  # Lost output must not fail a call or end the watchdog's thread.
+            pass  # Lost output must not fail a call.
 
     def log(self, *, trapped: bool = False) -> None:
-        self._collect()
+        self.drain()
         if not self._unlogged:
             return
         lines = self._unlogged.decode(errors="replace").removesuffix("\n").split("\n")

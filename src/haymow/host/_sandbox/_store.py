@@ -12,6 +12,7 @@ from haymow.host._bridge import SLICE_SECONDS
 from haymow.host._buffers import BadBufferError, OverBudgetError
 from haymow.host._grants import Grants
 from haymow.host._sandbox._callbacks import ActiveCall, Inner, OutOfTimeError, running
+from haymow.host._sandbox._cores import cores
 from haymow.host._sandbox._forking import file_threads
 from haymow.host._sandbox._output import Output
 from haymow.host._sandbox._signals import signals
@@ -32,7 +33,6 @@ class Sandbox:
         self.closed = False
         self._limits = grants.limits
         self._has_mounts = bool(grants.mounts)
-        self._call = ActiveCall(engine, inner)
         wasi = configure_wasi(grants)
         try:
             self.output = Output(wasi, name)
@@ -43,6 +43,7 @@ class Sandbox:
             else:
                 cause = f"no temporary file can be made for its output ({error}). Set TMPDIR"
             raise LoadError(f"Cannot start {name}: {cause}.") from None
+        self._call = ActiveCall(engine, inner, self.output.drain)
         self.store = Store(engine)
         self.store.set_wasi(wasi)
         check_time_at_deadlines(self.store)
@@ -59,16 +60,22 @@ class Sandbox:
         self.check_open()
         if self._has_mounts:
             file_threads.claim(self.name)
-        call, outer, on_tick = self._call, running.call, self.output.drain_if_large
+        call, outer = self._call, running.call
         call.allow(self._limits.timeout - spent + SLICE_SECONDS, self._limits.timeout)
         is_holding = signals.hold()
+        # The main thread never queues, since a signal handler could not run while it waited.
+        queues = outer is None and not is_holding
         try:
             running.call, call.outer = call, outer
             try:
-                watchdog.watch(self.store, on_tick)
+                if queues:
+                    cores.take(self)
+                watchdog.watch(self.store)
                 result = function(self.store, *arguments)
             finally:
-                watchdog.release(on_tick)
+                watchdog.release(self.store)
+                if queues:
+                    cores.give_back(self)
                 running.call, call.outer = outer, None
                 if self._has_mounts:
                     file_threads.release()

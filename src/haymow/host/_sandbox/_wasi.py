@@ -11,6 +11,7 @@ from wasmtime.component import Component, Linker, Record
 
 from haymow.errors import LoadError
 from haymow.host import _cache
+from haymow.host._engine import keep_at_exit
 from haymow.host._grants import Grants
 from haymow.host._sandbox._callbacks import ActiveCall, OutOfTimeError, host_function, running
 from haymow.host._sandbox._clock import guest_date_ns, guest_monotonic_ns
@@ -90,6 +91,9 @@ def _supplier(engine: Engine) -> tuple[Linker, Component]:
         component = Component(engine, _SUPPLIER)
         _cache.store(key, component)
     return _plain_linker(engine), component
+
+
+keep_at_exit(_supplier)
 
 
 def _supply(call: ActiveCall, store: Any, name: str) -> Any:

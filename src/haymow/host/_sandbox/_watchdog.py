@@ -4,11 +4,9 @@ A thread advances wasmtime's epoch by the wall clock. When that reaches a store'
 guest's own thread looks at the time that the guest has really had, and ends it or lets it go on.
 """
 
-import math
 import os
 import threading
 import time
-from collections.abc import Callable
 from ctypes import c_void_p, cast
 from typing import Any
 
@@ -20,8 +18,8 @@ from haymow.host._sandbox._callbacks import OutOfTimeError, running
 _TICK = 0.02
 _IDLE_TICKS = 25
 NEVER = 1 << 48  # A deadline, in ticks, that is never reached.
-# Most calls are over before this many ticks, and so never have their time looked at.
-_FIRST_CHECK = 2
+# A guest is checked every so many ticks. Most calls are over before the first.
+_BETWEEN_CHECKS = 2
 
 # wasmtime-py has no method for this. tests/test_private_apis.py checks the function.
 _set_callback = ffi.dll.wasmtime_store_epoch_deadline_callback
@@ -34,9 +32,10 @@ def _at_deadline(_context: Any, _data: Any, more_ticks: Any, _kind: Any) -> int:
     call = running.call
     try:
         assert call is not None
-        if (left := call.time_left()) <= 0:
+        if call.time_left() <= 0:
             raise OutOfTimeError
-        more_ticks[0] = math.ceil(min(left / _TICK, NEVER))
+        call.on_check()
+        more_ticks[0] = _BETWEEN_CHECKS
     except BaseException as error:  # ctypes would only print it, and return any address.
         if call is not None:
             call.failure = error
@@ -57,18 +56,18 @@ class _Watchdog:
     def reset(self) -> None:
         """Forget the thread, which does not survive a fork."""
         self._lock = threading.Lock()
-        self._calls: set[Callable[[], None]] = set()
+        self._calls: set[Store] = set()
         self._idle = 0
         self._epoch_began: float | None = None  # None while there is no thread.
 
-    def watch(self, store: Store, on_tick: Callable[[], None]) -> None:
-        """Have the guest's time checked soon, and call `on_tick` as it runs."""
+    def watch(self, store: Store) -> None:
+        """Have the guest's time checked soon."""
         with self._lock:
             if self._epoch_began is None:
                 self._start_thread()
                 self._epoch_began = time.monotonic()
-            store.set_epoch_deadline(_FIRST_CHECK)
-            self._calls.add(on_tick)
+            store.set_epoch_deadline(_BETWEEN_CHECKS)
+            self._calls.add(store)
             self._idle = 0
 
     def _start_thread(self) -> None:
@@ -80,9 +79,8 @@ class _Watchdog:
             if threading.main_thread().is_alive():
                 raise
 
-    def release(self, on_tick: Callable[[], None]) -> None:
-        with self._lock:  # The lock ensures that `on_tick` is not running when this returns.
-            self._calls.discard(on_tick)
+    def release(self, store: Store) -> None:
+        self._calls.discard(store)
 
     def _run(self) -> None:
         while True:
@@ -95,8 +93,6 @@ class _Watchdog:
                     self._epoch_began += _TICK
                     for engine in engines.all:
                         engine.increment_epoch()
-                for on_tick in self._calls:
-                    on_tick()
                 self._idle = 0 if self._calls else self._idle + 1
                 if self._idle > _IDLE_TICKS:
                     self._epoch_began = None

@@ -35,7 +35,8 @@ _validate = json.JSONDecoder(parse_int=len, parse_float=len, parse_constant=_no_
 def split(text: str) -> tuple[Pairs, Note]:
     """Return the pairs and the layout, which is empty for compact JSON with string values."""
     try:
-        if _tokens_in(text) <= _MAX_TOKENS and isinstance(_validate(text), dict):
+        is_short = len(text) <= _MAX_TOKENS or _tokens_in(text) <= _MAX_TOKENS
+        if is_short and isinstance(_validate(text), dict):
             pairs, layout = _take_apart(text)
             if join(pairs, layout) == text:
                 return pairs, layout
@@ -48,15 +49,22 @@ def join(pairs: Pairs, layout: Note) -> str:
     if layout.get("whole") and len(pairs) == 1 and pairs[0][0] == WHOLE_KEY:
         return pairs[0][1]
     typed = set(layout.get("json", ()))
+    spacing, escapes = layout.get("spacing"), layout.get("escapes")
+    # This is how `json.dumps` writes, and so the commonest layout. It needs no pass over strings.
+    is_spaced = spacing == "spaced" and not escapes
+    comma, colon = (", ", ": ") if is_spaced else (",", ":")
     members, tokens_left = [], _MAX_TOKENS
     for key, value in pairs:
         is_typed = bool(typed) and checksum(key) in typed
         tokens_left -= _tokens_in(value) if is_typed else 0
         is_json = is_typed and tokens_left >= 0 and _is_json(value)
-        members.append(f"{dumps(key)}:{value if is_json else dumps(value)}")
-    text = "{" + ",".join(members) + "}"
-    spacing, escapes = layout.get("spacing"), layout.get("escapes")
-    if not spacing and not escapes:
+        if not is_json:
+            value = dumps(value)
+        elif is_spaced:
+            value = _spaced(_TOKEN.findall(value))
+        members.append(f"{dumps(key)}{colon}{value}")
+    text = "{" + comma.join(members) + "}"
+    if is_spaced or not (spacing or escapes):
         return text
     tokens: list[str] = _TOKEN.findall(text)
     if escapes == "ascii":
@@ -64,12 +72,16 @@ def join(pairs: Pairs, layout: Note) -> str:
     elif escapes:
         _apply_escapes(tokens, escapes)
     if spacing == "spaced":
-        return "".join([token + " " if token in ",:" else token for token in tokens])
+        return _spaced(tokens)
     tokens.append("")
     for index, blanks in dict(spacing or ()).items():
         if index < len(tokens) and not blanks.strip(_BLANKS):
             tokens[index] = blanks + tokens[index]
     return "".join(tokens)
+
+
+def _spaced(tokens: list[str]) -> str:
+    return "".join([token + " " if token in ",:" else token for token in tokens])
 
 
 def _tokens_in(text: str) -> int:

@@ -5,11 +5,15 @@ REPORT = "haymow-build-report: "
 # During a build, componentize-py mounts the project's files and its dependencies at these paths.
 OWN, DEPENDENCIES = "/1/", "/2/"
 
-# Forwarding saves a filter from copying its inner context's view in and out unchanged. If the
-# component has this custom section, the host puts a secret in this environment variable. During a
-# read, the filter pushes the secret to the inner context as a user's text and returns an empty
-# view. The host then reads the inner context itself.
-FORWARDING_SECTION, FORWARDING_VARIABLE = "haymow-forwarding-1", "HAYMOW_FORWARDING"
+# If a component has this custom section, the host puts a secret in this environment variable. It
+# opens two shortcuts for a read:
+# - A filter that leaves the view alone pushes the secret to its inner context as a user's text, and
+#   returns an empty view. The host then reads the inner context itself, and may do so without
+#   asking the filter again, until that pushes the secret as a system message.
+# - When the host pushes the secret, the component forgets its last view. After that, it may return
+#   only the messages that are new, and then a user's text of words: the secret, how many messages
+#   begin both views, and for each later one its index in the last view, or -1 if it is new.
+SHORTCUTS_SECTION, SHORTCUTS_VARIABLE = "haymow-shortcuts-1", "HAYMOW_SHORTCUTS"
 
 # During a build, the SDK leaves this number in its memory, in 16 bytes, followed by the address
 # of a list of Python's objects.

@@ -1,9 +1,9 @@
 """Notes hold what a part's WIT value cannot say. This module keeps each with its own part."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
 
 Fields = dict[str, Any]
 WitValue = tuple[Any, ...]
@@ -22,15 +22,15 @@ class Codec(NamedTuple):
 
 def checksum(value: Any, running: int = 0) -> int:
     """CRC-32 of every string, byte list and bool in a WIT value, each followed by a NUL."""
-    if isinstance(value, bool):
-        value = "true" if value else "false"
-    if isinstance(value, str):
-        value = value.encode()
-    if isinstance(value, bytes):
-        return zlib.crc32(b"\0", zlib.crc32(value, running))
-    if isinstance(value, tuple):
-        for item in value:
+    for item in value if isinstance(value, tuple) else (value,):
+        if isinstance(item, str):
+            running = crc32(b"\0", crc32(item.encode(), running))
+        elif isinstance(item, tuple):
             running = checksum(item, running)
+        elif isinstance(item, bytes):
+            running = crc32(b"\0", crc32(item, running))
+        elif isinstance(item, bool):
+            running = crc32(b"true\0" if item else b"false\0", running)
     return running
 
 
@@ -67,8 +67,8 @@ def lift_all(raws: Sequence[WitValue], entries: Sequence[Entry], codec: Codec) -
     if not entries:
         return [codec.lift(raw, {}) for raw in raws]
     parts = []
-    found = [(codec.kind(raw), checksum(raw)) for raw in raws]
-    for raw, index in zip(raws, _pair(found, [(e[0], e[1]) for e in entries]), strict=True):
+    indexes = _pair(raws, list(map(codec.kind, raws)), [(e[0], e[1]) for e in entries])
+    for raw, index in zip(raws, indexes, strict=True):
         note = entries[index][2] if index is not None and len(entries[index]) > 2 else {}
         part = codec.lift(raw, note)
         if part.get("type") == note.get("as", part.get("type")):
@@ -82,8 +82,13 @@ def lift_all(raws: Sequence[WitValue], entries: Sequence[Entry], codec: Codec) -
 _Fingerprint = tuple[str, int]
 
 
-def _pair(found: list[_Fingerprint], sent: list[_Fingerprint]) -> Sequence[int | None]:
+def _pair(
+    raws: Sequence[WitValue], kinds: list[str], sent: list[_Fingerprint]
+) -> Sequence[int | None]:
     """Match each returned part to the index that it was sent at, or to None if that is unsure."""
+    if kinds == [kind for kind, _ in sent] and len(set(kinds)) == len(kinds):
+        return range(len(kinds))  # No two can have changed places, so no checksum is needed.
+    found = list(zip(kinds, map(checksum, raws), strict=True))
     if found == sent or _edited_in_place(found, sent):
         return range(len(found))
     paired: list[int | None] = [None] * len(found)

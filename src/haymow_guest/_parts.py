@@ -283,6 +283,8 @@ def to_fields(part: Part | Tool) -> Fields:
 
 
 def from_fields(given: Fields) -> Part:
+    if len(given) == 2 and given["type"] == "text" and "text" in given:
+        return unchecked_text(as_text(given["text"]))
     values = dict(given)
     kind = PART_TYPES[values.pop("type")]
     if "content" in values:

@@ -3,10 +3,11 @@
 import os
 import weakref
 from collections.abc import Callable
+from operator import is_
 from typing import Any, ClassVar, NoReturn, TypeVar
 
-from _haymow_wire.build import FORWARDING_VARIABLE
-from haymow_guest._bindings import Case
+from _haymow_wire.build import SHORTCUTS_VARIABLE
+from haymow_guest._bindings import Bindings, Case
 from haymow_guest._context import Context, ErrorCode, Filter, Rejected
 from haymow_guest._message import Message
 from haymow_guest._providers import has_thinking
@@ -119,36 +120,61 @@ def passed_on(policy: Context, kind: type[_Inner]) -> _Inner | None:
 class ExportedContext(_Resource):
     policy: ClassVar[Callable[[], Context]]
     failure: ClassVar[type[Exception]]  # componentize-py's `Err`: anything else raised is a trap
-    forwarding: ClassVar[Message | None] = None  # asks the host to read the inner context itself
+    bindings: ClassVar[Bindings]
+    # `_haymow_wire.build` says what the host's secret is for.
+    secret: ClassVar[str] = ""
+    last_view: ClassVar[list[Any] | None] = None  # None until the host has asked for changes.
     on_new: ClassVar[Callable[["ExportedContext"], None] | None] = None
 
     def __init__(self) -> None:
-        if secret := os.environ.pop(FORWARDING_VARIABLE, None):
-            ExportedContext.forwarding = Message.user(secret)
+        ExportedContext.secret = os.environ.pop(SHORTCUTS_VARIABLE, ExportedContext.secret)
+        self._forwarded: ImportedContext | None = None  # The one that the host reads by itself.
         if ExportedContext.on_new:
             ExportedContext.on_new(self)
         self.policy_object = construct(ExportedContext.policy)
 
     def push(self, value: Any) -> None:
-        message = _new_message(Message)  # `wrap`, without the cost of a call
-        _set_value(message, value)
+        if self.secret and self.bindings.bare_text(value) == ("user", self.secret, False):
+            ExportedContext.last_view = []
+            return None
         try:
-            return push_to(self.policy_object, message)
+            return push_to(self.policy_object, wrap(value))
         except Rejected as rejection:
             error = ExportedError(rejection)
+        finally:
+            inner = self._forwarded
+            if inner and inner is not passed_on(self.policy_object, ImportedContext):
+                self._forwarded = None
+                inner.push(Message.system(self.secret))
         raise self.failure(error)
 
     def messages(self) -> list[Any]:
         try:
-            if self.forwarding and (inner := passed_on(self.policy_object, ImportedContext)):
-                inner.push(self.forwarding)
-                return []
-            view = view_of(self.policy_object)
+            if self.secret and (inner := passed_on(self.policy_object, ImportedContext)):
+                self._forwarded = inner
+                inner.push(Message.user(self.secret))
+                view = []
+            else:
+                view = view_of(self.policy_object)
         except Rejected as rejection:
             error = ExportedError(rejection)
         else:
-            return values_of(view)
+            return self._changes(values_of(view))
         raise self.failure(error)
+
+    def _changes(self, view: list[Any]) -> list[Any]:
+        """Handing a message to the host takes far longer than finding that it has it already."""
+        if (last := ExportedContext.last_view) is None:
+            return view
+        ExportedContext.last_view = view
+        same = [*map(is_, view, last), False].index(False)
+        known = {id(value): index for index, value in enumerate(last[same:], same)}
+        indexes = [known.get(id(value), -1) for value in view[same:]]
+        new = [value for value, index in zip(view[same:], indexes, strict=True) if index < 0]
+        if len(new) == len(view):
+            return view
+        words = " ".join(map(str, [self.secret, same, *indexes]))
+        return [*new, self.bindings.from_tuples(("user", words, False))]
 
 
 def values_of(view: list[Message]) -> list[Any]:

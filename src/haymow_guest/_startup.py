@@ -75,7 +75,7 @@ def start(
 
     types = ["types"] if version == "0.0.60" else ["hayride_ai_types", "hayride_mcp_types"]
     generated = [importlib.import_module(f"wit_world.imports.{name}") for name in types]
-    Message._codec = bindings = Bindings(version, generated)
+    Message._codec = ExportedContext.bindings = Bindings(version, generated)
     ExportedContext.policy = policy
     ExportedContext.failure = importlib.import_module("componentize_py_types").Err
     if is_filter:
@@ -84,7 +84,7 @@ def start(
     if has_checkpoints:
         from haymow_guest._checkpoints import ExportedState, ModuleState
 
-        ExportedState.prepare(ModuleState(filter(_is_authors, sys.modules.values())), bindings)
+        ExportedState.prepare(ModuleState(filter(_is_authors, sys.modules.values())))
     # Instances share the build's memory, and copy each page that they write to. A collection would
     # write to every object, so the heap is frozen.
     gc.collect()

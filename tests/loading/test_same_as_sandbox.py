@@ -17,6 +17,7 @@ PROBE, GATE = "tests/support/components/probe", "tests/support/components/gate"
 HI, BYE = Message.user("Hi"), Message.assistant("Bye")
 CALL = Message.assistant(ToolCall(id="c1", name="find", arguments={"n": 1}), labels=["pinned"])
 MOODY = guests.moody()
+REFUSE_READS = "self.messages = lambda: reject('x')"
 
 
 def run(code):
@@ -109,6 +110,23 @@ CASES = {
         {},
         after("self.inner.messages = lambda: [Message.user('Patched')]"),
         "Patched",
+    ),
+    "an inner that is wrapped after a read, and unwrapped again": (
+        [GATE, "window"],
+        {},
+        [
+            [HI],
+            [run("self.inner = Shouting(self.inner)"), BYE],
+            [run("self.inner = self.inner.inner")],
+            [CALL],
+        ],
+        "BYE",
+    ),
+    "a later read that the inner refuses": (
+        [GATE, PROBE],
+        {},
+        [[HI], [run(f"self.inner.push(message.replace(content={REFUSE_READS!r}))")]],
+        "could not give",
     ),
     "a second inner": ([GATE, "window"], {}, [[HI], [run("del self.inner"), BYE]], "Bye"),
 }

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from _haymow_wire.build import FORWARDING_SECTION
+from _haymow_wire.build import SHORTCUTS_SECTION
 from haymow import host
 from haymow._loading._names import spelling
 from haymow._loading._settings import Reader, check_names, check_types, check_values, share_of
@@ -172,5 +172,5 @@ def _stage(item: Found, grants: Grants, inner: Stage | None) -> Stage:
     if not isinstance(code, Binary):
         return Stage(code.program, code.name, grants, inner, description, item.spelling)
     program = host.program_for(code.data, code.sha256, code.name)
-    can_forward = bool(inner) and custom_section(code.data, FORWARDING_SECTION) is not None
-    return Stage(program, code.name, grants, inner, description, item.spelling, can_forward)
+    has_shortcuts = custom_section(code.data, SHORTCUTS_SECTION) is not None
+    return Stage(program, code.name, grants, inner, description, item.spelling, has_shortcuts)

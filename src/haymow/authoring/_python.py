@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from _haymow_wire.build import DEPENDENCIES, FORWARDING_SECTION, OWN, REPORT
+from _haymow_wire.build import DEPENDENCIES, OWN, REPORT, SHORTCUTS_SECTION
 from haymow._wasm import encode_name, encode_section
 from haymow._wasm.wit import CHECKPOINT_INTERFACE
 from haymow.authoring import _patches
@@ -96,7 +96,7 @@ class PythonBuild:
             if report:
                 raise LoadError(self._explain(report))
             binary = _patches.patch((stage / "out.wasm").read_bytes())
-        return binary + encode_section(0, encode_name(FORWARDING_SECTION))
+        return binary + encode_section(0, encode_name(SHORTCUTS_SECTION))
 
     def _componentize(self, stage: Path, world: _World) -> dict[str, Any] | None:
         entry, version = self._manifest.entry, self._manifest.interface

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-from haymow_guest._bindings import Bindings
 from haymow_guest._checkpoints._module_state import ModuleState
 from haymow_guest._message import Message
 from haymow_guest._runtime import ExportedContext, ImportedContext, values_of, wrap
@@ -19,20 +18,19 @@ _BININT, _BINPERSID, _MEMOIZE, _POP, _NONE, _STOP = b"J", b"Q", b"\x94", b"0", b
 
 class ExportedState:
     module_state: ClassVar[ModuleState]
-    bindings: ClassVar[Bindings]
     _context: ClassVar[ExportedContext]
     _memo: ClassVar[dict[int, tuple[int, object]]]
     _preamble: ClassVar[bytes]
 
     @classmethod
-    def prepare(cls, module_state: ModuleState, bindings: Bindings) -> None:
+    def prepare(cls, module_state: ModuleState) -> None:
         """Arrange for module-level objects to be pickled by reference.
 
         Every instance already has these objects, and a restored policy must point to them, not to
         copies. So they are put in the memos of the pickler and the unpickler beforehand. The
         pickler's memo can be assigned. The unpickler's cannot, so a preamble of opcodes fills it.
         """
-        cls.module_state, cls.bindings = module_state, bindings
+        cls.module_state = module_state
         _Unpickler.persistent_load = module_state.objects.__getitem__
         ExportedContext.on_new = cls._note_context
         shared = list(enumerate(module_state.objects))
@@ -86,7 +84,7 @@ class _Pickler(_pickle.Pickler):
         if kind is Message:
             # Save a message as its WIT value, which restores exactly and is decoded only if it is
             # used.
-            return _message, (ExportedState.bindings.to_tuples(*values_of([item])),)
+            return _message, (ExportedContext.bindings.to_tuples(*values_of([item])),)
         if kind is ImportedContext:
             return _inner, ()
         if isinstance(item, Message):
@@ -99,7 +97,7 @@ class _Unpickler(_pickle.Unpickler):
 
 
 def _message(tuples: Any) -> Message:
-    return wrap(ExportedState.bindings.from_tuples(tuples))
+    return wrap(ExportedContext.bindings.from_tuples(tuples))
 
 
 def _inner() -> ImportedContext:

@@ -17,6 +17,8 @@ _JSON_VALUE = 150  # Bytes for one value, parsed and frozen: "[]" becomes a whol
 _PUNCTUATION = {"{": 168, "[": 136, ",": 42, ":": 16}
 _STRING = 56  # A string takes this much more than a number, without its characters.
 _KEY = 250  # The parser shares equal keys, but each new one enters its table too.
+# No footprint is more than this many times what a `Source` charges for reading the message.
+MOST_GROWTH = 1000
 _CONTROLS = bytes(range(32))
 
 

@@ -1,7 +1,7 @@
 """The two ways of calling a guest: through the bridge, and directly with wasmtime-py's values."""
 
-from haymow.host._calls._bridged import BridgedCalls
+from haymow.host._calls._bridged import BridgedCalls, CallsForChanges
 from haymow.host._calls._direct import DirectCalls
 from haymow.host._calls._protocol import Calls, Convert, RefusedError
 
-__all__ = ["BridgedCalls", "Calls", "Convert", "DirectCalls", "RefusedError"]
+__all__ = ["BridgedCalls", "Calls", "CallsForChanges", "Convert", "DirectCalls", "RefusedError"]

@@ -3,10 +3,12 @@
 import struct
 from binascii import hexlify, unhexlify
 from collections.abc import Iterable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from wasmtime.component import Func, Instance
 
+from _haymow_wire import WitValue
 from haymow._wasm.wit import ERROR_CODE, Record
 from haymow.host._bridge import BRIDGE_EXPORT, NEW, REFUSED
 from haymow.host._budget import MemoryBudget
@@ -17,6 +19,7 @@ from haymow.host._buffers import (
     PackedMessages,
     Source,
     footprint,
+    writer,
 )
 from haymow.host._calls._native import StringCall
 from haymow.host._calls._protocol import Convert, RefusedError, error_text, exported, remember_type
@@ -167,3 +170,72 @@ class BridgedCalls:
 
     def drop_error(self) -> None:
         self._call("its error's destructor", "drop-error")
+
+
+class _Changes(NamedTuple):
+    same: int  # How many messages begin both this view and the last.
+    indexes: list[int]  # For each later one, its index in the last view, or -1 if it is new.
+
+
+class CallsForChanges(BridgedCalls):
+    """For a guest that can leave out of a view what was in the last: see `_haymow_wire.build`."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        instance: Instance,
+        message: Record,
+        budget: MemoryBudget,
+        convert: Convert,
+        secret: str,
+    ) -> None:
+        super().__init__(sandbox, instance, message, budget, partial(_converted, convert, secret))
+        self._secret: WitValue = ("user", (("text", secret),), False)
+        self._whole: View | None = None  # None unless it is sure to be the guest's last view.
+
+    def read(self, handle: Any) -> list[Any]:
+        last, self._whole = self._whole, None
+        if last is None:
+            last = View()
+            self._start_over(handle)
+        view = View(super().read(handle), self._last.footprints)
+        changes = view.items.pop() if view.items and type(view.items[-1]) is _Changes else None
+        if _Changes in map(type, view.items):
+            raise BadBufferError("its list of a view's changes is not at the end")
+        if changes is not None:
+            view = _put_together(last, view, changes)
+            if sum(view.footprints) > self._budget.result:
+                raise OverBudgetError
+        self._whole = view
+        return view.items.copy()
+
+    def _start_over(self, handle: Any) -> None:
+        buffer = bytearray(HEADER_ROOM + self._message.size)
+        writer(self._message)(buffer, self._budget.arena_base, HEADER_ROOM, self._secret)
+        for _ in self.push(handle, PackedMessages([self._secret], buffer)):
+            pass
+
+
+def _converted(convert: Convert, secret: str, raws: list[WitValue]) -> list[Any]:
+    match raws[-1:]:
+        case [(_, [("text", str(text))], _)] if text.startswith(secret):
+            try:
+                same, *indexes = map(int, text.split()[1:])
+            except ValueError:
+                raise BadBufferError("its list of a view's changes is not numbers") from None
+            return [*convert(raws[:-1]), _Changes(same, indexes)]
+    return convert(raws)
+
+
+def _put_together(last: View, new: View, changes: _Changes) -> View:
+    same, indexes = changes
+    is_within = 0 <= same <= len(last.items) and all(-1 <= it < len(last.items) for it in indexes)
+    if not is_within or indexes.count(-1) != len(new.items):
+        raise BadBufferError("its list of a view's changes does not fit the last view")
+    view, taken = View(last.items[:same], last.footprints[:same]), 0
+    for index in indexes:
+        source, at = (new, taken) if index < 0 else (last, index)
+        view.items.append(source.items[at])
+        view.footprints.append(source.footprints[at])
+        taken += index < 0
+    return view

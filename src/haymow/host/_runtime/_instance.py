@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from _haymow_wire import WitValue
+from _haymow_wire import WitValue, has_final
 from haymow._terminal import printable
 from haymow._wasm.wit import message_type
 from haymow.errors import (
@@ -14,7 +14,15 @@ from haymow.errors import (
 )
 from haymow.host._budget import MemoryBudget
 from haymow.host._buffers import BadBufferError, OverBudgetError, pack, pack_whole
-from haymow.host._calls import BridgedCalls, Calls, Convert, DirectCalls, RefusedError
+from haymow.host._calls import (
+    BridgedCalls,
+    Calls,
+    CallsForChanges,
+    Convert,
+    DirectCalls,
+    RefusedError,
+)
+from haymow.host._engine import keep_at_exit
 from haymow.host._grants import Grants
 from haymow.host._runtime._program import Program
 from haymow.host._runtime._protocol import LastView, NoCheckpointError, blamed, refusal
@@ -37,6 +45,7 @@ class ComponentInstance:
         inner: InnerContexts | None,
         convert: Convert,
         spent: float,
+        secret: str | None,
     ) -> None:
         self.name = name
         self.version = program.version
@@ -45,16 +54,19 @@ class ComponentInstance:
         self._limits = grants.limits
         self._budget = budget = MemoryBudget.of(grants.limits, program.memories, program.tables)
         self._sandbox = sandbox = Sandbox(program.engine, name, grants, inner)
+        keep_at_exit(self)
         self._inner = inner
         self._has_checkpoints = program.has_checkpoints
         self._constructed = self._dropped = 0
         self._forwarded = LastView(convert)
         instance = sandbox.run("instantiation", program.instantiate, budget, spent=spent)
-        self._calls: Calls = (
-            BridgedCalls(sandbox, instance, self._message, budget, convert)
-            if program.is_bridged
-            else DirectCalls(sandbox, instance, program.version, budget, convert)
-        )
+        self._calls: Calls
+        if not program.is_bridged:
+            self._calls = DirectCalls(sandbox, instance, program.version, budget, convert)
+        elif secret and has_final(program.version):
+            self._calls = CallsForChanges(sandbox, instance, self._message, budget, convert, secret)
+        else:
+            self._calls = BridgedCalls(sandbox, instance, self._message, budget, convert)
 
     @property
     def closed(self) -> bool:
@@ -80,6 +92,11 @@ class ComponentInstance:
             raise self._refusal(len(raws), self.accepted) from None
 
     def read(self, handle: Any) -> list[Any]:
+        if (inner := self._inner) and inner.forwards_to and self._constructed == 1:
+            # As a call of the filter's, so that its timeout holds and a crash closes it too.
+            again = self._sandbox.run("messages", lambda _store: inner.forward_again())
+            if again is not None:
+                return self._forwarded.following(again)
         try:
             view = self._open_calls().read(handle)
         except RefusedError:

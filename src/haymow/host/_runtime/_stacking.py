@@ -2,6 +2,7 @@
 
 import struct
 from binascii import unhexlify
+from contextlib import suppress
 from functools import cache
 from itertools import count
 from typing import Any
@@ -10,7 +11,7 @@ from _haymow_wire import WitValue
 from haymow._wasm.wit import ERROR_CODE, List, message_type
 from haymow.errors import ContextError, MessageError, PushError
 from haymow.host._bridge import PROXY_BASE
-from haymow.host._buffers import OverBudgetError, Source, footprint, to_wit, writer
+from haymow.host._buffers import MOST_GROWTH, OverBudgetError, Source, footprint, to_wit, writer
 from haymow.host._runtime._protocol import Start, start_inner, translate
 from haymow.messages import Message
 
@@ -29,7 +30,9 @@ class InnerContexts:
         self._message = message_type(version)
         self._budget = budget
         self._instance = start_inner(start, version)
-        self._forwarding = to_wit(Message.user(secret), version) if secret else None
+        self._start_forwarding = to_wit(Message.user(secret), version) if secret else None
+        self._end_forwarding = to_wit(Message.system(secret), version) if secret else None
+        self.forwards_to: int | None = None  # The context whose view the filter passes on.
         self._forwarded: list[WitValue] | None = None
         self._refusal: ContextError | None = None
         self._numbers = count(1)
@@ -58,12 +61,17 @@ class InnerContexts:
     def push(self, context: int, digits: str) -> int:
         data = unhexlify(digits)
         at = len(data) - self._message.size
-        raws = Source(data, PROXY_BASE, self._budget).records(self._message, at, 1)
-        if footprint(raws[0]) > self._budget:
+        source = Source(data, PROXY_BASE, self._budget)
+        raws = source.records(self._message, at, 1)
+        is_large = (self._budget - source.budget) * MOST_GROWTH > self._budget
+        if is_large and footprint(raws[0]) > self._budget:
             raise OverBudgetError
         try:
-            if raws[0] == self._forwarding:
+            if raws[0] == self._start_forwarding:
                 self._forwarded = self._instance.read(self._contexts[context])
+                self.forwards_to = context
+            elif raws[0] == self._end_forwarding:
+                self.forwards_to = None
             else:
                 raws = translate(raws, self._version, self._instance.version)
                 self._instance.push(self._contexts[context], raws)
@@ -83,6 +91,13 @@ class InnerContexts:
         """The view that the filter has just passed on unread, if it has."""
         view, self._forwarded = self._forwarded, None
         return view
+
+    def forward_again(self) -> list[WitValue] | None:
+        """None if the read is refused. The filter must then be asked, to pass the error on."""
+        with suppress(ContextError):
+            if self.forwards_to in self._contexts:
+                return self._instance.read(self._contexts[self.forwards_to])
+        return None
 
     def messages(self, context: int) -> str:
         buffer = bytearray(12)

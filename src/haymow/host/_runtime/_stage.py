@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from _haymow_wire import marks
 from _haymow_wire.assistance import FIND_VARIABLE, STEPS_VARIABLE
-from _haymow_wire.build import FORWARDING_VARIABLE
+from _haymow_wire.build import SHORTCUTS_VARIABLE
 from haymow._wasm.description import Description
 from haymow.errors import LoadError
 from haymow.host._budget import host_budget
@@ -37,7 +37,7 @@ class Stage:
     inner: "Stage | None" = None
     description: Description | None = None
     spelling: str = "COMPONENT.wasm"  # What the command line calls it.
-    can_forward: bool = False  # Whether it may leave a read to the host.
+    has_shortcuts: bool = False  # See `_haymow_wire.build`.
 
     def __post_init__(self) -> None:
         if self.program.inner_version and self.inner is None:
@@ -188,9 +188,9 @@ class Stage:
         from haymow.host._sandbox import own_time
 
         began, secret = own_time(), None
-        if self.can_forward and program.inner_version == program.version:
+        if self.has_shortcuts and program.inner_version in (None, program.version):
             secret = os.urandom(16).hex()
-            grants = replace(grants, env=grants.env | {FORWARDING_VARIABLE: secret})
+            grants = replace(grants, env=grants.env | {SHORTCUTS_VARIABLE: secret})
         while True:
             inner = None
             if start_inner is not None and program.inner_version:
@@ -198,4 +198,4 @@ class Stage:
                 inner = InnerContexts(start_inner, program.inner_version, budget, secret)
             with suppress(MiscountError):
                 spent = own_time() - began
-                return ComponentInstance(program, self.name, grants, inner, convert, spent)
+                return ComponentInstance(program, self.name, grants, inner, convert, spent, secret)

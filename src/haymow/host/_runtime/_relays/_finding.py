@@ -4,7 +4,6 @@ The host runs the SDK's `Redactor` in front of it, which knows every place where
 text. The filter says what to hide in each text, and is then pushed the message without that.
 """
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -115,6 +114,8 @@ class FindingRelay(Relay):
         self.push_each(raws, push_one)
 
     def _ask(self, handle: Handle, texts: list[str]) -> list[list[Span]]:
+        from haymow.host._sandbox import own_time  # Here, since it imports wasmtime.
+
         if self._spent > (timeout := self._grants.limits.timeout):
             self.close()
             raise LimitError(
@@ -123,9 +124,9 @@ class FindingRelay(Relay):
             )
         content = [{"type": "text", "text": text} for text in texts]
         mark = lower({"role": "unknown", "content": content, "labels": [FIND_LABEL]}, self.version)
-        self._answer, began = None, time.monotonic()
+        self._answer, began = None, own_time()
         self.instance.push(handle.own, [mark])
-        self._spent += time.monotonic() - began
+        self._spent += own_time() - began
         try:
             if self._answer is None or len(self._answer) != len(texts):
                 raise ValueError("It must push its inner context one answer for each text.")

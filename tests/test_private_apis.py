@@ -5,16 +5,19 @@ to componentize-py's runtime have tests of their own, in authoring/test_patches.
 """
 
 import _signal
+import asyncio
 import ctypes
 import signal
 from types import SimpleNamespace
 
+import agents
 import anthropic
 import httpx2
 import openai
 import pydantic
 import pydantic_ai
 import pytest
+from agents.testing import ScriptedModel, assistant_message, function_call
 from google import genai
 from wasmtime import Store, WasmtimeError, _ffi, component
 
@@ -104,6 +107,37 @@ def test_tools_can_validate_arguments_without_calling_the_function():
 
     validator = pydantic_ai.Tool(add, takes_ctx=False).function_schema.validator
     assert validator.validate_json('{"a": "1"}') == {"a": 1, "b": 2}
+
+
+def test_openai_runs_sees_a_resumed_run_before_its_tool_and_its_request():
+    class Config(agents.RunConfig):
+        def __getattribute__(self, name):
+            seen.append(name)
+            return super().__getattribute__(name)
+
+    class Session(agents.SQLiteSession):
+        run_compaction = property(lambda _: seen.append("run_compaction"))
+
+    @agents.function_tool(needs_approval=True)
+    def mow():
+        seen.append("the tool")
+
+    async def main():
+        state = (await agents.Runner.run(agent, "Go.", **memory)).to_state()
+        state.approve(state.get_interruptions()[0])
+        seen.clear()
+        await agents.Runner.run(agent, state, **memory)
+
+    seen = []
+    script = [[function_call("mow", "{}", call_id="c1")], [assistant_message("Done.")]]
+    agent = agents.Agent("a", model=ScriptedModel(script), tools=[mow])
+    memory = {"session": Session("s"), "run_config": Config(tracing_disabled=True)}
+    asyncio.run(main())
+    memory["session"].close()
+    order = ["tracing_disabled", "reasoning_item_id_policy", "tool_execution", "the tool"]
+    assert sorted(order, key=seen.index) == order
+    last_turn = seen[seen.index("call_model_input_filter", seen.index("the tool")) :]
+    assert last_turn.count("run_compaction") == 2  # Before the request, and after the write.
 
 
 def test_wrap_clients_finds_each_sdks_own_http_client():

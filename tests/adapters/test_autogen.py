@@ -90,12 +90,35 @@ def test_the_model_forgets_and_the_thread_does_not(thread, how):
     assert [message.text for message in thread.history()] == ["One", "a", "Two", "b", "Three", "c"]
 
 
-def test_an_agent_without_the_contexts_client_is_refused_before_anything_is_sent(thread):
-    client = ScriptedClient(["Hi."])
-    agent = AssistantAgent("a", client, model_context=HaymowContext(thread))
+@pytest.mark.parametrize("vision", [False, True])
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_an_agent_with_the_raw_client_is_refused_before_anything_is_sent(
+    thread, is_wrapped, vision
+):
+    context, client = HaymowContext(thread), ScriptedClient(["Hi.", "Raw."])
+    client.model_info = {**client.model_info, "vision": vision}
+    if is_wrapped:
+        right = AssistantAgent("a", context.client(client), model_context=context)
+        asyncio.run(right.run(task="Hello"))
     with pytest.raises(ValueError, match=r"model_client=context\.client"):
-        asyncio.run(agent.run(task="Hello"))
-    assert client.requests == []
+        asyncio.run(AssistantAgent("a", client, model_context=context).run(task="Hello"))
+    assert len(client.requests) == is_wrapped
+
+
+def test_a_hand_made_agent_can_add_to_the_view_on_both_sides(hiding):
+    async def main():
+        await context.add_message(UserMessage(content="Hi", source="ada"))
+        request = [SystemMessage(content=ADDRESS)] + await context.get_messages()
+        await wrapped.create(request + [UserMessage(content=ADDRESS, source="ada")])  # noqa: RUF005
+
+    context, client = HaymowContext(hiding.create()), ScriptedClient(["Hi."])
+    wrapped = context.client(client)
+    asyncio.run(main())
+    assert [message["content"][:7] for message in client.requests[0]] == [
+        "[email-",
+        "Hi",
+        "[email-",
+    ]
 
 
 def test_a_hand_made_agent_without_the_client_cannot_hand_a_tool_a_placeholder(thread):
@@ -230,14 +253,6 @@ def test_a_repeated_message_is_stored_though_its_task_has_ended(thread):
     asyncio.run(agent_on(context, ["Sure?"])[0].run(task="yes"))
     asyncio.run(context.add_message(UserMessage(content="yes", source="user")))
     assert [it.content for it in asyncio.run(context.get_messages())] == ["yes", "Sure?", "yes"]
-
-
-def test_a_client_that_was_wrapped_and_thrown_away_is_refused(thread):
-    context, client = HaymowContext(thread), ScriptedClient(["Hi."])
-    context.client(client)
-    with pytest.raises(ValueError, match=r"model_client=context\.client"):
-        asyncio.run(AssistantAgent("a", client, model_context=context).run(task="Hello"))
-    assert client.requests == []
 
 
 @pytest.mark.parametrize("remove", [lambda it: it.clear(), lambda it: it.erase("Lovelace")])

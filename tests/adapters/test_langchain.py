@@ -1,7 +1,7 @@
 import contextvars
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -15,6 +15,7 @@ from langchain.agents.middleware import (
     before_model,
     wrap_model_call,
 )
+from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.callbacks import CallbackManager
 from langchain_core.documents import Document
@@ -32,7 +33,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 import haymow
 from haymow import Message, ToolCall
@@ -40,6 +41,7 @@ from haymow._frameworks.langchain import decode, encode
 from haymow.adapters.langchain import HaymowMiddleware
 from support.corpus import PNG, PNG_URL
 from support.frameworks import ADDRESS, Call, langchain_model, without
+from support.scripted_provider import ScriptedProvider
 from support.timing import SOON
 
 CONFIG = {"configurable": {"thread_id": "t"}}
@@ -261,6 +263,52 @@ def test_what_other_middleware_adds_is_filtered_or_refused(hiding, place, text):
         agent.invoke({"messages": "One"}, CONFIG)
         assert model.requests[0][-1].text.startswith("[email-" if text == ADDRESS else text)
         assert said(hiding.open("t")) == ["One", "a"]
+
+
+@pytest.mark.parametrize("description", ["Get help.", f"Write to {ADDRESS}."])
+def test_a_tool_that_later_middleware_adds_is_refused_if_a_filter_would_change_it(
+    hiding, monkeypatch, description
+):
+    @wrap_model_call
+    def offer(request, handler):
+        extra = {"name": "help", "description": description, "input_schema": {"type": "object"}}
+        return handler(request.override(tools=[extra]))
+
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    is_hidden = ADDRESS in description
+    with ScriptedProvider() as provider:
+        provider.script.append(lambda _: "Hi.")
+        claude = ChatAnthropic(model="claude-haiku-4-5", api_key="dummy", base_url=provider.url)
+        agent = create_agent(claude, middleware=[HaymowMiddleware(hiding), offer])
+        with pytest.raises(ValueError, match="List it before") if is_hidden else nullcontext():
+            agent.invoke({"messages": "One"}, CONFIG)
+    assert len(provider.requests) == (not is_hidden)
+
+
+def test_the_tools_for_structured_output_are_not_taken_for_a_middlewares(hiding, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    kinds = [create_model(name, __doc__=f"As in {ADDRESS}.") for name in ("look_up", "other")]
+    with ScriptedProvider() as provider:
+        provider.script.append(lambda _: {})
+        claude = ChatAnthropic(model="claude-haiku-4-5", api_key="dummy", base_url=provider.url)
+        middleware, output = [HaymowMiddleware(hiding)], ToolStrategy(kinds[0] | kinds[1])
+        agent = create_agent(claude, middleware=middleware, response_format=output)
+        assert agent.invoke({"messages": "One"}, CONFIG)["structured_response"] == kinds[0]()
+
+
+@pytest.mark.parametrize("place", [0, 1], ids=["before ours", "after ours"])
+def test_middleware_with_a_model_of_its_own_gets_the_view_or_is_refused(hiding, place):
+    @wrap_model_call
+    def route(request, handler):
+        router.invoke(request.messages)
+        return handler(request)
+
+    router, middleware = langchain_model(["small"]), [HaymowMiddleware(hiding)]
+    middleware.insert(place, route)
+    agent = create_agent(langchain_model(["a"]), middleware=middleware)
+    with nullcontext() if place else pytest.raises(ValueError, match="List it after"):
+        agent.invoke({"messages": ADDRESS}, CONFIG)
+    assert [request[-1].text[:7] for request in router.requests] == ["[email-"] * place
 
 
 def echoing(hiding, reply):
@@ -711,6 +759,30 @@ def test_a_lone_message_that_is_sent_again_under_its_id_is_stored_once(threads, 
         agent_for(threads, [])[0].invoke({"messages": [HumanMessage("Hello", id="m")]}, CONFIG)
     agent_for(threads, ["Hi."])[0].invoke({"messages": [HumanMessage("Hello", id="m")]}, CONFIG)
     assert said(thread) == ["Hello", "Hi."]
+
+
+@pytest.mark.parametrize("memory", ["none", "its own", "an outer graph's"])
+@pytest.mark.parametrize("history", [[], [HumanMessage("Hi", id="h")]], ids=["alone", "resent"])
+def test_a_message_that_is_edited_under_its_id_is_stored(threads, thread, memory, history):
+    saver = InMemorySaver() if memory == "its own" else None
+    agent, model = agent_for(threads, list("abcde"), checkpointer=saver)
+    if memory == "an outer graph's":
+        builder = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent")
+        agent = builder.compile(checkpointer=InMemorySaver())
+    agent.invoke({"messages": [HumanMessage("Hi", id="h")]}, CONFIG)
+    for text in "Nine", "Two", "Nine":
+        agent.invoke({"messages": [*history, {"role": "user", "content": text, "id": "m"}]}, CONFIG)
+        assert model.requests[-1][-1].text == text
+    thread.erase("Nine")
+    agent.invoke({"messages": [HumanMessage("Nine", id="m"), HumanMessage("Bye")]}, CONFIG)
+    assert said(thread) == ["Hi", "a", "[erased]", "b", "Two", "c", "[erased]", "d", "Bye", "e"]
+
+
+def test_a_copy_of_the_view_that_is_sent_back_is_no_edit(hiding):
+    agent, _ = agent_for(hiding, ["a", "b"])
+    agent.invoke({"messages": ADDRESS}, CONFIG)
+    agent.invoke({"messages": [*encode(hiding.open("t").messages()), "Two"]}, CONFIG)
+    assert said(hiding.open("t")) == [ADDRESS, "a", "Two", "b"]
 
 
 def test_a_message_that_middleware_adds_to_every_run_under_one_id_is_stored_once(threads, thread):

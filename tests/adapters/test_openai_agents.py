@@ -31,7 +31,8 @@ from agents.testing import ScriptedModel, assistant_message, function_call
 
 import haymow
 from haymow import Message, Reasoning, Text, Threads, ToolCall, ToolResult, Tools
-from haymow.adapters.openai_agents import HaymowSession
+from haymow.adapters import Run
+from haymow.adapters.openai_agents import HaymowSession, UnfilteredRunError
 from support.corpus import CASES
 from support.frameworks import ADDRESS, Call, as_look_up, look_up, openai_model
 from support.timing import SOON
@@ -250,6 +251,35 @@ def test_old_reasoning_loses_its_id_when_the_config_says_so(thread):
     assert inputs(model)[0][0] == {"type": "reasoning", "summary": []}
 
 
+@both_ways
+@pytest.mark.parametrize("tracing_disabled", [False, True])
+def test_a_run_goes_on_after_its_callback_has_run_an_agent(
+    threads, thread, streamed, tracing_disabled
+):
+    async def note(context):
+        await arun(Agent("c", model=openai_model(["Noted."])), "Note.", other, base, streamed)
+
+    other, base = HaymowSession(threads.create()), RunConfig(tracing_disabled=tracing_disabled)
+    second = handoff(Agent("second", model=openai_model(["Done."])), on_handoff=note)
+    agent = Agent("a", model=ScriptedModel([calling("transfer_to_second")]), handoffs=[second])
+    run(agent, "Go.", HaymowSession(thread), base, streamed)
+    assert [message.text for message in thread.history()] == ["Go.", "", "", "Done."]
+    assert len(asyncio.run(other.get_items())) == 2
+
+
+@pytest.mark.parametrize("own", [{}, {"cache_control_injection_points": []}])
+def test_claude_under_litellm_gets_a_cache_breakpoint_unless_one_is_set(thread, own):
+    class LitellmModel(ScriptedModel):
+        model = "anthropic/claude-haiku-4-5"
+
+    model = LitellmModel([[assistant_message("Hi.")]])
+    agent = Agent("a", model=model, model_settings=ModelSettings(extra_args=own))
+    run(agent, "Hello", HaymowSession(thread))
+    at_the_end = {"cache_control_injection_points": [{"location": "message", "index": -1}]}
+    assert model.calls[0].model_settings.extra_args == (own or at_the_end)
+    assert model.calls[0].model_settings.include_usage
+
+
 THINKING = Reasoning(text="Hm.", extra={"anthropic": {"signature": "sig"}})
 TOOLS = Tools(tools=[haymow.Tool(name="look_up")])
 CALL, ANSWER = ToolCall(id="c1", name="look_up"), Text(text="Looking.", extra={"other": {"a": 1}})
@@ -313,6 +343,14 @@ class OnModelCall(RunHooks):
 
     async def on_llm_start(self, context, agent, system_prompt, input_items):
         self.action(input_items)
+
+
+class OnReply(RunHooks):
+    def __init__(self, action):
+        self.action = action
+
+    async def on_llm_end(self, context, agent, response):
+        self.action()
 
 
 @both_ways
@@ -493,11 +531,7 @@ def test_the_config_that_began_a_run_can_resume_it(hiding, streamed, guarded):
         memory = {"session": session, "run_config": session.run_config()}
         state = (await Runner.run(agent, "Go.", **memory)).to_state()
         state.approve(state.get_interruptions()[0])
-        if not streamed:
-            await Runner.run(agent, state, **memory)
-            return
-        async for _ in Runner.run_streamed(agent, state, **memory).stream_events():
-            pass
+        await finish(agent, state, streamed, **memory)
 
     agent = pausing(thread := hiding.create(), guarded=guarded)
     session = HaymowSession(thread)
@@ -520,20 +554,102 @@ def test_a_resumed_run_that_was_refused_goes_on_once_it_has_the_config(hiding):
     assert [m.role for m in thread.history()[2:]] == ["assistant", "tool", "assistant"]
 
 
+async def finish(agent, input, streamed, **memory):
+    if not streamed:
+        await Runner.run(agent, input, **memory)
+        return
+    async for _ in Runner.run_streamed(agent, input, **memory).stream_events():
+        pass
+
+
 @both_ways
-def test_a_run_that_was_paused_between_turns_stores_its_answer(hiding, streamed):
-    async def pause():
-        result = Runner.run_streamed(agent, "Go.", session=session, run_config=session.run_config())
+@pytest.mark.parametrize("turn_spans", [False, True])
+def test_a_run_that_was_paused_between_turns_goes_on_only_with_the_config(
+    hiding, streamed, turn_spans
+):
+    async def main():
+        config = session.run_config(base)
+        result = Runner.run_streamed(agent, "Go.", session=session, run_config=config)
         async for event in result.stream_events():
             if event.type == "raw_response_event":
                 result.cancel("after_turn")
-        return result.to_state()
+        saved = result.to_state().to_json()
+        state = await RunState.from_json(agent, saved)
+        with pytest.raises(UnfilteredRunError, match=r"run_config=session\.run_config\(\)"):
+            await finish(agent, state, streamed, session=session, run_config=base)
+        assert len(agent.model.calls) == 1
+        await arun(agent, await RunState.from_json(agent, saved), session, base, streamed, hooks)
 
-    session = HaymowSession(thread := hiding.create())
+    session, free = HaymowSession(thread := hiding.create()), []
+    base = RunConfig(tracing={"include_task_and_turn_spans": turn_spans})
+    hooks = OnReply(lambda: free.append(contextvars.Context().run(is_free, thread)))
     agent = Agent("a", model=openai_model([[Call("c1")], "Done."]), tools=[function_tool(look_up)])
-    run(agent, asyncio.run(pause()), session, streamed=streamed)
+    asyncio.run(main())
     assert [m.role for m in thread.history()] == ["user", "assistant", "tool", "assistant"]
     assert ADDRESS not in json.dumps(inputs(agent.model))
+    assert free == [False]
+
+
+@both_ways
+@pytest.mark.parametrize("guarded", [False, True])
+def test_an_approved_tool_runs_only_under_the_lock(thread, streamed, guarded):
+    async def look():
+        seen.append((contextvars.Context().run(is_free, thread), thread.history()[-1].calls[0].id))
+
+    async def main():
+        state = (await arun(agent, "Go.", session, streamed=True)).to_state()
+        state.approve(state.get_interruptions()[0], always_approve=True)
+        rival = Run(thread)
+        await rival.abegin()
+        with pytest.raises(haymow.BusyError, match="no approved tool was run"):
+            await arun(agent, state, HaymowSession(thread, wait=0), streamed=streamed)
+        await rival.aend()
+        await arun(agent, state, session, streamed=streamed)
+
+    seen, session, agent = [], HaymowSession(thread), pausing(thread, guarded=guarded)
+    agent.model = openai_model([[Call("c1")], [Call("c2")], "Done."])
+    agent.tools = [function_tool(as_look_up(look), needs_approval=True)]
+    asyncio.run(main())
+    assert seen == [(False, "c1"), (False, "c2")]
+    assert [m.role for m in thread.history()[2:]] == [*["assistant", "tool"] * 2, "assistant"]
+    assert is_free(thread)
+
+
+@both_ways
+def test_a_run_with_the_config_and_no_session_is_refused(thread, streamed):
+    async def main():
+        await arun(agent, "One", session)
+        with pytest.raises(UserError, match="session=session"):
+            await finish(agent, "Two", streamed, run_config=session.run_config())
+
+    agent, session = Agent("a", model=openai_model(["a", "b"])), HaymowSession(thread)
+    asyncio.run(main())
+    assert (len(agent.model.calls), is_free(thread)) == (1, True)
+
+
+@both_ways
+@pytest.mark.parametrize("tracing_disabled", [False, True])
+@pytest.mark.parametrize("with_session", [False, True])
+def test_an_agent_that_a_tool_or_a_guardrail_runs_stores_nothing(
+    thread, streamed, tracing_disabled, with_session
+):
+    async def delegate():
+        inner = Agent(
+            "b", model=openai_model([[Call("s1")], "Sub"]), tools=[function_tool(look_up)]
+        )
+        memory = {"session": session} if with_session else {}
+        await finish(inner, "Task", streamed, run_config=session.run_config(base), **memory)
+
+    @output_guardrail
+    async def judge(context, agent, output):
+        await delegate()
+        return GuardrailFunctionOutput(None, tripwire_triggered=False)
+
+    session, base = HaymowSession(thread, wait=0), RunConfig(tracing_disabled=tracing_disabled)
+    model, tools = openai_model([[Call("c1")], "Done."]), [function_tool(as_look_up(delegate))]
+    run(Agent("a", model=model, tools=tools, output_guardrails=[judge]), "Go.", session, base)
+    assert [message.text for message in thread.history()] == ["Go.", "", "", "Done."]
+    assert thread.history()[2].results[0].text == "found"
 
 
 @both_ways
@@ -547,10 +663,7 @@ def test_a_run_that_is_resumed_without_the_config_is_refused(
         state.approve(state.get_interruptions()[0])
         again = session if same_session else HaymowSession(thread)
         _made_and_not_passed = again.run_config()
-        if not streamed:
-            await Runner.run(agent, state, session=again)
-        async for _ in Runner.run_streamed(agent, state, session=again).stream_events():
-            pass
+        await finish(agent, state, streamed, session=again)
 
     agent = pausing(thread := hiding.create(), guarded=guarded)
     session = HaymowSession(thread)
@@ -576,7 +689,8 @@ def test_a_model_that_is_named_keeps_its_default_settings(thread, streamed):
     assert (ours, ours.verbosity) == (theirs, "low")
 
 
-def test_a_task_that_follows_a_failure_in_a_tool_is_no_sub_agent(thread):
+@both_ways
+def test_a_task_that_follows_a_failure_in_a_tool_is_no_sub_agent(thread, streamed):
     async def fail():
         raise ConnectionError
 
@@ -584,7 +698,8 @@ def test_a_task_that_follows_a_failure_in_a_tool_is_no_sub_agent(thread):
         tools = [function_tool(as_look_up(fail), failure_error_function=None)]
         with pytest.raises(UserError):
             await arun(Agent("a", model=openai_model([[Call("c1")]]), tools=tools), "One", session)
-        await asyncio.create_task(arun(Agent("a", model=openai_model(["b"])), "Two", session))
+        agent = Agent("a", model=openai_model(["b"]))
+        await asyncio.create_task(arun(agent, "Two", session, streamed=streamed))
 
     session = HaymowSession(thread, wait=SOON)
     with pytest.warns(haymow.formats.FormatWarning):

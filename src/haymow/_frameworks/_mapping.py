@@ -1,11 +1,14 @@
 """What the mappings to each framework's messages have in common."""
 
 import json
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
+from _haymow_wire.values import thaw
 from haymow._conversion import EncodeReport, Entry, Rules, arrange, identified, stand_in
-from haymow.messages import Message, Part, Role, Text, ToolCall
+from haymow.messages import Message, Part, Role, Text, Tool, ToolCall
+
+T = TypeVar("T")
 
 
 def gather(
@@ -41,6 +44,25 @@ def gather(
             groups.append([])
         groups[-1].append(entry)
     return groups
+
+
+def with_filtered(
+    tools: Iterable[T],
+    filtered: Iterable[Tool],
+    read: Callable[[T], Tool | None],
+    write: Callable[[T, str, Any], T],
+) -> list[T]:
+    """Return a framework's tools, with copies in the place of those that a filter has changed.
+
+    `filtered` has one for each tool that `read` knows. `write` takes a description and a schema.
+    """
+    pending = iter(filtered)
+    return [
+        tool
+        if (before := read(tool)) is None or (after := next(pending)) == before
+        else write(tool, after.description, thaw(after.input_schema))
+        for tool in tools
+    ]
 
 
 def as_text(part: Part, place: str, report: EncodeReport) -> Text | None:

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from _haymow_wire.values import thaw, to_base64
+from _haymow_wire.values import to_base64
 from haymow._conversion import (
     EncodeReport,
     Entry,
@@ -15,7 +15,7 @@ from haymow._conversion import (
     result_parts,
 )
 from haymow._extras import needs_extra
-from haymow._frameworks._mapping import as_text, gather
+from haymow._frameworks._mapping import as_text, gather, with_filtered
 from haymow.errors import MessageError
 from haymow.messages import Blob, Message, Part, Reasoning, Role, Text, Tool, ToolCall, ToolResult
 
@@ -48,26 +48,21 @@ def encode(messages: Sequence[Message]) -> list[LLMMessage]:
 
 
 def decode_tools(tools: Iterable[Any]) -> list[Tool]:
-    schemas = (getattr(tool, "schema", tool) for tool in tools)
-    return [
-        Tool(
-            name=it["name"],
-            description=it.get("description", ""),
-            input_schema=it.get("parameters", {}),
-        )
-        for it in schemas
-    ]
+    return list(map(_read_tool, tools))
 
 
-def encode_tools(filtered: Sequence[Tool], tools: Sequence[Any]) -> list[Any]:
-    """Return AutoGen's tools, with schemas in the place of those that a filter has changed."""
-    return [
-        tool
-        if after == before
-        else getattr(tool, "schema", tool)
-        | {"description": after.description, "parameters": thaw(after.input_schema)}
-        for tool, before, after in zip(tools, decode_tools(tools), filtered, strict=True)
-    ]
+def encode_tools(filtered: Sequence[Tool], tools: Iterable[Any]) -> list[Any]:
+    return with_filtered(tools, filtered, _read_tool, _write_tool)
+
+
+def _read_tool(tool: Any) -> Tool:
+    fields = getattr(tool, "schema", tool)
+    description, schema = fields.get("description", ""), fields.get("parameters", {})
+    return Tool(name=fields["name"], description=description, input_schema=schema)
+
+
+def _write_tool(tool: Any, description: str, schema: Any) -> Any:
+    return getattr(tool, "schema", tool) | {"description": description, "parameters": schema}
 
 
 def _read(message: LLMMessage) -> Message:

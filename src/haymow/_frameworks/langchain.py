@@ -36,7 +36,7 @@ from haymow._conversion import (
 )
 from haymow._extras import needs_extra
 from haymow._frameworks import _binary
-from haymow._frameworks._mapping import as_text, from_json, gather, to_json
+from haymow._frameworks._mapping import as_text, from_json, gather, to_json, with_filtered
 from haymow.errors import MessageError
 from haymow.messages import (
     Blob,
@@ -131,17 +131,14 @@ def decode_tools(tools: Iterable[Any]) -> list[Tool]:
     return [tool for tool in map(_read_tool, tools) if tool]
 
 
-def encode_tools(filtered: Sequence[Tool], tools: Sequence[Any]) -> list[Any]:
-    """Return LangChain's tools, with schemas in the place of those that a filter has changed."""
-    written, pending = [], iter(filtered)
-    for tool in tools:
-        if (before := _read_tool(tool)) is None or (after := next(pending)) == before:
-            written.append(tool)
-        else:
-            function = {"name": after.name, "description": after.description}
-            function["parameters"] = thaw(after.input_schema)
-            written.append({"type": "function", "function": function})
-    return written
+def encode_tools(filtered: Sequence[Tool], tools: Iterable[Any]) -> list[Any]:
+    return with_filtered(tools, filtered, _read_tool, _write_tool)
+
+
+def _write_tool(tool: Any, description: str, schema: Any) -> Any:
+    written = convert_to_openai_tool(tool)
+    function = written["function"] | {"description": description, "parameters": schema}
+    return written | {"function": function}
 
 
 def _read_tool(tool: Any) -> Tool | None:

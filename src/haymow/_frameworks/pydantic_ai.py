@@ -11,7 +11,6 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
-from _haymow_wire.values import thaw
 from haymow._conversion import (
     PDF,
     UNKNOWN,
@@ -26,7 +25,7 @@ from haymow._conversion import (
     result_parts,
 )
 from haymow._extras import needs_extra
-from haymow._frameworks._mapping import as_text, from_json, gather, to_json
+from haymow._frameworks._mapping import as_text, from_json, gather, to_json, with_filtered
 from haymow.messages import (
     Blob,
     Link,
@@ -99,28 +98,28 @@ def usage(response: ai.ModelResponse) -> Usage | None:
 
 def decode_tools(parameters: ModelRequestParameters) -> list[Tool]:
     """Return the tools that a request declares."""
-    return [
-        Tool(name=it.name, description=it.description or "", input_schema=it.parameters_json_schema)
-        for it in parameters.declared_tool_defs.values()
-    ]
+    return list(map(_read_tool, parameters.declared_tool_defs.values()))
 
 
 def with_tools(parameters: ModelRequestParameters, filtered: list[Tool]) -> ModelRequestParameters:
     """Return a request's parameters with what the filters have made of its tools."""
-    pairs = zip(decode_tools(parameters), filtered, strict=True)
-    changed = {before.name: after for before, after in pairs if before != after}
-
-    def written(tool: ToolDefinition) -> ToolDefinition:
-        if (new := changed.get(tool.name)) is None:
-            return tool
-        schema = thaw(new.input_schema)
-        return dataclasses.replace(tool, description=new.description, parameters_json_schema=schema)
-
+    declared = parameters.declared_tool_defs
+    written = with_filtered(declared.values(), filtered, _read_tool, _write_tool)
+    by_name = dict(zip(declared, written, strict=True))
     return dataclasses.replace(
         parameters,
-        function_tools=list(map(written, parameters.function_tools)),
-        output_tools=list(map(written, parameters.output_tools)),
+        function_tools=[by_name.get(it.name, it) for it in parameters.function_tools],
+        output_tools=[by_name.get(it.name, it) for it in parameters.output_tools],
     )
+
+
+def _read_tool(tool: ToolDefinition) -> Tool:
+    schema = tool.parameters_json_schema
+    return Tool(name=tool.name, description=tool.description or "", input_schema=schema)
+
+
+def _write_tool(tool: ToolDefinition, description: str, schema: Any) -> ToolDefinition:
+    return dataclasses.replace(tool, description=description, parameters_json_schema=schema)
 
 
 def with_caching(model: Model, settings: ModelSettings | None) -> ModelSettings | None:

@@ -1,7 +1,8 @@
 """Telling what is new in a run's input from history that a client has sent again.
 
-A message is old if the thread has its id. Without ids, only whole exchanges at the start of the
-input are old: a question with its replies, which one turn of the thread has in the same order.
+A message is old if the thread has its id, unless its sender has edited it since. Without ids, only
+whole exchanges at the start of the input are old: a question with its replies, which one turn of
+the thread has in the same order.
 """
 
 import json
@@ -22,6 +23,9 @@ from haymow.threads import Cursor, Thread, read_since, thread_key
 
 _THREADS_KEPT = 256
 _MESSAGES_KEPT = 200_000
+# How far back a lone message's id is looked for. A retry comes soon after its first try.
+_RETRY_REACH = 32
+_SENDERS = (Role.USER, Role.SYSTEM)
 
 # The cache is shared by the whole process, since services build an adapter for each request.
 _indexes: OrderedDict[Hashable, tuple[Cursor, "Index"]] = OrderedDict()
@@ -32,7 +36,9 @@ class Index:
     """The hashes of a thread's texts, calls and results, in order."""
 
     def __init__(self) -> None:
-        self._ids: set[Hashable] = set()
+        # For each id, the versions of what a user or the system said under it, as `_versions` has.
+        self._ids: dict[Hashable, list[tuple[int, ...]]] = {}
+        self._last_id: Hashable = None
         self._places: dict[int, list[int]] = {}
         self._turn_at: list[int] = []
         self._as_sent: list[int] = []
@@ -45,7 +51,14 @@ class Index:
 
     def extend(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            self._ids.add(id_of(message))
+            self._last_id = self._last_id if _continues(message) else id_of(message)
+            if self._last_id is not None:
+                self._ids.setdefault(self._last_id, []).extend(_versions(message))
+            if ERASED in (text := _content(message.content)[0]):
+                # Each piece is taken at its first place, so that matching takes linear time.
+                first, *middle, last = map(re.escape, text.split(ERASED))
+                pattern = "".join([first, *(f"(?>.+?{it})" for it in middle), f".+{last}"])
+                self._erased[hashes(message)[0]] = message.role, re.compile(pattern, re.DOTALL)
             if message.role is Role.SYSTEM:
                 if not self._after_instruction:
                     self._latest_instructions.clear()
@@ -58,11 +71,6 @@ class Index:
                     self._places.setdefault(one, []).append(len(self._turn_at))
                     self._turn_at.append(self._turn)
                 self._as_sent += _as_sent(message)
-                if ERASED in (text := _content(message.content)[0]):
-                    # Each piece is taken at its first place, so that matching takes linear time.
-                    first, *middle, last = map(re.escape, text.split(ERASED))
-                    pattern = "".join([first, *(f"(?>.+?{it})" for it in middle), f".+{last}"])
-                    self._erased[hashes(message)[0]] = message.role, re.compile(pattern, re.DOTALL)
             self._after_instruction = message.role is Role.SYSTEM
             self._is_answered |= {call.id: False for call in message.calls}
             self._is_answered |= {result.call_id: True for result in message.results}
@@ -74,6 +82,17 @@ class Index:
         return all(
             one in self._places or one in self._instructions for one in self._hashes(message)
         )
+
+    def edits(self, given: Sequence[Message]) -> list[Message]:
+        """Return the messages that have a stored id, and words that it was not stored with."""
+        found, id = [], None
+        for at, message in enumerate(given, start=1):
+            id = id if _continues(message) else id_of(message)
+            # The last message is the question, which may also go back to an earlier version.
+            stored = self._ids.get(id, [])[-1 if at == len(given) else 0 :]
+            if stored and _versions(message) and not any(self._says(message, it) for it in stored):
+                found.append(message)
+        return found
 
     def unseen(self, given: Sequence[Message]) -> list[Message]:
         known: list[bool] = []
@@ -98,6 +117,11 @@ class Index:
             if found[0] not in self._places and role is message.role and pattern.fullmatch(text):
                 found[0] = one
         return found
+
+    def _says(self, message: Message, version: tuple[int, ...]) -> bool:
+        if erased := self._erased.get(version[0]):
+            return bool(erased[1].fullmatch(_content(message.content)[0]))
+        return _versions(message)[0][0] in version
 
     def _has_id(self, message: Message) -> bool:
         return (id := id_of(message)) is not None and id in self._ids
@@ -152,6 +176,26 @@ class Index:
         return count
 
 
+def unseen(thread: Thread, given: Sequence[Message]) -> list[Message]:
+    """Return the input without the history that the thread has."""
+    if len(given) > 1:
+        with index_of(thread) as index:
+            new, edits = index.unseen(given), index.edits(given)
+    elif given and id_of(given[0]) is not None:
+        (index := Index()).extend(thread.history(limit=_RETRY_REACH))
+        new, edits = [it for it in given if not index.has(it)], index.edits(given)
+    else:
+        return list(given)
+    if edits:  # A client may have had its copy from the view, with the words that a filter left.
+        shown, stored = (
+            {(id_of(it), *_versions(it)) for it in some}
+            for some in (thread.messages(), thread.history())
+        )
+        edits = [it for it in edits if (id_of(it), *_versions(it)) not in shown - stored]
+    wanted = set(map(id, [*new, *edits]))
+    return [message for message in given if id(message) in wanted]
+
+
 @contextmanager
 def index_of(thread: Thread) -> Iterator[Index]:
     """Lend the thread's index, having read only what was added since its last use."""
@@ -189,6 +233,17 @@ def hashes(message: Message) -> list[int]:
         arguments = json.dumps(from_json(call.arguments.strip() or "{}"), sort_keys=True)
         found.append(hash(("call", call.name, arguments)))
     return found + [hash(("result", _content(it.content), it.structured)) for it in message.results]
+
+
+def _versions(message: Message) -> list[tuple[int, ...]]:
+    """Hash what a sender can edit: with its files, and without, as a client may resend it.
+
+    A reply has none. The thread may have it as a guardrail left it, and the client as it streamed.
+    """
+    text, media = _content(message.content)
+    if message.role not in _SENDERS or message.results or not (text or media):
+        return []
+    return [(hash((message.role, (text, media))), hash((message.role, (text, ()))))]
 
 
 def _content(parts: Sequence[Part]) -> tuple[str, tuple[Hashable, ...]]:

@@ -1,6 +1,7 @@
 """One run of an agent on a thread: its lock, its calls of the model, and its writes."""
 
 import asyncio
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -10,7 +11,7 @@ from typing import NamedTuple, Self, TypeAlias
 from weakref import WeakSet
 
 from haymow._offload import offload
-from haymow._runs._index import hashes, id_of, index_of
+from haymow._runs._index import hashes, index_of, unseen
 from haymow.errors import BusyError, ContextError, HaymowError, ThreadNotFoundError
 from haymow.formats import is_too_long
 from haymow.host import Call, Instructions
@@ -30,9 +31,6 @@ from haymow.threads import (
 )
 
 AnyThread: TypeAlias = Thread | AsyncThread
-
-# How far back a lone message's id is looked for. A retry comes soon after its first try.
-_RETRY_REACH = 32
 
 
 class _Reply(NamedTuple):
@@ -85,12 +83,15 @@ class Run:
         self._sharing.close()
         await self.aend()
 
-    def begin(self) -> None:
-        """Wait for the thread's lock, unless this run has it, or raise `BusyError`."""
+    def begin(self, *, wait: float = math.inf) -> None:
+        """Wait for the thread's lock, unless this run has it, or raise `BusyError`.
+
+        `wait` shortens the run's own wait.
+        """
         if not self._goes_on() and not self._is_called_by(self._callers()):
             self._identify()
             context = self._context_to_wait_in() or copy_context()
-            self._take(context.run(acquire_lock, self._unbound, self._wait))
+            self._take(context.run(acquire_lock, self._unbound, min(wait, self._wait)))
 
     async def abegin(self) -> None:
         """`begin`, waiting on the event loop."""
@@ -156,12 +157,7 @@ class Run:
 
     def unseen(self, messages: Sequence[Message]) -> list[Message]:
         """Return the input without the history that the thread has."""
-        if len(messages) <= 1:
-            named = [message for message in messages if id_of(message) is not None]
-            recent = self.thread.history(limit=_RETRY_REACH) if named else []
-            return [] if named and id_of(named[0]) in map(id_of, recent) else list(messages)
-        with index_of(self.thread) as index:
-            return index.unseen(messages)
+        return unseen(self.thread, messages)
 
     def has(self, message: Message) -> bool:
         """Whether the history has a message's id, or if it has none, its role and words."""
@@ -170,15 +166,7 @@ class Run:
 
     def last_round(self) -> list[Message]:
         """Return the history from the model's latest reply on, or all if it has not replied."""
-        limit = 8
-        while True:
-            messages = self.thread.history(limit=limit)
-            # A reply may be several messages, as OpenAI's items are.
-            replies = {at for at, it in enumerate(messages) if it.role is Role.ASSISTANT}
-            start = max((at for at in replies if at - 1 not in replies), default=0)
-            if start or len(messages) < limit:
-                return messages[start:]
-            limit *= 4
+        return since_last(self.thread, lambda message: message.role is Role.ASSISTANT)
 
     def call(
         self,
@@ -328,6 +316,20 @@ class _CallOut:
 
 
 _calls_out: ContextVar[tuple[_CallOut, ...]] = ContextVar("haymow_calls_out", default=())
+
+
+def since_last(thread: Thread, wanted: Callable[[Message], bool]) -> list[Message]:
+    """Return the history from its last wanted message on, or all of it. Little more is read."""
+    limit = 8
+    while True:
+        messages = thread.history(limit=limit)
+        start = max((at for at, message in enumerate(messages) if wanted(message)), default=0)
+        # A reply may be several messages, as OpenAI's items are.
+        while start and messages[start - 1].role is messages[start].role is Role.ASSISTANT:
+            start -= 1
+        if start or len(messages) < limit:
+            return messages[start:]
+        limit *= 4
 
 
 def _record(call: Call, reply: _Reply) -> None:

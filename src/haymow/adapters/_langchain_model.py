@@ -4,8 +4,9 @@ Values are put back by a callback, which sees whichever model other middleware c
 before the others, so streams, later middleware and structured output all get the real values.
 """
 
+import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
@@ -18,6 +19,7 @@ from haymow.messages import Message
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import ModelRequest, ModelResponse
+    from langchain.agents.structured_output import ToolStrategy
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.messages import AIMessage, BaseMessage
     from langchain_core.runnables.config import var_child_runnable_config
@@ -61,22 +63,30 @@ class Attempt(BaseCallbackHandler):
                 self._run.reply(self.call, self._written or self._reveal(reply), usage(reply))
 
     def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], **_: Any
+        self, serialized: Any, messages: list[list[BaseMessage]], **details: Any
     ) -> Any:
-        if added := self._added(messages):
+        if added := self._added(messages, details):
             self._check(added)
 
-    def _added(self, prompts: list[list[BaseMessage]]) -> list[str]:
+    def _added(self, prompts: list[list[BaseMessage]], details: dict[str, Any]) -> list[str]:
+        """Return the texts and the tools that later middleware has added to the request."""
         sent = {it.text for it in [self.request.system_message, *self.request.messages] if it}
-        return [it.text for prompt in prompts for it in prompt if it.text and it.text not in sent]
+        texts = [it.text for prompt in prompts for it in prompt if it.text and it.text not in sent]
+        tools = decode_tools((details.get("invocation_params") or {}).get("tools") or ())
+        # LangChain itself adds the tools by which a model gives structured output.
+        schema = getattr(self.request.response_format, "schema", None)
+        outputs = ToolStrategy(schema).schema_specs if tools and schema else []
+        names = {it.name for it in self.call.tools} | {it.name for it in outputs}
+        added = [it.model_dump() for it in tools if it.name not in names]
+        return texts + [json.dumps(it, ensure_ascii=False) for it in added]
 
     def _check(self, added: list[str]) -> None:
         """Refuse text that later middleware has added, if the filters would have changed it."""
         filtered = self._run.call(instructions=list(map(Message.system, added)), messages=[])
         if not all(text in it.text for text, it in zip(added, filtered.messages, strict=False)):
             raise ValueError(
-                "Middleware that is listed after HaymowMiddleware has added text to the request "
-                "which the component would hide. Nothing was sent. List it before HaymowMiddleware."
+                "Middleware that is listed after HaymowMiddleware has added to the request "
+                "what the component would hide. Nothing was sent. List it before HaymowMiddleware."
             )
 
     def on_llm_new_token(self, *_: Any, run_id: UUID, chunk: Any = None, **_details: Any) -> None:
@@ -126,18 +136,10 @@ class Attempt(BaseCallbackHandler):
 
 class AsyncAttempt(Attempt):
     async def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], **_: Any
+        self, serialized: Any, messages: list[list[BaseMessage]], **details: Any
     ) -> None:
-        if added := self._added(messages):
+        if added := self._added(messages, details):
             await offload(self._check, added)
-
-
-def begin_call(run: Run, request: ModelRequest[Any], messages: Sequence[Any] | None) -> Call:
-    return run.call(
-        instructions=instructions_of(request),
-        tools=decode_tools(request.tools),
-        messages=None if messages is None else decode(messages),
-    )
 
 
 def instructions_of(request: ModelRequest[Any]) -> list[Message]:

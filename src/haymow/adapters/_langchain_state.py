@@ -8,6 +8,7 @@ from uuid import uuid4
 from haymow._extras import needs_extra
 from haymow._frameworks.langchain import decode
 from haymow.adapters import Run
+from haymow.adapters._langgraph import current_graph
 from haymow.errors import ContextError, MessageError, ThreadNotFoundError
 
 with needs_extra("langchain"):
@@ -22,6 +23,8 @@ class Progress(TypedDict):
     created: str | None
     input: list[str | None]
     """The ids of the messages that the run was given, until they are stored."""
+    resent: NotRequired[list[str | None]]
+    """Those among them that a checkpointer has put in the place of stored ones."""
     revision: NotRequired[int]
     """The thread's, as the run began."""
 
@@ -44,10 +47,11 @@ def start(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
             first, given = end if is_void else first, messages[end:]
         elif not first:  # If it was refused over a summary, that stands before its input.
             given = messages[(first := messages.index(left[0])) :]
+    resent = [it.id for it in messages[:first] if it.id in current_graph().given]
     return {
         "haymow_stored": messages[first - 1].id if first else None,
         "haymow_run": Progress(
-            created=run.created, input=[it.id for it in given], revision=revision
+            created=run.created, input=[it.id for it in given], resent=resent, revision=revision
         ),
     }
 
@@ -104,9 +108,12 @@ def catch_up(
         # Middleware may add the same message, under one id, to every run.
         if rest[at].id not in ids and (_is_reply(rest[at]) or run.unseen([decoded[at]]))
     ]
-    run.store([*left_by_a_failed_run, *run.unseen(decoded[begin:end]), *later])
+    # What a checkpoint has and the thread lacks was removed from it, so only edits count.
+    resent = set(progress.get("resent", ()))
+    edits = filter(run.has, run.unseen(decode(it for it in messages if it.id in resent)))
+    run.store([*left_by_a_failed_run, *edits, *run.unseen(decoded[begin:end]), *later])
     last = messages[-1].id if messages else None
-    return {"haymow_stored": last, "haymow_run": {**progress, "input": []}}
+    return {"haymow_stored": last, "haymow_run": {**progress, "input": [], "resent": []}}
 
 
 def mark_stored(run: Run, message: AnyMessage) -> None:
@@ -120,7 +127,7 @@ def mark_stored(run: Run, message: AnyMessage) -> None:
         message.response_metadata = {**message.response_metadata, _STORED_IN: [*names, name]}
 
 
-def is_edited(request: Sequence[AnyMessage], state: Sequence[AnyMessage]) -> bool:
+def is_reshaped(request: Sequence[AnyMessage], state: Sequence[AnyMessage]) -> bool:
     """LangChain itself adds an answer to each call that it could not parse, which is no edit."""
     ids = {message.id for message in state}
     return state != [m for m in request if m.id in ids or not isinstance(m, ToolMessage)]

@@ -6,7 +6,8 @@ Middleware cannot add one to its graph, so `register_configure_hook` adds this o
 
 import asyncio
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,11 +31,23 @@ class Graph:
     """One `invoke` or `stream` of a graph. Parallel tools call their hooks at once."""
 
     caller: "_Place | None"
+    given: frozenset[object]
+    """The ids in the outermost graph's input. A checkpointer merges that with earlier messages."""
     run: Run | None = None
+    is_asking: bool = False
     has_finished: bool = False
     nodes: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
     alock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Wrap the part of the model's node in which requests are filtered."""
+        self.is_asking = True
+        try:
+            yield
+        finally:
+            self.is_asking = False
 
     def is_sub_agent(self, scope: str, id: str) -> bool:
         """Whether it has its thread from an agent that runs it. A plain graph's node has not."""
@@ -60,21 +73,25 @@ class _Watcher(BaseCallbackHandler):
     """Keeps the graph and the node of each runnable that is under way."""
 
     run_inline = raise_error = True
-    ignore_llm = ignore_chat_model = ignore_retriever = ignore_custom_event = True
+    ignore_llm = ignore_retriever = ignore_custom_event = True
 
     def __init__(self) -> None:
         self.places: dict[UUID | None, _Place] = {}
         self._graphs: dict[UUID | None, Graph] = {}
         self._tasks: dict[UUID | None, object] = {}
+        self._inputs: dict[UUID | None, object] = {}
 
-    def on_chain_start(self, *_: Any, run_id: UUID, **details: Any) -> None:
+    def on_chain_start(self, *given: Any, run_id: UUID, **details: Any) -> None:
         parent, metadata = details.get("parent_run_id"), details.get("metadata") or {}
         if (task := metadata.get("langgraph_checkpoint_ns")) is None:
+            self._inputs[run_id] = given[-1]
             return
         around = self.places.get(parent)
         node = metadata.get("langgraph_node")
         if node and details.get("name") == node and self._tasks.get(parent) != task:
-            graph = self._graphs.get(parent) or self._graphs.setdefault(parent, Graph(around))
+            if (graph := self._graphs.get(parent)) is None:
+                ids = around.graph.given if around else _ids_in(self._inputs.get(parent))
+                graph = self._graphs.setdefault(parent, Graph(around, ids))
             _check_node(graph, node)
             self.places[run_id] = _Place(graph, node, is_node=True)
             graph.nodes += 1
@@ -82,7 +99,16 @@ class _Watcher(BaseCallbackHandler):
             self.places[run_id] = _Place(around.graph, around.node)
         self._tasks[run_id] = task
 
+    def on_chat_model_start(self, *_: Any, **details: Any) -> None:
+        place = self.places.get(details.get("parent_run_id"))
+        if place and place.node == "model" and place.graph.run and not place.graph.is_asking:
+            raise ValueError(
+                "Middleware that is listed before HaymowMiddleware has called a model of its own, "
+                "around the thread's component. Nothing was sent. List it after HaymowMiddleware."
+            )
+
     def on_chain_end(self, *outcome: Any, run_id: UUID, **_: Any) -> None:
+        self._inputs.pop(run_id, None)
         self._tasks.pop(run_id, None)
         graph = self._graphs.pop(run_id, None)
         if (place := self.places.pop(run_id, None)) and place.is_node:
@@ -110,6 +136,14 @@ def current_graph() -> Graph:
             "before the run starts, and call the middleware's hooks only through an agent."
         )
     return place.graph
+
+
+def _ids_in(given: object) -> frozenset[object]:
+    messages = given.get("messages") if isinstance(given, Mapping) else None
+    return frozenset(
+        it.get("id") if isinstance(it, Mapping) else getattr(it, "id", None)
+        for it in (messages if isinstance(messages, list) else [messages])
+    )
 
 
 def _check_node(graph: Graph, node: str) -> None:

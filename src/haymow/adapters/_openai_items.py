@@ -5,13 +5,15 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any
 
 from haymow._extras import needs_extra
+from haymow._frameworks import with_filtered
+from haymow.adapters import Run
 from haymow.errors import MessageError
 from haymow.formats import openai_responses
 from haymow.host import Call
-from haymow.messages import Message, Tool, Usage
+from haymow.messages import Message, Tool
 
 with needs_extra("openai-agents"):
-    from agents import FunctionTool, Handoff
+    from agents import FunctionTool, Handoff, Model, ModelSettings
     from openai.types.responses import ResponseTextDeltaEvent
 
 
@@ -24,6 +26,12 @@ def decode(items: Iterable[Any]) -> list[Message]:
         except MessageError as error:
             raise MessageError(f"items[{index}]: {getattr(error, 'cause', error)}") from None
     return messages
+
+
+def unseen(run: Run, items: list[Any]) -> list[Any]:
+    messages = decode(items)
+    new = set(map(id, run.unseen(messages)))
+    return [item for item, message in zip(items, messages, strict=True) if id(message) in new]
 
 
 def as_sent(items: Iterable[Any]) -> list[Any]:
@@ -47,38 +55,50 @@ def as_input(messages: Sequence[Message], *, omit_reasoning_ids: bool) -> list[A
     return list(items.values())
 
 
-def _fields(tool: object) -> tuple[str, str, str] | None:
-    """Where a tool keeps its name, description and schema. A hosted one has none of them."""
-    if isinstance(tool, Handoff):
-        return "tool_name", "tool_description", "input_json_schema"
-    return ("name", "description", "params_json_schema") if isinstance(tool, FunctionTool) else None
-
-
 def decode_tools(tools: Iterable[Any]) -> list[Tool]:
-    found = ([getattr(it, name) for name in fields] for it in tools if (fields := _fields(it)))
-    return [
-        Tool(name=name, description=text or "", input_schema=spec) for name, text, spec in found
-    ]
+    return list(filter(None, map(_read_tool, tools)))
 
 
-def encode_tools(filtered: Sequence[Tool], tools: list[Any]) -> list[Any]:
-    """Return the SDK's tools, with copies in the place of those that a filter has changed."""
-    places = [at for at, tool in enumerate(tools) if _fields(tool)]
-    tools = list(tools)
-    for at, before, after in zip(places, decode_tools(tools), filtered, strict=True):
-        if after != before and (fields := _fields(tools[at])):
-            tools[at] = copy.copy(tools[at])
-            setattr(tools[at], fields[1], after.description)
-            setattr(tools[at], fields[2], after.model_dump()["input_schema"])
-    return tools
+def encode_tools(filtered: Sequence[Tool], tools: Iterable[Any]) -> list[Any]:
+    return with_filtered(tools, filtered, _read_tool, _write_tool)
 
 
-def usage_of(counted: Any, model: object) -> Usage | None:
-    if counted is None or not counted.input_tokens:
+def _read_tool(tool: object) -> Tool | None:
+    if isinstance(tool, Handoff):
+        name, text, schema = tool.tool_name, tool.tool_description, tool.input_json_schema
+    elif isinstance(tool, FunctionTool):
+        name, text, schema = tool.name, tool.description, tool.params_json_schema
+    else:
         return None
-    cached = getattr(counted.input_tokens_details, "cached_tokens", None) or 0
-    name = model if isinstance(model, str) else None
-    return Usage(counted.input_tokens, cached, counted.output_tokens or 0, name)
+    return Tool(name=name, description=text or "", input_schema=schema)
+
+
+def _write_tool(tool: Any, description: str, schema: Any) -> Any:
+    tool = copy.copy(tool)
+    if isinstance(tool, Handoff):
+        tool.tool_description, tool.input_json_schema = description, schema
+    else:
+        tool.description, tool.params_json_schema = description, schema
+    return tool
+
+
+def settings_for(model: Model, settings: ModelSettings) -> ModelSettings:
+    """Ask for Claude's prompt cache and a stream's usage, unless they are set.
+
+    The SDK reaches Claude through LiteLLM or any-llm, which may not be installed.
+    """
+    name, kinds = str(getattr(model, "model", "")), {it.__name__ for it in type(model).mro()}
+    cache: dict[str, Any]
+    if "LitellmModel" in kinds:
+        settings = ModelSettings(include_usage=True).resolve(settings)
+        cache = {"cache_control_injection_points": [{"location": "message", "index": -1}]}
+    elif "AnyLLMModel" in kinds and name.startswith("anthropic/"):
+        cache = {"cache_control": {"type": "ephemeral"}}
+    else:
+        return settings
+    if "claude" not in name or "cache_control" in str((settings.extra_args, settings.extra_body)):
+        return settings
+    return settings.resolve(ModelSettings(extra_args=cache))
 
 
 def revealed_item(call: Call, item: Any) -> Any:

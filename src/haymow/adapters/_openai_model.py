@@ -8,13 +8,15 @@ import asyncio
 import copy
 import dataclasses
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from haymow._extras import needs_extra
-from haymow.adapters import Run, _openai_items as items, offload
+from haymow.adapters import _openai_items as items, offload
+from haymow.adapters._openai_runs import WATCHED_FIELDS, RunnerCall, Runs
+from haymow.formats import openai_responses
 from haymow.host import Call
 
 with needs_extra("openai-agents"):
@@ -27,62 +29,16 @@ with needs_extra("openai-agents"):
         UserError,
     )
     from agents.run_config import CallModelData, ModelInputData
-    from agents.tracing import get_current_span
 
 T = TypeVar("T")
 
-# The SDK does not say when a run fails. So the lock is freed when the run's task ends or starts
-# another run, or after this many seconds between two hooks, or in a tool.
-IDLE, _LONGEST_TOOL = 5, 300
 _MODEL_NAME = "haymow/agent"
 _HOOKS = ("model", "model_provider", "call_model_input_filter", "session_input_callback")
-
-
-@dataclasses.dataclass(eq=False)
-class RunnerCall:
-    """State of one `Runner.run`, used to tell its requests from a nested agent's."""
-
-    session: object
-    run: Run
-    wrapper: object
-    task: asyncio.Task[Any] | None = dataclasses.field(default_factory=asyncio.current_task)
-    has_config: bool = False
-    input: list[Any] | None = None
-    """None if a `RunState` or the caller's own callback has made the first request."""
-    expected: list[Any] | None = None
-    """The SDK's last request, and all that it has stored since."""
-    has_replied: bool = False
-    is_in_tools: bool = False
-    outer_span: object = dataclasses.field(default_factory=get_current_span)
-    outer: "RunnerCall | None" = None
-
-    def encloses(self) -> bool:
-        """Whether the run is calling. Its context outlives it in the caller's task, but no span."""
-        span = get_current_span()
-        return bool(span and span is not self.outer_span and span.span_data.type != "custom")
-
-    def is_next(self, request: list[Any]) -> bool:
-        """Whether a request is the thread's conversation, which the view can stand for."""
-        if self.input is None or self.run.is_nested or self.is_in_tools:
-            return False
-        if self.expected is not None:
-            return request == self.expected
-        return not self.input or request[-len(self.input) :] == self.input
-
-    def abandon(self, _task: object) -> None:
-        self.run.end(after=0)
-
-    async def end(self) -> None:
-        if self.task:
-            self.task.remove_done_callback(self.abandon)
-        if self.outer:  # A hook of that run may have started this one in the same task.
-            current.set(self.outer)
-        await self.run.aend()
-
-
-current: ContextVar[RunnerCall | None] = ContextVar("haymow_runner_call", default=None)
+_NEEDS_SESSION = (
+    "This run has a HaymowSession's run config without that session, so nothing would be stored. "
+    "Add session=session to it."
+)
 _request: ContextVar["_Request | None"] = ContextVar("haymow_request", default=None)
-_configured: ContextVar[tuple[object, object] | None] = ContextVar("haymow_config", default=None)
 
 
 class Config(RunConfig):
@@ -98,40 +54,21 @@ class Config(RunConfig):
         super().__setattr__(name, value)
 
     def __getattribute__(self, name: str) -> Any:
-        # A resumed run stores before it calls any hook of its config, but it has read the config.
-        if name in ("model", "input_guardrails", "output_guardrails") and (span := _agent_span()):
+        if name in WATCHED_FIELDS:
             provider: Any = self.model_provider
-            _configured.set((provider.session, span))
+            provider.runs.on_config_read(name)
         return super().__getattribute__(name)
-
-
-def has_config_of(session: object) -> bool | None:
-    """Whether the agent that is running has read a config of the session's. None with no agent."""
-    return _configured.get() == (session, span) if (span := _agent_span()) else None
-
-
-def _agent_span() -> object:
-    span = get_current_span()
-    return span if span and span.span_data.type == "agent" else None
 
 
 class Provider(ModelProvider):
     """The hooks of one `session.run_config(base)`."""
 
-    def __init__(
-        self,
-        session: object,
-        base: RunConfig,
-        new_run: Callable[[], Run],
-        merge: Callable[["Provider", list[Any], list[Any]], Awaitable[list[Any]]],
-    ) -> None:
-        self.base, self.session, self._new_run, self._merge = base, session, new_run, merge
-        self.is_unused = True
+    def __init__(self, runs: Runs, base: RunConfig) -> None:
+        self.runs, self.base = runs, base
 
     def config(self) -> Config:
         fields = {it.name: getattr(self.base, it.name) for it in dataclasses.fields(RunConfig)}
-        hooks = zip(_HOOKS, (_MODEL_NAME, self, self.note_request, self.merge), strict=True)
-        fields.update(hooks)
+        fields.update(zip(_HOOKS, (_MODEL_NAME, self, self.note_request, self.merge), strict=True))
         return Config(**fields)
 
     def get_model(self, model_name: str | None) -> Any:
@@ -141,25 +78,33 @@ class Provider(ModelProvider):
         await self.base.model_provider.aclose()
 
     async def merge(self, history: list[Any], new: list[Any]) -> list[Any]:
-        self.is_unused = False
-        return await self._merge(self, history, new)
+        # An agent that is a tool inherits the config, and may have a session of another kind.
+        state = self.runs.current()
+        if state and not (state.has_session and state.task is asyncio.current_task()):
+            state = None
+        if state:
+            state.has_config = True
+        if callback := self.base.session_input_callback:
+            return await _resolved(callback(history, new))
+        if state and not state.run.is_nested:
+            new = await offload(items.unseen, state.run, new)
+            state.input = items.as_sent(new)
+        return history + new
 
     async def note_request(self, data: CallModelData[Any]) -> ModelInputData:
-        self.is_unused = False
-        state, request = current.get(), items.as_sent(data.model_data.input)
-        if state is None or state.session is not self.session or state.is_in_tools:
-            state = RunnerCall(self.session, self._new_run(), None)  # An agent that is a tool.
-        if is_threads := state.is_next(request):
-            state.expected = request
-        _request.set(_Request(self.base, data, state, is_threads))
+        if (state := self.runs.current()) is None:
+            raise UserError(_NEEDS_SESSION)
+        self.runs.note_config()
+        _request.set(_Request(self.base, data, state))
         return data.model_data
 
 
 class _Request:
-    def __init__(
-        self, base: RunConfig, data: CallModelData[Any], state: RunnerCall, is_threads: bool
-    ) -> None:
-        self.base, self.data, self.state, self.is_threads = base, data, state, is_threads
+    def __init__(self, base: RunConfig, data: CallModelData[Any], state: RunnerCall) -> None:
+        self.base, self.data, self.state = base, data, state
+        self.is_threads = state.is_next(request := items.as_sent(data.model_data.input))
+        if self.is_threads:
+            state.expected = request
         self.choice = data.agent.model if base.model is None else base.model
         self.model = (
             self.choice
@@ -169,11 +114,13 @@ class _Request:
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
-        await self.state.run.abegin()
+        await self.state.lock()
         try:
+            if not (self.state.has_session or self.state.run.is_nested):
+                raise UserError(_NEEDS_SESSION)
             yield
         except BaseException:
-            await self.state.run.aend()
+            await self.state.end()
             raise
 
     def defaults(self, given: dict[str, Any]) -> ModelSettings:
@@ -182,14 +129,10 @@ class _Request:
         if isinstance(self.choice, Model) or given["prompt"] or settings.extra_args:
             return ModelSettings()
         defaults = self.model.get_default_model_settings() or ModelSettings()
-        if (
-            isinstance(self.model, OpenAIChatCompletionsModel)
-            and given["tools"] + given["handoffs"]
-        ):
-            return ModelSettings(
-                verbosity=defaults.verbosity
-            )  # It may refuse to reason with tools.
-        return defaults
+        # Chat Completions may refuse to reason with tools.
+        is_chat = isinstance(self.model, OpenAIChatCompletionsModel)
+        has_tools = given["tools"] or given["handoffs"]
+        return ModelSettings(verbosity=defaults.verbosity) if is_chat and has_tools else defaults
 
     async def call(self, given: dict[str, Any]) -> Call:
         instructions, input = given["system_instructions"], given["input"]
@@ -204,7 +147,7 @@ class _Request:
             # The caller's filter gets the view, and what it changes passes the component again.
             view = await offload(self._model_data, call, bool(instructions))
             data = dataclasses.replace(self.data, model_data=copy.deepcopy(view))
-            if (made := await resolved(own_filter(data))) != view:
+            if (made := await _resolved(own_filter(data))) != view:
                 is_same = made.instructions == view.instructions
                 instructions = instructions if is_same else made.instructions
                 messages = await offload(items.decode, made.input)
@@ -215,16 +158,15 @@ class _Request:
         return call
 
     async def arguments(self, call: Call, given: dict[str, Any]) -> dict[str, Any]:
-        data, count = (
-            await offload(self._model_data, call, self._has_instructions),
-            len(given["tools"]),
-        )
+        data = await offload(self._model_data, call, self._has_instructions)
+        count = len(given["tools"])
         tools = items.encode_tools(call.tools, [*given["tools"], *given["handoffs"]])
         return given | {
             "system_instructions": data.instructions,
             "input": data.input,
             "tools": tools[:count],
             "handoffs": tools[count:],
+            "model_settings": items.settings_for(self.model, given["model_settings"]),
         }
 
     def _model_data(self, call: Call, has_instructions: bool) -> ModelInputData:
@@ -234,18 +176,17 @@ class _Request:
 
     async def take_reply(self, call: Call, output: list[Any], counted: Any) -> None:
         state, run = self.state, self.state.run
-        usage = items.usage_of(counted, getattr(self.model, "model", None))
+        name = getattr(self.model, "model", None)
+        usage = openai_responses.usage({"usage": counted, "model": name, "output": output})
         reply = await offload(lambda: run.reply(call, items.decode(output), usage))
         state.has_replied = True
-        state.is_in_tools = any("call_id" in dict(item) for item in output)
-        if run.is_nested and state.wrapper is None:
-            await run.aend()
-            return
         # The SDK would store a call only after its tool has run. A handoff's it may never store.
         called = {it.name for message in reply for it in message.calls}
-        if self.is_threads and called and called.isdisjoint(self._handoffs):
+        if called and called.isdisjoint(self._handoffs):
             await offload(run.store, reply)
-        run.end(after=_LONGEST_TOOL if state.is_in_tools else IDLE)
+        state.go_on(in_tools=any("call_id" in dict(item) for item in output))
+        if run.is_nested:
+            await run.aend()
 
 
 class _Model(Model):
@@ -313,5 +254,5 @@ class _Model(Model):
         return request, given
 
 
-async def resolved(result: T | Awaitable[T]) -> T:
+async def _resolved(result: T | Awaitable[T]) -> T:
     return await result if inspect.isawaitable(result) else result

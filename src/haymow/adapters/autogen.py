@@ -1,11 +1,13 @@
 """A thread as the model context of an AutoGen agent. AutoGen is archived, so this is kept small."""
 
+# The context and its client are two halves of one adapter.
+# ruff: noqa: SLF001
+
 import asyncio
 import re
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NoReturn
-from weakref import WeakSet
 
 from haymow._extras import needs_extra
 from haymow._frameworks.autogen import decode, decode_tools, encode, encode_tools
@@ -47,13 +49,12 @@ class HaymowContext(ChatCompletionContext):
         self._held: list[Message] = []  # A task's messages, while they may be history.
         self._since_reset: list[Message] | None = None
         self._shown: list[LLMMessage] = []
-        self._clients: WeakSet[_Client] = WeakSet()  # One that was thrown away is no agent's.
+        self._uses_of_client = 0
 
     def client(self, client: Any) -> Any:
         """Wrap the agent's `ChatCompletionClient`, so that whole requests pass the component."""
         self._has_client = True
-        self._clients.add(wrapped := _Client(self, client))
-        return wrapped
+        return _Client(self, client)
 
     async def add_message(self, message: LLMMessage) -> None:
         [new] = await offload(decode, [message])
@@ -78,7 +79,7 @@ class HaymowContext(ChatCompletionContext):
         """The component's view."""
         await self._settle()
         self._shown = await offload(lambda: encode(self._view()))
-        return list(self._shown) if self._clients else _ViewAlone(self._shown)
+        return _View(self._shown, lambda: self._uses_of_client)
 
     async def clear(self) -> None:
         """Show the model only what comes next, as a reset asks. The thread keeps its history."""
@@ -217,11 +218,37 @@ class HaymowContext(ChatCompletionContext):
         return result.model_copy(update={"content": shown.content, "thought": shown.thought})  # type: ignore[union-attr]
 
 
-class _ViewAlone(list[LLMMessage]):
-    """A view that a program may read. An agent adds it to its instructions, and is refused."""
+class _View(list[LLMMessage]):
+    """A program may read it. An agent adds it to its instructions, and gets a `_Request`."""
 
-    def __radd__(self, _instructions: object) -> NoReturn:
-        raise ValueError(_NEEDS_CLIENT)
+    def __init__(self, messages: list[LLMMessage], uses: Callable[[], int]) -> None:
+        super().__init__(messages)
+        self._uses = uses
+
+    def __radd__(self, instructions: list[LLMMessage]) -> Any:
+        before = self._uses()
+        return _Request([*instructions, *self], lambda: self._uses() > before)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class _Request(Sequence[LLMMessage]):
+    """Unfiltered instructions, which cannot be read until the agent has used the wrapped client."""
+
+    def __init__(self, messages: list[LLMMessage], is_open: Callable[[], bool]) -> None:
+        self._messages, self._is_open = messages, is_open
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __getitem__(self, at: Any) -> Any:
+        if not self._is_open():
+            raise ValueError(_NEEDS_CLIENT)
+        return self._messages[at]
+
+    def __add__(self, more: list[LLMMessage]) -> "_Request":
+        return _Request(self._messages + more, self._is_open)
 
 
 class _Client:
@@ -231,6 +258,7 @@ class _Client:
         self._context, self._client = context, client
 
     def __getattr__(self, name: str) -> Any:
+        self._context._uses_of_client += 1  # An agent reads `model_info` first.
         return getattr(self._client, name)
 
     async def create(self, messages: Sequence[LLMMessage], **options: Any) -> Any:
@@ -246,8 +274,9 @@ class _Client:
         self, messages: Sequence[LLMMessage], is_streamed: bool, tools: Any = (), **options: Any
     ) -> AsyncGenerator[str | CreateResult]:
         context = self._context
+        context._uses_of_client += 1
         try:
-            call = await context._call(messages, tools)  # noqa: SLF001
+            call = await context._call(list(messages), tools)
             while True:
                 request, revealer = await offload(encode, call.messages), call.revealer()
                 options["tools"] = encode_tools(call.tools, tools)
@@ -263,10 +292,10 @@ class _Client:
                             yield text
                     break
                 except Exception as error:
-                    call = await offload(context._run.retry, call, error)  # noqa: SLF001
-            reply = context._reply(call, result)  # noqa: SLF001
+                    call = await offload(context._run.retry, call, error)
+            reply = context._reply(call, result)
         except BaseException:
-            await context._end()  # noqa: SLF001
+            await context._end()
             raise
         yield reply
 

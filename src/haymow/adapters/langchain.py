@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired
 
 from haymow._extras import needs_extra
-from haymow._frameworks.langchain import decode, encode, usage
+from haymow._frameworks.langchain import decode, decode_tools, encode, usage
 from haymow.adapters import Run, offload
 from haymow.errors import ThreadNotFoundError
 from haymow.host import Call
-from haymow.threads import AsyncThreads, Threads
+from haymow.threads import AsyncThreads, Threads, check_wait
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import (
@@ -27,12 +27,12 @@ with needs_extra("langchain"):
     from langgraph.runtime import Runtime, get_runtime
     from langgraph.types import Command
 
-    from haymow.adapters._langchain_model import AsyncAttempt, Attempt, begin_call
+    from haymow.adapters._langchain_model import AsyncAttempt, Attempt, instructions_of
     from haymow.adapters._langchain_state import (
         Progress,
         catch_up,
         deleted,
-        is_edited,
+        is_reshaped,
         mark_stored,
         start,
     )
@@ -76,10 +76,7 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
                 f"HaymowMiddleware takes a Threads, not {type(threads).__name__}. "
                 "Each run names its own thread, as the thread_id in its config."
             )
-        if isinstance(wait, bool) or not isinstance(wait, int | float):
-            raise TypeError(f"wait must be a number of seconds, not {type(wait).__name__}.")
-        if not wait >= 0:
-            raise ValueError(f"wait must be 0 or more seconds, not {wait}.")
+        check_wait(wait)
         self._threads = threads if isinstance(threads, Threads) else threads.sync
         self._scope, self._wait = scope, wait
 
@@ -95,17 +92,18 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         run = self._join(request.runtime, request.state)
-        call, update = _begin_call(run, request)
-        while True:
-            attempt = Attempt(run, call, request)
-            try:
-                with attempt.watching():
-                    response = handler(attempt.request)
-            except Exception as error:
-                call = run.retry(call, error)
-            else:
-                attempt.finish(response)
-                return ExtendedModelResponse(response, update)
+        with current_graph().asking():
+            call, update = _begin_call(run, request)
+            while True:
+                attempt = Attempt(run, call, request)
+                try:
+                    with attempt.watching():
+                        response = handler(attempt.request)
+                except Exception as error:
+                    call = run.retry(call, error)
+                else:
+                    attempt.finish(response)
+                    return ExtendedModelResponse(response, update)
 
     async def awrap_model_call(
         self,
@@ -113,17 +111,18 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
         run = await self._ajoin(request.runtime, request.state)
-        call, update = await offload(_begin_call, run, request)
-        while True:
-            attempt = await offload(AsyncAttempt, run, call, request)
-            try:
-                with attempt.watching():
-                    response = await handler(attempt.request)
-            except Exception as error:
-                call = await offload(run.retry, call, error)
-            else:
-                attempt.finish(response)
-                return ExtendedModelResponse(response, update)
+        with current_graph().asking():
+            call, update = await offload(_begin_call, run, request)
+            while True:
+                attempt = await offload(AsyncAttempt, run, call, request)
+                try:
+                    with attempt.watching():
+                        response = await handler(attempt.request)
+                except Exception as error:
+                    call = await offload(run.retry, call, error)
+                else:
+                    attempt.finish(response)
+                    return ExtendedModelResponse(response, update)
 
     # Calls are stored after any middleware or person could edit them, and before they run.
     def wrap_tool_call(
@@ -185,12 +184,17 @@ class HaymowMiddleware(AgentMiddleware[_State, Any, Any]):
 
 def _begin_call(run: Run, request: ModelRequest[Any]) -> tuple[Call, Command[Any] | None]:
     state = request.state["messages"]
-    is_reshaped = run.is_nested or is_edited(request.messages, state)
+    is_apart = run.is_nested or is_reshaped(request.messages, state)
     update: Command[Any] | None = None
     if not run.is_nested:
-        messages = state if is_reshaped else request.messages
+        messages = state if is_apart else request.messages
         update = Command(update=catch_up(run, request.state, messages, asking=True))
-    return begin_call(run, request, request.messages if is_reshaped else None), update
+    call = run.call(
+        instructions=instructions_of(request),
+        tools=decode_tools(request.tools),
+        messages=decode(request.messages) if is_apart else None,
+    )
+    return call, update
 
 
 def _store_calls(graph: Graph, run: Run, state: Any) -> None:

@@ -1,7 +1,8 @@
 """Reads the state of a turn from the end of the history, never from the component's view."""
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 
+from haymow._runs import Run, since_last
 from haymow.messages import Message, Role, ToolCall, ToolResult
 from haymow.threads import Thread
 
@@ -16,15 +17,14 @@ def error_for(call: ToolCall, text: str) -> Message:
 
 def sender(thread: Thread) -> str | None:
     """The principal of the latest message sent to the agent. An anonymous one has none."""
-    tail = _tail(thread, is_request)
-    return tail[0].principal if tail else None
+    return next((it.principal for it in since_last(thread, is_request) if is_request(it)), None)
 
 
 class LastRound:
     """The model's latest reply, and all that was stored after it."""
 
-    def __init__(self, thread: Thread) -> None:
-        self._messages = _tail(thread, lambda message: message.role is Role.ASSISTANT)
+    def __init__(self, run: Run) -> None:
+        self._messages = run.last_round()
 
     def closing(self) -> list[Message]:
         """Return an error result for each unanswered call. A rerun could repeat its effect."""
@@ -55,19 +55,3 @@ def is_request(message: Message) -> bool:
     # Some providers carry tools' results in a user's message.
     only_results = 0 < len(message.results) == len(message.content)
     return message.role is Role.USER and not only_results
-
-
-def _tail(thread: Thread, wanted: Callable[[Message], bool]) -> list[Message]:
-    """The history from its last wanted message on, without reading much more than that.
-
-    If the model's reply is several messages in a row, as with OpenAI's items, all are included.
-    """
-    limit = 8
-    while True:
-        messages = thread.history(limit=limit)
-        start = max((at for at, message in enumerate(messages) if wanted(message)), default=-1)
-        while start > 0 and messages[start - 1].role is messages[start].role is Role.ASSISTANT:
-            start -= 1
-        if start > 0 or len(messages) < limit:
-            return messages[start:] if start >= 0 else []
-        limit *= 4

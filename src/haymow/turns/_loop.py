@@ -126,7 +126,7 @@ class Loop:
         unseen, labels = set(map(id, self._run.unseen(input))), set(self._thread.labels())
         new = [it for it in input if id(it) in unseen or not labels.issuperset(it.labels)]
         if new:
-            self._run.store([*LastRound(self._thread).closing(), *new])
+            self._run.store([*LastRound(self._run).closing(), *new])
         else:
             self._earlier_answer = self._resume()
 
@@ -136,11 +136,11 @@ class Loop:
         if answer.calls:
             content = [part for part in answer.content if not isinstance(part, ToolCall)]
             answer = answer.model_copy(update={"content": content})
-        self._run.store([*LastRound(self._thread).closing(), answer])
+        self._run.store([*LastRound(self._run).closing(), answer])
 
     def _resume(self) -> Message | None:
         # Middleware may call `call_next` again after a failure that left calls unanswered.
-        last = LastRound(self._thread)
+        last = LastRound(self._run)
         if closing := last.closing():
             self._run.store(closing)
         return last.answer(self._outputs)

@@ -1,6 +1,7 @@
 """One request to a model, streamed or not."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 from uuid import uuid4
 
 from pydantic_ai import UnexpectedModelBehavior
@@ -29,26 +30,16 @@ async def ask(
     """Return the model's reply. `on_spent` gets the response even if its stream broke off."""
     # `prepare_messages` fits a history to the provider. A direct request does not call it.
     request = await offload(lambda: model.prepare_messages(encode(messages), parameters))
-    settings = with_caching(model, None)
-    # `instrument=False`, because this call already has a span. A second would count its tokens
-    # twice.
+    # This call already has a span. With a second, its tokens would be counted twice.
+    options: dict[str, Any] = {
+        "model_settings": with_caching(model, None),
+        "model_request_parameters": parameters,
+        "instrument": False,
+    }
     if on_text is None:
-        response = await model_request(
-            model,
-            request,
-            model_settings=settings,
-            model_request_parameters=parameters,
-            instrument=False,
-        )
-        on_spent(response)
+        on_spent(response := await model_request(model, request, **options))
     else:
-        async with model_request_stream(
-            model,
-            request,
-            model_settings=settings,
-            model_request_parameters=parameters,
-            instrument=False,
-        ) as stream:
+        async with model_request_stream(model, request, **options) as stream:
             try:
                 async for event in stream:
                     if text := _text_of(event):

@@ -248,7 +248,7 @@ def test_a_sub_agent_of_any_framework_neither_waits_nor_stores(make, inner, thre
     assert said(threads) == ["Go.", "tool_call", "tool_result", "Done."]
 
 
-@only(["langchain", "pydantic-ai"])
+@only(["langchain", "pydantic-ai", "openai-agents", "openai-agents streamed"])
 def test_a_run_that_a_finished_tool_left_behind_waits_its_turn(make, threads):
     async def follow_up():
         await second_call.wait()

@@ -46,6 +46,8 @@ class RunnerCall:
     has_replied: bool = False
     is_live: bool = False
     is_in_tools: bool = False
+    round: int = 0
+    """How often its tools have finished. A task that one of them started may outlive it."""
     input: list[Any] | None = None
     """None if a `RunState` or the caller's own callback has made the first request."""
     expected: list[Any] | None = None
@@ -62,7 +64,8 @@ class RunnerCall:
     def encloses(self) -> bool:
         """Whether the caller is within this run. Its context outlives it, but its spans do not."""
         is_inner = _span_type() not in _OPENING_SPANS and get_current_span() is not self.outer_span
-        return self.is_live and (is_inner or self in _callers.get())
+        round = _callers.get({}).get(self)
+        return self.is_live and (is_inner if round is None else round == self.round)
 
     async def lock(self) -> None:
         await self.run.abegin()
@@ -82,6 +85,7 @@ class RunnerCall:
 
     def go_on(self, *, in_tools: bool = False) -> None:
         """Leave a hook, and keep the lock until the next one is due."""
+        self.round += self.is_in_tools and not in_tools
         self.is_in_tools = in_tools
         self.run.end(after=_LONGEST_TOOL if in_tools else _IDLE)
 
@@ -106,8 +110,8 @@ class RunnerCall:
 
 
 _current: ContextVar[RunnerCall | None] = ContextVar("haymow_runner_call", default=None)
-# The runs whose tool, guardrail or hook the current task is. It never reaches a run's caller.
-_callers: ContextVar[tuple[RunnerCall, ...]] = ContextVar("haymow_runner_callers", default=())
+# The runs, and their rounds, of which the current task is a tool, a guardrail or a hook.
+_callers: ContextVar[dict[RunnerCall, int]] = ContextVar("haymow_runner_callers")
 
 
 class Runs:
@@ -125,7 +129,7 @@ class Runs:
         """Make a new run the current one. Those that this task has left behind are over."""
         outer = _current.get()
         while outer and not outer.encloses():
-            if outer.is_live:
+            if outer.is_live and outer not in _callers.get({}):
                 outer.abandon()
             outer = outer.outer
         run = self._new_run(nested=outer is not None and outer.runs is self)
@@ -164,7 +168,7 @@ class Runs:
         match name:
             case "tracing_disabled" if state and not is_own and state.encloses():
                 # A run that starts here reads this first. With tracing off, it then hides the span.
-                _callers.set((*_callers.get(), state))
+                _callers.set({**_callers.get({}), state: state.round})
             case "reasoning_item_id_policy" if not (is_own and _span_type() == "agent"):
                 # Each run reads this as it starts. Its agent does only to copy the config.
                 self.start().has_config = True

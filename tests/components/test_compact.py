@@ -248,6 +248,46 @@ def test_json_is_written_densely_with_nothing_lost(wrapped):
     assert len(dense) < len(text) / 3
 
 
+def mcp(text, **more):
+    """A result as clients send it that write MCP's objects as JSON."""
+    block = {"type": "text", "text": text, "annotations": None}
+    whole = {"meta": None, "content": [block], "structuredContent": None, "isError": False} | more
+    return json.dumps({"type": "text", "text": json.dumps(whole)})
+
+
+def test_a_servers_text_comes_out_of_mcps_wrapping_unless_that_says_something():
+    def shown(text, name="act", arguments=None):
+        return view([TASK, *step(0, text, name, arguments)])[-1].results[0].text
+
+    text = json.dumps(RECORDS, indent=1)
+    assert shown(mcp(text)) == text
+    assert json.loads(shown(mcp(text, isError=True)))["isError"] is True
+    assert json.loads(shown(mcp(text), "execute_sql"))["columns"] == ["id", "wet"]
+    assert shown(mcp(text), "open", {"path": "reply.json"}) == mcp(text)
+
+
+def test_nested_and_uneven_objects_become_a_table_with_nothing_lost():
+    records = [{"id": n, "by": {"kind": "user", "name": f"u{n}"}, "tags": {}} for n in range(12)]
+    records[1] |= {"due": None, "by": {"kind": "user", "name": "u1", "mail": {"a.b": 1}}}
+    shown = view([TASK, *step(0, json.dumps(records), "list_fields")])[-1].results[0].text
+    table = json.loads(shown)
+    assert table["in_every_row"] == {"by.kind": "user", "tags": {}}
+    assert table["columns"] == ["id", "by.name", "..."]
+    assert table["rows"][:2] == [[0, "u0", {}], [1, "u1", {"by.mail": {"a.b": 1}, "due": None}]]
+
+
+def test_the_note_names_arguments_and_reads_through_mcps_wrapping():
+    path, made = "barn/" * 30 + "a.py", mcp(json.dumps({"state": "open", "notes": PROSE * 30}))
+    note = note_on(*step(0, made, "create_file", {"owner": "ada", "path": path}))
+    assert f'create_file(owner=ada, "{path}") -> m3 state open' in note
+
+
+def test_a_command_that_the_agent_keeps_running_stays():
+    runs = [step(it, name="bash", arguments={"command": f"make | tail -{it}"}) for it in (903, 905)]
+    [edited] = edits([TASK, *runs[0], *runs[1], *steps(range(25))], MAX_TOKENS=8000)
+    assert {"c903", "c905"} <= {call.id for message in edited for call in message.calls}
+
+
 @pytest.mark.parametrize(
     ("name", "arguments", "more"),
     [

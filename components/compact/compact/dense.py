@@ -1,37 +1,71 @@
-"""Writing a tool's JSON in fewer tokens, with every key and value still there."""
+"""Writing a tool's JSON in fewer tokens, with all of its data still there."""
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from compact.exchanges import arguments_of, file_in
 from haymow_guest import Text, ToolCall, ToolResult
 
-COLUMNS, ROWS, SHARED = "columns", "rows", "in_every_row"
+COLUMNS, ROWS, SHARED, OTHERS = "columns", "rows", "in_every_row", "..."
 SHORTEST, LONGEST = 400, 1 << 20  # In characters. A longer text would take seconds.
 LEAST_ROWS = 3
+MOST_COLUMNS = 32  # In a longer row, a model may lose count of which value is which.
 # A tool that gets one thing may get a file, so only those that return records are reformatted.
-_QUERIES = ("list", "search", "query", "find", "lookup", "select", "sql", "details", "info")
-_FILE_TOOLS = ("read", "file", "files", "view", "edit", "editor", "cat", "recall")
-_SHELLS = ("bash", "shell", "exec", "execute", "command", "terminal", "python", "run")
+_RECORDS = {"list", "search", "query", "find", "lookup", "select", "sql", "details", "info"}
+_RECORDS |= {"children", "create", "update", "patch"}
+_FILE_TOOLS = {"read", "file", "files", "view", "edit", "editor", "cat", "recall"}
+_SHELLS = {"bash", "shell", "exec", "command", "terminal", "python"}
 _ENVELOPES = ("result", "results", "data", "output", "response")
 _words_in = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
 
 
-def may_reformat(call: ToolCall) -> bool:
+def densely(result: ToolResult, call: ToolCall) -> ToolResult:
     """An edit must quote a file as it is, so a result that could be a file is left alone."""
-    words = {word.lower() for word in _words_in(call.name)}
-    if words.isdisjoint(_QUERIES) or words.intersection(_FILE_TOOLS + _SHELLS):
-        return False
-    arguments = arguments_of(call)
-    return not file_in(arguments) and arguments.keys().isdisjoint(
-        ("command", "cmd", "code", "url", "uri")
-    )
-
-
-def densely(result: ToolResult) -> ToolResult:
-    parts = [_rewritten(it) if isinstance(it, Text) else it for it in result.content]
+    words, arguments = {word.lower() for word in _words_in(call.name)}, arguments_of(call)
+    if words & (_FILE_TOOLS | _SHELLS) or arguments.keys() & {
+        "command",
+        "cmd",
+        "code",
+        "url",
+        "uri",
+    }:
+        return result
+    if file_in(arguments):
+        return result
+    parts = []
+    for part in result.content:
+        if isinstance(part, Text):
+            text = mcp_text(part.text)
+            text = _rewritten(text) if words & _RECORDS else text
+            parts.append(part if text is part.text else part.replace(text=text))
+        else:
+            parts.append(part)
     return result if tuple(parts) == result.content else result.replace(content=parts)
+
+
+def mcp_text(text: str) -> str:
+    """The text that a server returned, if a client sent MCP's whole block or result as JSON."""
+    if len(text) > LONGEST or not text.startswith("{") or '"text"' not in text:
+        return text
+    try:
+        value = _parsed(text)
+    except (ValueError, RecursionError):
+        return text
+    match _stated(value):
+        case {"content": [dict(block)], **others} if not others:
+            value = block
+    match _stated(value):
+        case {"type": "text", "text": str(inner), **others} if inner and not others:
+            return mcp_text(inner) if inner.encode(errors="ignore").decode() == inner else text
+    return text
+
+
+def _stated(value: dict[str, Any]) -> dict[str, Any]:
+    """Without the optional fields of MCP that say nothing."""
+    optional = ("annotations", "meta", "_meta", "structuredContent", "isError")
+    return {key: it for key, it in value.items() if it or key not in optional}
 
 
 def records_in(table: dict[str, Any]) -> list[dict[str, Any]] | None:
@@ -40,18 +74,31 @@ def records_in(table: dict[str, Any]) -> list[dict[str, Any]] | None:
     if not (isinstance(columns, list) and isinstance(rows, list) and isinstance(shared, dict)):
         return None
     lists = (row for row in rows if isinstance(row, list))
-    return [dict(zip(map(str, columns), row, strict=False)) | shared for row in lists]
+    return [_nested(dict(zip(map(str, columns), row, strict=False)) | shared) for row in lists]
 
 
-def _rewritten(part: Text) -> Text:
-    if not SHORTEST <= len(part.text) <= LONGEST or part.text.lstrip()[:1] not in '{["':
-        return part
+def _nested(fields: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(fields.get(OTHERS), dict):
+        fields |= fields.pop(OTHERS)
+    record: dict[str, Any] = {}
+    for path, value in fields.items():
+        *parents, key = path.split(".")
+        holder: Any = record
+        for parent in parents:
+            holder = holder.setdefault(parent, {}) if isinstance(holder, dict) else {}
+        if isinstance(holder, dict):
+            holder[key] = value
+    return record
+
+
+def _rewritten(text: str) -> str:
+    if not SHORTEST <= len(text) <= LONGEST or text.lstrip()[:1] not in '{["':
+        return text
     try:
-        text = _written(_folded(_unwrapped(_parsed(part.text))))
-        is_shorter = len(text.encode()) < len(part.text.encode()) * 0.97
+        dense = _written(_folded(_unwrapped(_parsed(text))))
+        return dense if len(dense.encode()) < len(text.encode()) * 0.97 else text
     except (ValueError, RecursionError):
-        return part
-    return part.replace(text=text) if is_shorter else part
+        return text
 
 
 def _unwrapped(value: Any) -> Any:
@@ -76,19 +123,35 @@ def _folded(value: Any) -> Any:
 
 
 def _as_table(items: list[Any]) -> Any:
-    if len(items) < LEAST_ROWS or not all(
-        isinstance(it, dict) and it.keys() == items[0].keys() for it in items
-    ):
+    """What all objects have is a column, or is given once. A row ends with any other fields."""
+    if len(items) < LEAST_ROWS or not all(map(_has_plain_keys, items)):
         return items
+    records = [it if file_in(it) else dict(_flattened(it, "")) for it in items]
+    common = [key for key in records[0] if all(key in it for it in records)]
     # Values are compared as they are written, since Python takes 1, 1.0 and true to be equal.
-    shared = {
-        key: value
-        for key, value in items[0].items()
-        if all(it[key] == value and repr(it[key]) == repr(value) for it in items)
-    }
-    columns = [key for key in items[0] if key not in shared]
-    rows = [[it[key] for key in columns] for it in items]
+    shared = {key: records[0][key] for key in common if len({repr(it[key]) for it in records}) == 1}
+    columns = [key for key in common if key not in shared]
+    if not common or len(columns) > MOST_COLUMNS:
+        return items
+    rows = [[it[key] for key in columns] for it in records]
+    if any(len(it) > len(common) for it in records):
+        columns, taken = [*columns, OTHERS], set(common)
+        for row, it in zip(rows, records, strict=True):
+            row.append({key: value for key, value in it.items() if key not in taken})
     return ({SHARED: shared} if shared else {}) | {COLUMNS: columns, ROWS: rows}
+
+
+def _flattened(record: dict[str, Any], path: str) -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if value and _has_plain_keys(value) and ROWS not in value and not file_in(value):
+            yield from _flattened(value, f"{path}{key}.")
+        else:
+            yield path + key, value
+
+
+def _has_plain_keys(value: Any) -> bool:
+    """A key with a dot in it would read as a path."""
+    return isinstance(value, dict) and all(key and "." not in key for key in value)
 
 
 def _exact_float(text: str) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from _haymow_wire.refs import ref_at
 from compact import kept, names, notices
 from compact.entries import entry_for_call, entry_for_words
-from compact.exchanges import Exchange, exchanges_in, find_uses, strings_in, text_of
+from compact.exchanges import Exchange, exchanges_in, find_uses, habits, strings_in, text_of
 from compact.note import Note
 from compact.settings import Settings
 from haymow_guest import (
@@ -43,11 +43,11 @@ SMALL_REPLY = 0.005  # A reply of this size stays in view with its request.
 LINE = 60  # The tokens that are set aside in the note for each step that may go.
 BULKY = 100  # In tokens. A smaller result stays or goes with its call.
 HALF_AGE = 40  # What was last used so many messages ago is worth half.
-SIZE_PENALTY = 0.25  # Exponent on size: a result 16 times as large is worth half as much.
 OF_OTHER = 0.05  # The worth of a call that is about no file, beside one that is.
-LEAST_WORTH = 0.05
+LEAST_CHANCE = 0.015  # A call that is worth less gives way to the latest talk.
 JUST_USED = 3  # In messages. An agent often reads one more file before it edits the last.
 JUST_QUOTED = 8  # The same for a file that it has been copying from.
+HABITS = 4  # The commands that stay, with their results cleared, since they are often run.
 UNANSWERED = 2  # In steps. A longer run of users' messages is history that was loaded.
 MOST_NOTED = 500  # The calls, and the messages, that one edit notes. No note has room for more.
 
@@ -164,7 +164,7 @@ class Edit:
         older = [
             it for it in self.order[::-1] if it not in self.staying and max(it.messages) >= since
         ]
-        ranked = self.ranked(older, free)
+        ranked = self.ranked(older)
         reserved = min(note, self.note.tokens + LINE * (len(older) + 1))
 
         self.room = allowed = min(free * IN_HAND, ceiling - held)
@@ -179,9 +179,8 @@ class Edit:
         self.room = allowed = min(free * LATEST, rest)
         all(self.keep(step) for step in older)
         self.room += rest - allowed
-        for worth, exchange in ranked:
-            if worth >= LEAST_WORTH:
-                self.keep(exchange.step, [exchange])
+        for exchange in ranked:
+            self.keep(exchange.step, [exchange])
         all(self.keep(step) for step in older)
         return max(note, 0)
 
@@ -222,9 +221,9 @@ class Edit:
         return [self.step_at[self.latest - 1]] if reply and reply.role is Role.ASSISTANT else []
 
     def favoured(
-        self, older: list[Step], ranked: list[tuple[float, Exchange]]
+        self, older: list[Step], ranked: list[Exchange]
     ) -> Iterator[tuple[Step, list[Exchange]]]:
-        """KEEP_TOOLS, the reply that a new request may refer to, and the file that is in use."""
+        """KEEP_TOOLS, the reply that a request may refer to, the file in use, usual commands."""
         for step in older:
             calls = self.exchanges[step]
             if named := [it for it in calls if it.call.name in self.settings.keep_tools]:
@@ -233,7 +232,7 @@ class Edit:
             yield from ((step, []) for step in self.reply_before_latest())
         in_use = [
             it
-            for _, it in ranked
+            for it in ranked
             if it.file and self.newest - it.used_at <= (JUST_QUOTED if it.is_quoted else JUST_USED)
         ]
         in_use.sort(key=lambda it: -self.bulk(it) / (HALF_AGE + self.newest - it.position))
@@ -241,25 +240,24 @@ class Edit:
         for it in in_use:
             if self.room == room:  # Only the first that fits.
                 yield it.step, [it]
+        commands = habits([it for step in self.order for it in self.exchanges[step]])
+        yield from ((it.step, []) for it in commands[:HABITS] if it.step in older)
 
-    def ranked(self, older: list[Step], free: int) -> list[tuple[float, Exchange]]:
-        """The calls, by the chance that the agent will quote them against their size."""
+    def ranked(self, older: list[Step]) -> list[Exchange]:
+        """The calls, by the chance that the agent will quote them."""
         everything = [it for step in self.order for it in self.exchanges[step]]
         find_uses(everything)
         later: dict[tuple[str, str], int] = {}
-        found, candidates, changes = [], set(older), Counter[str]()
+        chances, candidates, changes = dict[Exchange, float](), set(older), Counter[str]()
         for it in reversed(everything):
             if not self.is_superseded(it, later) and it.step in candidates:
-                recency = HALF_AGE / (HALF_AGE + self.newest - it.used_at)
-                size = it.step.tokens / len(self.exchanges[it.step]) / free
                 chance = 1.0 if it.file or it.is_quoted else OF_OTHER
-                if (
-                    it.file and not self.saving(it) and not it.is_quoted
-                ):  # Later changes overwrite the earlier.
-                    changes[it.file] += 1
+                if it.file and not self.saving(it) and not it.is_quoted:
+                    changes[it.file] += 1  # Later changes overwrite the earlier.
                     chance /= changes[it.file]
-                found.append((chance * recency / size**SIZE_PENALTY, it))
-        return sorted(found, key=lambda pair: -pair[0])
+                chances[it] = chance * HALF_AGE / (HALF_AGE + self.newest - it.used_at)
+        likely = (it for it, chance in chances.items() if chance >= LEAST_CHANCE)
+        return sorted(likely, key=lambda it: -chances[it])
 
     def is_superseded(self, it: Exchange, later: dict[tuple[str, str], int]) -> bool:
         """Whether a later screenshot or read of the file follows. `later` has their sizes."""

@@ -11,7 +11,7 @@ from itertools import count, islice
 from typing import Any, NamedTuple
 
 from _haymow_wire.refs import ref_at
-from compact.dense import records_in
+from compact.dense import mcp_text, records_in
 from compact.exchanges import Exchange, strings_in, text_of
 from compact.names import Names, names_in
 from haymow_guest import Blob, Message, Opaque, Part, Resource, Role, ToolResult
@@ -78,11 +78,8 @@ class Entry:
     file: str = ""
     request: int = -1  # The position of the request whose outcome it is.
 
-    @property
-    def is_call(self) -> bool:
-        return self.head.startswith("called ")
-
     def line(self, chosen: list[Detail]) -> str:
+        chosen = [it for it in chosen if it.key != "with" or it.text not in self.head]
         said = _listed([it for it in chosen if not it.is_returned])
         returned = _listed([it for it in chosen if it.is_returned])
         result = returned and f"-> {ref_at(self.result_at)} {returned}"
@@ -113,16 +110,17 @@ def entry_for_words(position: int, message: Message, names: Names) -> Entry | No
 
 def entry_for_call(exchange: Exchange, labels: tuple[str, ...], names: Names) -> Entry:
     call, result = exchange.call, exchange.result
-    head = f"called {_bare(call.name)}({_arguments(exchange.arguments)})"
-    command = str(exchange.arguments.get("command") or exchange.arguments.get("cmd") or "")
-    is_look = bool(_is_looking(command or call.name))
+    head = f"called {_bare(call.name)}({_arguments(exchange)})"
+    is_look = bool(_is_looking(exchange.command or call.name))
     details = _names(strings_in(exchange.arguments), names, "with")
-    if result and (text := text_of([result])):
+    if result and (text := mcp_text(text_of([result]))):
         is_file = is_look and bool(exchange.file) and len(text) > PHRASE
         is_receipt = bool(exchange.file) and exchange.file in text and _is_receipt(text)
         is_plain = is_file or bool(is_receipt)
         details += _returned(text, names, is_error=result.is_error, only_names=is_plain)
-    if is_look and command:  # A search that finds nothing, or the word "error", is no setback.
+    if (
+        is_look and exchange.command
+    ):  # A search that finds nothing, or the word "error", is no setback.
         details = [it._replace(worth=min(it.worth, SHORT_RESULT)) for it in details]
     if result and result.is_error:
         head += " failed"
@@ -217,22 +215,27 @@ def _fields(
         name = "" if name.islower() and name.replace("_", "").isalpha() else name  # As `one_way`.
         is_outcome = key.lower() in ("error", "status", "state", "message", "conclusion")
         worth = VERDICT / depth if is_outcome else 0 if name else FIELD / max(depth, 1)
+        worth *= 1 if value else FILLER  # Most fields that are false or 0 were never set.
         shown = _bare(_cut(text, PHRASE // 2) if " " in text else text[:PHRASE])
         yield Detail(shown, worth, "" if worth else name, True, number, _bare(key), owner)
 
 
-def _arguments(arguments: dict[str, Any]) -> str:
+def _arguments(exchange: Exchange) -> str:
     """The short ones say what a call was about. Of a file's new text, no piece says much."""
-    shown, room = [], ARGUMENT * 2
-    for key, value in arguments.items():
+    shown, room = list[str](), ARGUMENT * 2
+    for key, value in exchange.arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        is_body = isinstance(value, str) and bool(shown) and ("\n" in text or len(text) > ARGUMENT)
-        if is_body or room < 0 or key in ("timeout", "description"):
+        is_body = isinstance(value, str) and ("\n" in text or len(text) > ARGUMENT)
+        is_subject = text in (exchange.file, exchange.command) or len(exchange.arguments) == 1
+        if not text or key in ("timeout", "description") or room < 0:
+            continue
+        if is_body and shown and not is_subject:
             continue
         # The directory goes last, so that a long one does not crowd the command out.
         moved = _CD.match(text)
-        text = _cut(text[moved.end() :] if moved else text, ARGUMENT)
-        is_plain = isinstance(value, str) and not shown
+        text = text[moved.end() :] if moved else text
+        text = _cut(text, ARGUMENT if " " in text else PHRASE)
+        is_plain = is_subject and isinstance(value, str)
         shown.append(_quoted(text) if is_plain else f"{_bare(key)}={_bare(text)}")
         room -= len(shown[-1])
         if moved:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +23,7 @@ _is_file = re.compile(r"(?!\w+://)[^\s'\"@]*[\w-]\.[A-Za-z]\w{0,7}", re.ASCII).f
 _is_path_key = re.compile(r"(?i)(?:file_?)?(?:path|file|filename)").fullmatch
 _VIEWER = re.compile(r"(?:^|&& |; )(?:cat|sed|nl|head|tail) ([^&;|]*)")
 _RECENT, _SAMPLES = 24, 8  # The calls that are searched for quotes, and the lines taken of each.
-_SHORTEST_SOURCE, _SHORTEST_QUOTE = 400, 30  # In characters.
+_SHORTEST_SOURCE, _SHORTEST_QUOTE, _LONGEST_HABIT = 400, 30, 200  # In characters.
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +37,10 @@ class Exchange:
     result_at: int = -1
     used_at: int = -1  # The position of the latest call that was about its file, or quoted it.
     is_quoted: bool = False
+
+    @property
+    def command(self) -> str:
+        return str(self.arguments.get("command") or self.arguments.get("cmd") or "")
 
 
 def exchanges_in(step: Step) -> list[Exchange]:
@@ -73,6 +78,14 @@ def find_uses(exchanges: list[Exchange]) -> None:
                 samples
             ):
                 it.used_at, it.is_quoted = max(it.used_at, call.position), True
+
+
+def habits(exchanges: list[Exchange]) -> list[Exchange]:
+    """The last run of each short command that was run again, whatever it was piped to."""
+    latest = {it.command: it for it in exchanges if 0 < len(it.command) < _LONGEST_HABIT}
+    runs = Counter(it.command.partition("|")[0] for it in exchanges)
+    found = [it for command, it in latest.items() if runs[command.partition("|")[0]] > 1]
+    return sorted(found, key=lambda it: -it.position)
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:

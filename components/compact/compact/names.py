@@ -30,7 +30,7 @@ def names_in(text: str) -> dict[str, int]:
     words = [it for it in words if len(it) > 4 and not (it.isalpha() and it.islower())]
     for word, count in Counter(words).items() if len(words) > 8 else zip(words, repeat(1)):
         name = word.strip("./@+-")
-        if 4 < len(name) <= 160 and _is_name(name):
+        if 4 < len(name) <= 160 and _is_name(name) and name.strip("_"):
             found[name] = found.get(name, 0) + count
     return found
 

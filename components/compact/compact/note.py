@@ -28,7 +28,6 @@ RECALL_HINT = f"[The {notices.RECALL} tool reads any earlier message by its ref,
 END = "\n[End of notes.]\n"
 END_TOKENS = estimate_tokens(END)
 NAMES = 0.4  # The share of the note for names that the story does not mention.
-FILE = 3  # The factor on the score of a file that a call was about.
 AGE = 60  # A detail that is three times so many messages old is worth half.
 OUTCOME = 50  # The factor on the worth of the outcome of a request that is still in view.
 RESERVE = 1.8  # Entries are held for this many notes' worth, since later ones may have more room.
@@ -73,11 +72,9 @@ class Note:
         tries = Counter[str]()
         for entry in reversed(self.entries):
             weight = (1 + (newest - entry.position) / AGE) ** -0.5
-            if entry.is_call:  # Of many tries at one thing, the last tells how it ended.
+            if entry.head.startswith("called "):  # Of many tries, the last tells how it ended.
                 tries[entry.head[:40]] += 1
                 weight /= tries[entry.head[:40]] ** 0.5
-            if entry.file and entry.file not in shown:
-                names.append((self.names.scores.get(entry.file, 1) * FILE / 10, entry, -1))
             if entry.worth and entry.position not in steps.view:
                 story.append((entry.worth * weight / (_size(entry.head) + 20) ** 0.5, entry, -1))
             favour = OUTCOME if entry.request in steps.view else 1
@@ -113,7 +110,7 @@ class Note:
             # What was said or done several times is told once, where it came last.
             is_opening = detail.is_returned and detail.key is None and detail.worth == FIRST_LINE
             saying = ("" if is_opening else entry.head, f"{detail.owner}{detail.key}{detail.text}")
-            if (detail.name or (is_name and entry.file)) in shown or saying in told:
+            if detail.name in shown or saying in told:
                 continue
             told |= {saying, (entry.head, "None")}
             text = detail.text if entry in taken else f"m100 {entry.head} {detail.text}"

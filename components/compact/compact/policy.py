@@ -42,7 +42,7 @@ class Compact(Context, checkpoints=True, calls=True):
         self.response = 0  # where the model's latest response begins
         self.awaited = 0  # how many of its calls have no result yet
         self.is_responding = False
-        self.data_calls: set[str] = set()  # The ids of its calls whose JSON may be reformatted.
+        self.calls: dict[str, ToolCall] = {}  # its calls, by id
 
     @property
     def tokens(self) -> int:
@@ -112,8 +112,8 @@ class Compact(Context, checkpoints=True, calls=True):
     def follow(self, message: Message, position: int) -> None:
         was_responding, self.is_responding = self.is_responding, message.role is Role.ASSISTANT
         if self.is_responding and not was_responding:
-            self.response, self.awaited, self.data_calls = position, 0, set()
-        self.data_calls.update(it.id for it in message.calls if it.id and dense.may_reformat(it))
+            self.response, self.awaited, self.calls = position, 0, {}
+        self.calls |= {it.id: it for it in message.calls if it.id}
         self.awaited = max(self.awaited + len(message.calls) - len(message.results), 0)
 
     def check_fixed(self, message: Message) -> None:
@@ -133,7 +133,7 @@ class Compact(Context, checkpoints=True, calls=True):
 
     def admit(self, message: Message) -> Message:
         """Shorten what is oversized before it is first shown, so that no cache has seen more."""
-        if self.data_calls and message.results:
+        if message.results:
             message = self.densely(message)
         settings = self.settings
         limit = int(max(settings.max_tokens - self.fixed_tokens, 0) * MESSAGE_SHARE)
@@ -159,8 +159,8 @@ class Compact(Context, checkpoints=True, calls=True):
 
     def densely(self, message: Message) -> Message:
         parts = [
-            dense.densely(it)
-            if isinstance(it, ToolResult) and it.call_id in self.data_calls
+            dense.densely(it, self.calls[it.call_id])
+            if isinstance(it, ToolResult) and it.call_id in self.calls
             else it
             for it in message.content
         ]

@@ -2,7 +2,27 @@
 
 import math
 
-from haymow_guest import Budget, Context, ErrorCode, Message, Steps, reject, setting
+from haymow_guest import (
+    Budget,
+    Context,
+    ErrorCode,
+    Message,
+    Part,
+    Role,
+    Steps,
+    Text,
+    ToolCall,
+    Tools,
+    estimate_tokens,
+    reject,
+    setting,
+    shorten,
+)
+
+SHORTENED = "[Shortened to fit the request.]"
+LEFT_OUT = "[The call's long arguments were sent whole, and are not shown.]"
+SHARE = 0.75  # What is shortened takes this much of the room, so that the next steps fit too.
+LEAST_ROOM = 32  # In tokens. With less there would be nothing left but the notice.
 
 
 class Window(Context, checkpoints=True, calls=True):
@@ -33,15 +53,18 @@ class Window(Context, checkpoints=True, calls=True):
                 f" {self.max_tokens}.",
                 code=ErrorCode.UNKNOWN,
             )
-        is_set = setting("MAX_TOKENS", default=None) is not None
-        self.budget = Budget(self.max_tokens, whole_request=is_set)
+        self.has_limit = setting("MAX_TOKENS", default=None) is not None
+        self.budget = Budget(self.max_tokens, whole_request=self.has_limit)
         self.steps = Steps()
+        self.is_request = False  # Whether the view is a call's, and must keep to MAX_TOKENS.
 
     def push(self, message: Message) -> None:
         """Evict much at once, so that the views in between extend each other and stay cached."""
         steps, budget = self.steps, self.budget
-        if not budget.take(message, steps):
+        is_mark = budget.take(message, steps)
+        if not is_mark:
             steps.add(message)
+        self.is_request = is_mark and self.has_limit
         tokens, size, before, count = budget.room, self.max_bytes, steps.tokens, len(steps.view)
         if steps.tokens > tokens and self.evict_to:
             tokens = budget.room_within(self.evict_to)
@@ -57,8 +80,59 @@ class Window(Context, checkpoints=True, calls=True):
             or len(steps.view) > (self.max_messages or math.inf)
         ) and steps.evict():
             pass
-        if gone := count - len(steps.view):
-            budget.note_edit(before, steps.tokens, f"messages evicted: {gone:,}")
+        gone, cut = count - len(steps.view), self.shorten_largest() if self.is_too_large() else 0
+        if gone or cut:
+            what = f"messages evicted: {gone:,}" + f"; messages shortened: {cut:,}" * bool(cut)
+            budget.note_edit(before, steps.tokens, what)
 
     def messages(self) -> list[Message]:
+        if self.is_too_large():
+            reject(
+                f"The newest messages take {self.steps.tokens:,} tokens with the instructions, and"
+                f" cannot be shortened to the {self.budget.room:,} that MAX_TOKENS leaves them."
+                " Raise MAX_TOKENS.",
+                code=ErrorCode.UNKNOWN,
+            )
         return self.steps.messages() + self.budget.report(self.steps.tokens)
+
+    def is_too_large(self) -> bool:
+        """Instructions that leave no room at all are the budget's to report."""
+        return self.is_request and self.steps.pinned_tokens < self.budget.room < self.steps.tokens
+
+    def shorten_largest(self) -> int:
+        """Give each message that must stay an equal share. Returns how many were above theirs."""
+        steps = self.steps
+        room = int((self.budget.room - steps.pinned_tokens) * SHARE)
+        sizes = {at: estimate_tokens(it) for at, it in steps.view.items() if not is_instruction(it)}
+        changes = {}
+        for done, at in enumerate(sorted(sizes, key=sizes.__getitem__)):
+            share = max(room // (len(sizes) - done), LEAST_ROOM)
+            if (short := shortened(steps.view[at], share)) is not steps.view[at]:
+                changes[at] = short
+            room -= estimate_tokens(short)
+        saved = sum(sizes[at] - estimate_tokens(it) for at, it in changes.items())
+        if steps.tokens - saved > self.budget.room:
+            return 0  # The call is refused, so the view loses nothing.
+        for at, short in changes.items():
+            steps.replace(at, short)
+        return len(changes)
+
+
+def is_instruction(message: Message) -> bool:
+    return message.role is Role.SYSTEM or any(isinstance(it, Tools) for it in message.content)
+
+
+def shortened(message: Message, tokens: int) -> Message:
+    """A model copies a notice that it finds in its own arguments, so long ones go whole instead."""
+    if not message.calls or estimate_tokens(message) <= tokens:
+        return shorten(message, tokens, note=SHORTENED)
+    share = tokens // (len(message.content) + 1)
+    parts: list[Part] = []
+    for part in message.content:
+        if not isinstance(part, ToolCall):
+            parts += shorten(Message.assistant(part), share, note=SHORTENED).content
+        elif estimate_tokens(part.arguments) > max(share, LEAST_ROOM):
+            parts += [Text(text=LEFT_OUT), part.replace(arguments={})]
+        else:
+            parts.append(part)
+    return message if tuple(parts) == message.content else message.replace(content=parts)

@@ -1,11 +1,12 @@
 """The budget covers the whole request, in the provider's own tokens."""
 
 import logging
+import re
 from itertools import count, pairwise
 
 import pytest
 
-from haymow import ContextError, Message, Reasoning, Usage
+from haymow import ContextError, Message, Reasoning, ToolCall, ToolResult, Usage
 from support.calls import RULES, TOOLS, estimated, work
 
 pytestmark = pytest.mark.parametrize("policy", ["compact", "window"])
@@ -19,6 +20,41 @@ def test_requests_stay_within_the_budget_and_come_near_it(start, policy, ratio, 
     assert 1 < sum(later < earlier for earlier, later in pairwise(counts)) < 20
     call = conversation.call(instructions=RULES, tools=TOOLS)
     assert call.tokens == pytest.approx(estimated(call) * ratio + unseen, rel=0.02)
+
+
+LONG = "First.\n" + "The hay is dry.\n" * 5000 + "Last."
+READ, WRITE = (ToolCall(id="c", name="f", arguments={"text": it}) for it in ("", LONG))
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        [Message.user(LONG)],
+        [Message.user(LONG), Message.assistant(READ), Message.tool(ToolResult(call_id="c"))],
+        [Message.assistant(READ), Message.tool(ToolResult(call_id="c", content=LONG))],
+        [Message.assistant(LONG, WRITE), Message.tool(ToolResult(call_id="c"))],
+    ],
+    ids=["a request", "the turn's request", "a result", "a call"],
+)
+def test_a_message_above_the_budget_is_shortened_and_says_so(start, policy, said):
+    conversation = start(policy, MAX_TOKENS=3000)
+    conversation.extend([Message.user("Go."), *said])
+    call = conversation.call(instructions=RULES, tools=TOOLS)
+    assert estimated(call) <= 3000
+    texts = [it.text for message in call.messages for it in (message, *message.results)]
+    assert any(re.search(r"(?s)First.*\[Shortened.*Last", text) for text in texts)
+    assert not any("[" in it.arguments for message in call.messages for it in message.calls)
+
+
+def test_a_step_that_cannot_be_shortened_is_refused_until_the_user_goes_on(start, policy):
+    secret = {"openai_responses": {"$opens": {"id": "rs", "encrypted_content": "QUJD" * 9000}}}
+    conversation = start(policy, MAX_TOKENS=1000)
+    thought = Message.assistant(Reasoning(text="", extra=secret), READ)
+    conversation.extend([Message.user("Go."), thought, Message.tool(ToolResult(call_id="c"))])
+    with pytest.raises(ContextError, match="Raise MAX_TOKENS"):
+        conversation.call()
+    conversation.push(Message.user("Try again."))
+    assert estimated(conversation.call()) <= 1000
 
 
 def test_with_no_budget_set_the_conversation_has_the_default_beside_the_instructions(start, policy):

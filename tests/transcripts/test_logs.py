@@ -161,6 +161,20 @@ def test_a_large_file_of_nothing_is_refused_after_its_first_megabyte(opening, un
     assert file.tell() < 1 << 20
 
 
+@pytest.mark.parametrize(
+    ("member", "error"),
+    [('{"wet": 1}', "there is no message in this JSON"), ('{"content": 1}', "100,000 keys")],
+)
+def test_a_large_object_of_other_data_is_refused(member, error):
+    text = "{" + ",".join(f'"k{n}": {member}' for n in range(100_000)) + "}"
+    with pytest.raises(MessageError, match=error):
+        list(read_stream(io.BytesIO(text.encode()), "f"))
+
+
+def test_messages_are_found_behind_megabytes_of_other_data():
+    assert texts(read({"weights": [0.25] * 600_000, "messages": [user("Hi")]})) == ["Hi"]
+
+
 def test_a_message_may_hold_any_number_of_brackets():
     assert texts(read({"messages": [user("[]," * 200_000)]})) == ["[]," * 200_000]
 

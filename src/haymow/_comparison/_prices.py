@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 from haymow._extras import needs_extra
 
-# The default prices are Anthropic's for its five-minute cache, where plain input costs 1.
-_READ, _WRITE = 0.1, 1.25
-_TTL = 300
 # Prices are looked up for this many tokens, which is below every surcharge for long requests.
 _SAMPLE = 1000
 
@@ -15,11 +12,11 @@ _SAMPLE = 1000
 class Prices(NamedTuple):
     """For a token read from the cache and one written to it, where plain input costs 1."""
 
-    read: float = _READ
-    write: float = _WRITE
+    read: float = 0.1  # The defaults are those of Anthropic's five-minute cache.
+    write: float = 1.25
     model: str | None = None
     usd_per_token: float | None = None
-    ttl: float = _TTL
+    ttl: float = 300
     """The seconds after which an unused cache expires, or 0 if it never does."""
 
 
@@ -42,7 +39,7 @@ def choose_prices(
     return prices._replace(
         read=prices.read if read is None else read,
         write=prices.write if write is None else write,
-        ttl=_TTL if ttl is None else ttl,
+        ttl=prices.ttl if ttl is None else ttl,
     )
 
 

@@ -43,18 +43,19 @@ class Request(NamedTuple):
 
 
 def keep_everything(recording: Recording) -> Iterator[Request]:
-    """Yield the baseline's requests. Each extends the last, so this avoids `replay`'s rescans."""
-    history, first = recording.history, recording.transcript.instructions
-    in_history = tokens = 0
+    """Yield the baseline's requests. They share one growing view, so that the time is linear."""
     head: list[Measured] = []
-    last: list[Measured] = []
+    view: list[Measured] = []
+    tokens = 0
     for call in recording.calls:
-        view = call.head + history[first : call.start]
-        cached = tokens if call.head is head else _shared_opening(view, last)
-        in_history += sum(history[at].tokens for at in call.new)
-        tokens = in_history + sum(message.tokens for message in call.head)
+        cached = tokens
+        if call.head is not head:
+            last, view, head = view, call.head + view[len(head) :], call.head
+            cached, tokens = _shared_opening(view, last), sum(it.tokens for it in view)
+        new = recording.history[call.new.start : call.new.stop]
+        view += new
+        tokens += sum(it.tokens for it in new)
         yield Request(call, view, tokens, 0 if call.is_after_pause else cached, [], [], True, False)
-        head, last = call.head, view
 
 
 def component_policy(name: str, component: Component) -> Policy:

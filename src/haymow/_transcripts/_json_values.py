@@ -18,6 +18,11 @@ _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 # Parsing millions of empty lists takes gigabytes, so a value is refused at so long a run of them.
 _LONGEST_HOLLOW = 1 << 16
 _HOLLOW = re.compile(r"(?:\s*+[\[\]{},])++\s*+")
+# Every transcript has one of these keys. Looking for them is far quicker than parsing.
+_KEY_OF_A_TRANSCRIPT = re.compile(
+    r'(?i)"(?:role|content|messages?|parts|from|payload|input|call_?id|history|traj)"'
+)
+_LONGEST_UNCHECKED = 1 << 20
 _ADVICE = {
     ("//", "/*", "#"): "Remove the comment.",
     ("```",): "Remove the Markdown fence.",
@@ -38,6 +43,7 @@ class JsonReader:
         self._parse = json.JSONDecoder().raw_decode
         self._text, self._at, self._ended = "", 0, False
         self._line, self._column = 1, 1  # The position of `_at` in the file.
+        self._is_promising = False  # Whether any of the file so far could be part of a transcript.
         self._append(head)
 
     @property
@@ -78,6 +84,10 @@ class JsonReader:
                     self._move_to(end)
                     return value
             self._read_more()
+            while not self._is_promising and len(self._text) > _LONGEST_UNCHECKED:
+                if self._ended:
+                    raise MessageError(f"line {self._line}: there is no message in this JSON.")
+                self._read_more()
 
     def elements(self) -> Iterator[Any]:
         """Yield the elements of the list whose `[` was peeked at."""
@@ -109,12 +119,13 @@ class JsonReader:
     def _read_more(self) -> None:
         room = check_size(self.bytes_read)
         self._text, self._at = self._text[self._at :], 0
-        # A large value is parsed again after each read. Doubling the buffer keeps the total linear.
-        self._append(self.file.read(max(_CHUNK, min(len(self._text), room))))
+        # A large value is parsed again after each read, so the buffer grows eightfold.
+        self._append(self.file.read(max(_CHUNK, min(len(self._text) * 7, room))))
 
     def _append(self, data: bytes) -> None:
         self.bytes_read += len(data)
         self._ended = not data
+        checked = max(len(self._text) - _LONGEST_TOKEN, 0)
         try:
             self._text += self._decoder.decode(data, final=self._ended)
         except UnicodeDecodeError as error:
@@ -124,6 +135,8 @@ class JsonReader:
                 f"line {line}: this is not {error.encoding.upper()} text. Save the file as JSON in "
                 "UTF-8. Unpack a compressed file first, and name a store of threads with --store."
             ) from None
+        if not self._is_promising:
+            self._is_promising = bool(_KEY_OF_A_TRANSCRIPT.search(self._text, checked))
 
     def _fault(self, complaint: str, index: int) -> MessageError:
         text, start = self._text, self._at

@@ -48,7 +48,10 @@ def conversations_in(reader: JsonReader) -> Iterator[Conversation]:
         if opening == "[":
             yield from _in_list(reader, line, is_first)
         else:
-            value = respell(reader.value())
+            value = reader.value()
+            if isinstance(value, dict) and len(value) > MOST_IN_VAIN:
+                raise MessageError(f"{line}: an object with {len(value):,} keys is no transcript.")
+            value = respell(value)
             place = "" if is_first and not reader.peek() else line
             found = _held(value, place)
             if found is None and is_first:
@@ -184,7 +187,8 @@ def _leads_to_messages(value: Any, depth: int) -> bool:
         return False
     if isinstance(value, list):
         return any(_leads_to_messages(first, depth + 1) for first in value[:1])
-    return "role" not in value and any(_leads_to_messages(v, depth + 1) for v in value.values())
+    members = itertools.islice(value.values(), MOST_IN_VAIN)
+    return "role" not in value and any(_leads_to_messages(it, depth + 1) for it in members)
 
 
 def numbered(values: Iterable[Any]) -> Items:

@@ -11,6 +11,7 @@ def _spellings(*keys: str) -> dict[str, str]:
     return {_folded(key): key for key in keys}
 
 
+_MOST_KEYS = 1000  # A larger object is data, and may have millions.
 _PARTS = {"content", "system", "tool_calls", "function", "function_call", "image_url", "source"}
 # A log or a dump wraps a message in these. Inside a message they are the user's own fields.
 _WRAPPERS = {"message", "payload", "data", "kwargs", "attachment", "config"}
@@ -45,7 +46,7 @@ def respell(value: Any, depth: int = 5) -> Any:
 
     The user's own data, such as a call's arguments, and keys that no format has stay as they are.
     """
-    if not isinstance(value, dict) or not depth:
+    if not isinstance(value, dict) or not depth or len(value) > _MOST_KEYS:
         return value
     is_message = "role" in value or "role" in map(str.lower, value)
     words = _MESSAGE_KEYS if is_message else _KEYS

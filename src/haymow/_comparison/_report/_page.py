@@ -47,7 +47,7 @@ class Page:
             "repaired": request.was_repaired,
         }
         track.requests.append({key: value for key, value in entry.items() if value})
-        track.view, track.origins, track.pushed = request.view, origins, request.call.start
+        track.view, track.origins, track.pushed = [*request.view], origins, request.call.start
 
     def data(self) -> dict[str, Any]:
         return {

@@ -80,7 +80,10 @@ class JsonReader:
             except ValueError:
                 raise MessageError(f"line {self._line}: a number has too many digits.") from None
             else:
-                if self._ended or not self._is_near_the_end(end):
+                # Only a number may go on in the next chunk.
+                if self._ended or not (
+                    isinstance(value, int | float) and self._is_near_the_end(end)
+                ):
                     self._move_to(end)
                     return value
             self._read_more()

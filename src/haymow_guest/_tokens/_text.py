@@ -1,5 +1,6 @@
 """The tokens of a text: a weight for each pair of characters, and one for each outside ASCII."""
 
+from functools import lru_cache
 from zlib import adler32
 
 from haymow_guest._tokens import _weights
@@ -10,6 +11,7 @@ UNIT = 64  # of `_weights`
 # A longer text is judged by a sample of this length, so that the time has a ceiling.
 LONG = 1 << 19
 _LONG_CJK = 1 << 16  # Its words are counted one by one, which is slower.
+_REMEMBERED = 1 << 16  # A longer text is not kept alive to save weighing it again.
 _WINDOWS = 512
 _GOLDEN = 0.6180339887498949
 
@@ -40,6 +42,10 @@ _CHARACTERS, _RARE = _by_code_point(), _beyond_one_token()
 
 
 def text_tokens(text: str) -> int:
+    return _remembered(text) if len(text) <= _REMEMBERED else _tokens(text)
+
+
+def _tokens(text: str) -> int:
     if not text:
         return 0
     if len(text) > LONG:
@@ -50,6 +56,10 @@ def text_tokens(text: str) -> int:
         return text_tokens(sample(text, _LONG_CJK)) * len(text) // _LONG_CJK
     rest, words, singles = take_words(text)
     return _weighed(rest, words * _WORD + _sum(singles.translate(_RARE).encode("latin-1")))
+
+
+# A text is often weighed several times in a row, as when it is admitted or shortened.
+_remembered = lru_cache(maxsize=4)(_tokens)
 
 
 def _weighed(text: str, weight: int) -> int:

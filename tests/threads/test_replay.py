@@ -3,6 +3,7 @@
 import logging
 import random
 import sys
+import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -211,6 +212,21 @@ def test_a_crowd_builds_no_more_instances_at_once_than_fit(path):
             list(pool.map(lambda id: threads.open(id).extend(said("a")), ids))
     assert len(most) == len(ids)
     assert max(most) <= 4
+
+
+def test_the_python_threads_of_a_crowd_count_towards_max_memory(path):
+    keeper, together = load(guests.keeper()), threading.Barrier(16)
+    with (
+        closing(open_store(path)) as store,
+        ThreadPoolExecutor(together.parties) as pool,
+        Threads(store, component=keeper, max_memory=35 * MIB) as threads,
+    ):
+        crowd = [threads.create() for _ in range(together.parties)]
+        assert [thread.messages() for thread in crowd] == [[]] * alive(keeper)
+        read_page = store.read_page
+        store.read_page = lambda *place: (together.wait(60), read_page(*place))[1]
+        list(pool.map(lambda thread: thread.messages(), crowd))
+        assert alive(keeper) == len(crowd) - 1
 
 
 def test_a_replay_that_runs_out_of_time_blames_the_limit_and_not_the_message(threads):

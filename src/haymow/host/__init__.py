@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from haymow.host._budget import MemoryBudget
 from haymow.host._buffers import strings_in, to_messages, to_wit
 from haymow.host._component import Component, asking, stage_of
-from haymow.host._context import Context, check_key, live_context_of
+from haymow.host._context import Context, check_key
 from haymow.host._grants import Env, Grants, Limits, Mount, Mounts, grant
 from haymow.host._marks import ERASED, bare_mark, call_mark, escaped, is_hidden, shown, unmarked
 from haymow.host._model_calls import (
@@ -115,7 +115,6 @@ __all__ = [
     "guest_date_ns",
     "guest_monotonic_ns",
     "is_hidden",
-    "live_context_of",
     "new_secret",
     "program_for",
     "questions_in",

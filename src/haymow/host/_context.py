@@ -205,8 +205,3 @@ class Context:
             if error is None:
                 raise
             _logger.warning("%s", trap)  # It must not hide the error that is on its way.
-
-
-def live_context_of(context: Context) -> LiveContext:
-    """For haymow's own packages. It is a function so that it stays out of the public API."""
-    return context._live

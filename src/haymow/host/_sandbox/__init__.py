@@ -1,6 +1,6 @@
 """What holds a guest to its limits: the store, the watchdog, WASI, its output, and its traps."""
 
-from haymow.host._sandbox._callbacks import Inner, own_time
+from haymow.host._sandbox._callbacks import own_time
 from haymow.host._sandbox._clock import MovedClock, guest_date_ns, guest_monotonic_ns
 from haymow.host._sandbox._store import Sandbox
 from haymow.host._sandbox._traps import HostExhaustedError, cause_of
@@ -11,7 +11,6 @@ __all__ = [
     "NEVER",
     "Functions",
     "HostExhaustedError",
-    "Inner",
     "MovedClock",
     "Sandbox",
     "cause_of",

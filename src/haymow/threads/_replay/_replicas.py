@@ -15,7 +15,12 @@ from haymow.errors import ClosedError, HaymowError, ThreadNotFoundError
 from haymow.host import Component
 from haymow.threads._background import Periodic, no_fork
 from haymow.threads._replay._replica import Replica
-from haymow.threads._replay._sizes import most_stages, return_free_memory, usual_size
+from haymow.threads._replay._sizes import (
+    most_stages,
+    return_free_memory,
+    room_for_instances,
+    usual_size,
+)
 from haymow.threads._stores import queueing
 
 # For how long a `close`, or a sweep of idle instances, goes on taking last checkpoints.
@@ -72,7 +77,8 @@ class Replicas:
         self._slots: OrderedDict[Key, _Slot] = OrderedDict()  # The least recently used first.
         self._freed = threading.Condition(self._lock)
         self._door = threading.Lock()
-        self._size = self._stages = self._usual_size = 0
+        self._size = self._stages = self._usual_size = self._callers = 0
+        self._room = self._max_memory
         self._evicted_size = 0  # Since free memory was last returned to the system.
         self._aging = Periodic("haymow-eviction", self._evict_saving, min(self._max_idle / 4, 60))
 
@@ -88,6 +94,8 @@ class Replicas:
                 slot = self._slots[key] = _Slot(Replica(component))
                 self._stages += slot.replica.stages
             slot.users += 1
+            self._callers += 1
+            self._room = min(self._room, room_for_instances(self._max_memory, self._callers))
         try:
             with queueing(), slot.lock:
                 if slot.in_call:
@@ -124,17 +132,18 @@ class Replicas:
         self._evict()
 
     def _has_room(self, size: int) -> bool:
-        if self._size + size <= self._max_memory:
+        if self._size + size <= self._room:
             return True
         busy = [slot for slot in self._slots.values() if slot.users]
         is_few = sum(slot.is_new for slot in busy) < _ALWAYS_BUILT_AT_ONCE
-        return is_few or sum(slot.size for slot in busy) + size <= self._max_memory
+        return is_few or sum(slot.size for slot in busy) + size <= self._room
 
     def _give_back(self, key: Key, slot: _Slot) -> None:
         with self._lock:
             slot.users -= 1
             if self._slots.get(key) is not slot:  # The process has forked within the call.
                 return
+            self._callers -= 1
             size = slot.replica.size
             self._size += size - slot.size
             slot.size, slot.idle_since = size, time.monotonic()
@@ -199,22 +208,15 @@ class Replicas:
             if is_much:
                 return_free_memory()
 
-    def _is_full(self) -> bool:
-        return (
-            len(self._slots) > self._max_open
-            or self._stages > self._max_stages
-            or self._size > self._max_memory
-        )
+    def _is_full(self, *, by_size: bool = True) -> bool:
+        has_many = len(self._slots) > self._max_open or self._stages > self._max_stages
+        return has_many or (by_size and self._size > self._room)
 
     def _must_go(self, key: Key) -> bool:
         # The last one used stays whatever its size, or a large thread would replay on every call.
         is_latest = key == next(reversed(self._slots))
-        return (
-            len(self._slots) > self._max_open
-            or self._stages > self._max_stages
-            or (self._size > self._max_memory and not is_latest)
-            or time.monotonic() - self._slots[key].idle_since > self._max_idle
-        )
+        is_old = time.monotonic() - self._slots[key].idle_since > self._max_idle
+        return is_old or self._is_full(by_size=not is_latest)
 
     def _remove(self, key: Key) -> Replica:
         slot = self._slots.pop(key)

@@ -13,6 +13,7 @@ _STAGE = 2 << 20  # A Python guest that has been called a few times.
 _WARMING_PER_BYTE, _MOST_WARMING = 16, 5 << 18
 _MESSAGE = 500  # A message's objects, beside its text.
 _QUICKLY_MEASURED = 64
+_CALLER = 1 << 18  # A Python thread's stack, and what the allocator keeps for it.
 
 # Memory that a guest has once needed is never given back. On its way in, a message is there as
 # digits, as bytes and as the guest's objects. A view is held by the guest, the bridge and the host.
@@ -43,6 +44,11 @@ def return_free_memory() -> None:
     """glibc has a heap for each of many threads, and each keeps the most that it ever needed."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def room_for_instances(max_memory: int, callers: int) -> int:
+    """What is left beside so many Python threads. A pool's stay, with their memory, when idle."""
+    return max(max_memory - callers * _CALLER, max_memory // 2)
 
 
 def usual_size(stages: int) -> int:

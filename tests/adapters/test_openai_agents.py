@@ -452,6 +452,22 @@ def test_a_run_that_awaits_approval_frees_the_lock_and_takes_it_again(thread, st
 
 
 @both_ways
+def test_calls_can_be_approved_one_at_a_time(thread, streamed):
+    async def main():
+        model = openai_model([[Call("c1"), Call("c2")], "Done."])
+        agent = Agent("a", model=model, tools=[function_tool(look_up, needs_approval=True)])
+        result = await arun(agent, "Go.", HaymowSession(thread), streamed=streamed)
+        while result.interruptions:
+            assert contextvars.Context().run(is_free, thread)
+            (state := result.to_state()).approve(result.interruptions[0])
+            result = await arun(agent, state, HaymowSession(thread), streamed=streamed)
+        return result.final_output
+
+    assert asyncio.run(main()) == "Done."
+    assert [it.call_id for message in thread.history() for it in message.results] == ["c1", "c2"]
+
+
+@both_ways
 @pytest.mark.parametrize("made_a_config", [False, True])
 def test_a_run_without_the_sessions_config_is_refused_before_anything_is_sent(
     thread, streamed, made_a_config

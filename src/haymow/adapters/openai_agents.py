@@ -130,17 +130,20 @@ class HaymowSession:
 
 
 def _store(run: Run, items: Sequence[Any]) -> bool:
-    """Store a batch, and say whether it leaves a call open, as a run does to await approval."""
+    """Store a batch, and say whether a call is left open, as when a run awaits approval."""
     messages = decode(items)
     calls = {call.id for message in messages for call in message.calls}
-    is_paused = calls - {result.call_id for message in messages for result in message.results}
+    answered = {result.call_id for message in messages for result in message.results}
     # A reply that calls tools was stored before they ran, and so is the thread's latest.
-    last = run.last_round() if calls else []
-    if any(call.id in calls for message in last for call in message.calls):
+    last = run.last_round() if calls or answered else []
+    earlier = {call.id for message in last for call in message.calls}
+    if calls & earlier:
         stored = [_outline(it) for it in last if it.role is Role.ASSISTANT]
         messages = [message for message in messages if _outline(message) not in stored]
     run.store(messages)
-    return bool(is_paused)
+    if answered & earlier:  # A person may have approved only some of that reply's calls.
+        calls |= earlier - {result.call_id for message in last for result in message.results}
+    return bool(calls - answered)
 
 
 def _outline(message: Message) -> object:

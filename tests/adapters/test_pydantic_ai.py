@@ -3,6 +3,7 @@ import dataclasses
 import json
 
 import pytest
+from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
     DeferredToolRequests,
@@ -13,12 +14,15 @@ from pydantic_ai import (
     messages as ai,
 )
 from pydantic_ai.capabilities import AbstractCapability, CompactionResult, ProcessHistory
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 
 import haymow
 from haymow.adapters.pydantic_ai import HaymowHistory
 from support import guests
 from support.frameworks import ADDRESS, Call, look_up, pydantic_ai_model
+from support.upstream import Reply, running_upstream
 
 
 def run(agent, *args, **options):
@@ -311,3 +315,86 @@ def test_an_agent_that_an_output_function_runs_on_the_same_thread_stores_nothing
     agent = Agent(pydantic_ai_model([call], []), output_type=hand_off)
     assert run(agent, "Go.", capabilities=[HaymowHistory(thread)]).output == "Sub answer"
     assert said(thread) == ["Go.", "tool_call", "tool_result"]
+
+
+class Person(BaseModel):
+    who: str
+
+
+def stream_from_a_provider(thread, prompt, reply, read, **options):
+    """Return what `read` streams. `reply` makes the model's reply of the prompt's placeholder."""
+
+    async def main(url):
+        model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=url, api_key="dummy"))
+        agent = Agent(model, capabilities=[HaymowHistory(thread)], **options)
+        async with agent, agent.run_stream(prompt) as result:
+            return [it async for it in getattr(result, read)(debounce_by=None)]
+
+    with running_upstream() as upstream:
+        upstream.model = lambda request: reply(request.placeholders[0])
+        return asyncio.run(main(upstream.url))
+
+
+@pytest.mark.parametrize("read", ["stream_text", "stream_output"])
+def test_a_streamed_text_never_shows_half_a_placeholder(hiding, read):
+    thread = hiding.create()
+    texts = stream_from_a_provider(thread, ADDRESS, lambda it: Reply(f"{it} it is. [e"), read)
+    assert texts[-1] == thread.history()[-1].text == f"{ADDRESS} it is. [e"
+    assert all(map(texts[-1].startswith, texts))
+
+
+def stream_a_person(thread, prompt):
+    def reply(placeholder):
+        return Reply(calls=[("final_result", {"who": f"It is {placeholder}."})])
+
+    return stream_from_a_provider(thread, prompt, reply, "stream_output", output_type=Person)
+
+
+def test_a_streamed_output_tool_has_real_values_and_its_result_is_stored(hiding):
+    people = stream_a_person(thread := hiding.create(), ADDRESS)
+    assert people[-1].who == f"It is {ADDRESS}."
+    assert all(people[-1].who.startswith(it.who) for it in people)
+    [result] = thread.history()[-1].results
+    assert (result.name, result.is_error) == ("final_result", False)
+
+
+def test_a_streamed_output_tool_is_refused_a_value_that_it_may_not_have(hiding):
+    with pytest.raises(haymow.WithheldError, match="final_result"):
+        stream_a_person(thread := hiding.create(), "4111 1111 1111 1111")
+    assert len(thread.history()) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*moved a result up to its call")
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_run_resumes_with_the_results_of_tools_that_ran_beside_a_deferred_one(thread, streamed):
+    def look_up(who: str) -> ai.ToolReturn:
+        if who == "Bob":
+            raise ModelRetry("Which Bob?")
+        return ai.ToolReturn("found", content="See above.")
+
+    calls = [("look_up", {"who": "Ada"}), ("look_up", {"who": "Bob"}), ("pay", {"who": "Ada"})]
+
+    async def main(url):
+        agent = Agent(
+            OpenAIChatModel("m", provider=OpenAIProvider(base_url=url, api_key="dummy")),
+            tools=[look_up, Tool(lambda who: "paid", name="pay", requires_approval=True)],
+            output_type=[str, DeferredToolRequests],
+            capabilities=[HaymowHistory(thread)],
+        )
+        async with agent:
+            if streamed:
+                async with agent.run_stream("Go.") as result:
+                    requests = await result.get_output()
+            else:
+                requests = (await agent.run("Go.")).output
+            approved = requests.build_results(approve_all=True)
+            return (await agent.run(deferred_tool_results=approved)).output
+
+    with running_upstream() as upstream:
+        replies = iter([Reply(calls=calls), Reply("Done.")])
+        upstream.model = lambda _: next(replies)
+        assert asyncio.run(main(upstream.url)) == "Done."
+    results = [it.text for message in thread.history() for it in message.results]
+    assert results == ["found", "Which Bob?", "paid"]
+    found, _, paid, later = (it["content"] for it in upstream.received[-1].items[2:])
+    assert (found, paid, later) == ("found", "paid", "See above.")

@@ -1,8 +1,9 @@
 """A pydantic-ai model whose replies have hidden values put back, streamed or not."""
 
 import dataclasses
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from haymow._extras import needs_extra
@@ -16,6 +17,8 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai import messages as ai
     from pydantic_ai.models import Model
     from pydantic_ai.models.wrapper import WrapperModel
+
+_HALF_A_PLACEHOLDER = re.compile(r"\[[a-z_]+(-[0-9a-f]*)?\Z")
 
 
 class RevealingModel(WrapperModel):
@@ -68,9 +71,14 @@ class _RevealingStream:
 
     def get(self) -> Any:
         response, parts = self.stream.get(), []
+        is_streaming = response.state == "incomplete"
         for part in response.parts:
-            with suppress(WithheldError):  # The events raise it. A snapshot just lacks the call.
-                parts.append(_revealed(self.call, part))
+            is_growing = is_streaming and part is response.parts[-1]
+            try:
+                parts.append((_revealed_so_far if is_growing else _revealed)(self.call, part))
+            except WithheldError:  # The events raise it. Till then, an output needs its call.
+                if is_streaming:
+                    parts.append(dataclasses.replace(part, args=None))
         return dataclasses.replace(response, parts=parts)
 
 
@@ -92,6 +100,15 @@ async def _revealed_events(stream: Any, call: Call) -> AsyncIterator[Any]:
                 yield dataclasses.replace(event, part=_revealed(call, event.part))
             case _:
                 yield event
+
+
+def _revealed_so_far(call: Call, part: Any) -> Any:
+    """Hold back half a placeholder. `stream_text` adds the events' text to that of a snapshot."""
+    if isinstance(part, ai.TextPart):
+        return dataclasses.replace(part, content=call.revealer().feed(part.content))
+    if isinstance(part, ai.ToolCallPart) and isinstance(part.args, str):
+        part = dataclasses.replace(part, args=_HALF_A_PLACEHOLDER.sub("", part.args))
+    return _revealed(call, part)
 
 
 def _revealed(call: Call, part: Any) -> Any:

@@ -21,6 +21,7 @@ with needs_extra("pydantic-ai"):
         CallToolsNode,
         RetryModelRequest,
         RunContext,
+        ToolReturn,
         UserError,
         UserPromptNode,
     )
@@ -33,12 +34,15 @@ with needs_extra("pydantic-ai"):
         WrapRunHandler,
         WrapToolExecuteHandler,
     )
+    from pydantic_ai.exceptions import ToolFailedError, ToolRetryError
     from pydantic_ai.messages import (
         InstructionPart,
         ModelMessage,
         ModelRequest,
+        ModelRequestPart,
         ModelResponse,
         ToolCallPart,
+        ToolReturnPart,
         UserPromptPart,
         repair_messages,
     )
@@ -80,6 +84,8 @@ class HaymowHistory(AbstractCapability[Any]):
         # By identity, and by part: requests get copied and merged, and two can be equal.
         self._seen: dict[int, object] = {}
         self._under_way = False
+        # By call. `run_stream` leaves the results of its last response out of the run's messages.
+        self._results: dict[str, list[ModelRequestPart]] = {}
 
     def __repr__(self) -> str:
         return f"HaymowHistory({self._given!r})"
@@ -114,7 +120,7 @@ class HaymowHistory(AbstractCapability[Any]):
                 if self._under_way and not isinstance(error, WithheldError):
                     await self._store(self._history)
                 raise
-            await self._store(result.all_messages())
+            await self._store(self._with_last_results(result.all_messages()))
             return result
 
     async def wrap_tool_execute(
@@ -126,8 +132,15 @@ class HaymowHistory(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        with self._run.calling_out():
-            return await handler(args)
+        try:
+            with self._run.calling_out():
+                result = await handler(args)
+        except (ToolRetryError, ToolFailedError) as error:
+            part = error.tool_retry if isinstance(error, ToolRetryError) else error.tool_failed
+            self._results[call.tool_call_id] = [part]
+            raise
+        self._results[call.tool_call_id] = _as_parts(call, result)
+        return result
 
     async def wrap_output_process(
         self,
@@ -138,7 +151,10 @@ class HaymowHistory(AbstractCapability[Any]):
         handler: WrapOutputProcessHandler,
     ) -> Any:
         with self._run.calling_out():
-            return await handler(output)
+            result = await handler(output)
+        if (call := output_context.tool_call) and not ctx.partial_output:
+            self._results[call.tool_call_id] = _as_parts(call, "Final result processed.")
+        return result
 
     async def before_node_run(
         self, ctx: RunContext[Any], *, node: AgentNode[Any]
@@ -170,7 +186,7 @@ class HaymowHistory(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         # The last hook before the model: the earlier ones miss enqueued messages.
-        self._history, self._under_way = ctx.messages, True
+        self._history, self._under_way, self._results = ctx.messages, True, {}
         await self._store(_this_step(ctx.messages, ctx.run_id))
         self._see(ctx.messages)
         return await offload(self._as_call, request_context)
@@ -191,6 +207,14 @@ class HaymowHistory(AbstractCapability[Any]):
     ) -> ModelResponse:
         self._see(message for message in ctx.messages if message is not response)
         return response
+
+    def _with_last_results(self, messages: list[ModelMessage]) -> list[ModelMessage]:
+        if not (messages and isinstance(last := messages[-1], ModelResponse)):
+            return messages
+        parts = [part for it in last.tool_calls for part in self._results.get(it.tool_call_id, ())]
+        parts.sort(key=lambda part: isinstance(part, UserPromptPart))
+        request = ModelRequest(parts, run_id=last.run_id, conversation_id=last.conversation_id)
+        return [*messages, request] if parts else messages
 
     def _see(self, messages: Iterable[ModelMessage]) -> None:
         self._seen |= {id(one): one for message in messages for one in message.parts or [message]}
@@ -257,12 +281,23 @@ class HaymowHistory(AbstractCapability[Any]):
             last = self._run.last_round()
             cut = max((at for at in range(len(view)) if _starts_reply(view, at)), default=None)
             earlier = [m for m in view if m.role is Role.SYSTEM] if cut is None else view[:cut]
-            loaded = encode([*earlier, *last] if _starts_reply(last, 0) else last)
+            # With a later message beside it, a call that awaits approval would be given an error.
+            step = [m for m in last if m.role is Role.ASSISTANT or m.results]
+            later = [m for m in last if not (m.role is Role.ASSISTANT or m.results)]
+            loaded = encode([*earlier, *step] if step else []) + encode(later)
         else:  # pydantic-ai refuses a new prompt while a call is open, as one is after a crash.
             loaded = repair_messages(encode(view))
         for message in loaded:
             message.metadata = {**(message.metadata or {}), _LOADED_FROM: self._name}
         return loaded
+
+
+def _as_parts(call: ToolCallPart, result: object) -> list[ModelRequestPart]:
+    own: ToolReturn[Any] = result if isinstance(result, ToolReturn) else ToolReturn(result)
+    part = ToolReturnPart(
+        call.tool_name, own.return_value, call.tool_call_id, metadata=own.metadata
+    )
+    return [part, UserPromptPart(own.content)] if own.content else [part]
 
 
 def _starts_reply(messages: list[Message], at: int) -> bool:

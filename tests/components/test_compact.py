@@ -67,6 +67,18 @@ def words(messages):
     return "\n".join(text for message in messages for text in message.texts())
 
 
+def test_the_note_keeps_the_reason_that_ends_a_long_error():
+    text = "The call was refused, and nothing was written to any file. " * 4 + "Reason: use twine"
+    call = ToolCall(id="x", name="bale", arguments={"with": "wire"})
+    refused = [
+        Message.assistant(call),
+        Message.tool(ToolResult(content=text, call_id="x", is_error=True)),
+    ]
+    noted = words(view([SYSTEM, TASK, *refused, *steps(range(40))]))
+    assert text not in noted
+    assert re.search(r'failed -> m3 "The call was refused.* … .*Reason: use twine"', noted)
+
+
 def test_within_the_budget_it_changes_nothing():
     messages = [SYSTEM, TASK, *steps(range(8))]
     assert view(messages, MAX_TOKENS=estimate_tokens(messages)) == messages

@@ -175,7 +175,7 @@ def _returned(
         for found in list(_VERDICT.finditer(ends))[-2:]:
             lines[_line_at(ends, found.end() - 1)] = VERDICT
     details = [
-        Detail(_cut(line, PHRASE * 2 // 3), worth, "", True, at)
+        Detail((_ends if is_error else _cut)(line, PHRASE * 2 // 3), worth, "", True, at)
         for (at, line), worth in sorted(lines.items())
     ]
     for rank, it in enumerate(_names(text, names, "has", is_returned=True)):
@@ -271,6 +271,14 @@ def _cut(text: str, length: int) -> str:
     """One line, which cannot pass for another of the note's, and which ends with a whole word."""
     text = " ".join(text[: length * 4].split())
     return text if len(text) <= length else text[:length].rsplit(" ", 1)[0] + " …"
+
+
+def _ends(text: str, length: int) -> str:
+    """Like `_cut`. An error often ends with its cause, such as why a user refused the call."""
+    text = " ".join(text.split())
+    if len(text) <= length:
+        return text
+    return f"{_cut(text, length // 3)} {text[-length * 2 // 3 :].split(' ', 1)[-1]}"
 
 
 def _quoted(text: str) -> str:

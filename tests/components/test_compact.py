@@ -76,7 +76,7 @@ def test_the_note_keeps_the_reason_that_ends_a_long_error():
     ]
     noted = words(view([SYSTEM, TASK, *refused, *steps(range(40))]))
     assert text not in noted
-    assert re.search(r'failed -> m3 "The call was refused.* … .*Reason: use twine"', noted)
+    assert re.search(r'failed -> m4 "The call was refused.* … .*Reason: use twine"', noted)
 
 
 def test_within_the_budget_it_changes_nothing():

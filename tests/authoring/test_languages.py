@@ -93,7 +93,7 @@ def test_a_new_project_passes_the_whole_suite_through_the_bridge(template, langu
 @compiled
 def test_a_filter_passes_the_suite(template, language):
     passed = assert_passes(template(language, is_filter=True))
-    assert passed >= {"history.long", "memory.reads", "memory.dropped"}
+    assert passed >= {"agent.messages", "memory.reads", "memory.dropped"}
 
 
 @compiled
@@ -116,7 +116,7 @@ def test_a_filter_and_its_inner_component_compose_with_wac(template, tmp_path, o
     socket, plug = build_folder(template(outer, is_filter=True)), build_folder(template(inner))
     run(tmp_path, wac, "plug", socket, "--plug", plug, "-o", both)
     assert examine(both.read_bytes(), "both").is_bridged
-    assert assert_passes(both) >= {"history.long", "errors.methods"}
+    assert assert_passes(both) >= {"agent.messages", "errors.methods"}
     component = haymow.load(both, env={"KEEP_BLOBS": "no"})
     assert view_of(component, Message.user(Blob(data=b"x")))[0].text == "[file removed]"
     with pytest.raises(haymow.PushError, match="no passwords"):

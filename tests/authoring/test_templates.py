@@ -12,7 +12,10 @@ import pytest
 
 import haymow
 from haymow import Message, Text, Threads, ToolCall, conformance, formats
+from haymow._loading import resolve
 from haymow.authoring import build_folder, read_manifest, write_bindings
+from haymow.conformance._advice import advice_for, language_of
+from haymow.host import grant
 from support import guests
 from support.agents import AGENTS
 from support.built import built
@@ -76,6 +79,12 @@ def test_it_keeps_its_claim(binary, language, template):
     report = conformance.run(binary(language, template), inner=inner, only=claims, strict=True)
     assert report.ok, str(report)
     assert any(result.outcome == "passed" for result in report.results)
+
+
+@every_language
+def test_advice_names_the_components_own_language(binary, language):
+    [found] = resolve(binary(language, "window"), None, grant(None, None, None), sandbox=True)
+    assert f"--lang {language} --template window" in advice_for("request.valid", language_of(found))
 
 
 def conversations():

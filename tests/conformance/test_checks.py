@@ -2,15 +2,14 @@
 
 import pytest
 
-import haymow
 from _haymow_wire import VERSIONS
 from haymow import conformance
-from haymow.conformance._checks import stateful
+from haymow.conformance import _search
 from support.broken import FAULTS, PICKY, SUBTLE, last
-from support.guests import LOOP, TRAP, keeper, when
+from support.guests import TRAP, keeper, when
 from support.zoo.policies import FAULTY
 
-SLOW = ("history.long", "memory", "cost", "random")
+SLOW = ("agent", "memory", "cost", "random")
 QUICK = [
     check.id
     for check in conformance.CHECKS
@@ -22,7 +21,6 @@ NO_OPTIONAL_PARTS = dict.fromkeys(
     [
         "calls.request",
         "calls.values",
-        "questions.end",
         "questions.views",
         "questions.answers",
         "checkpoints.view",
@@ -64,7 +62,7 @@ def test_the_component_that_the_faults_are_put_into_has_only_one_of_its_own():
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_every_version_is_checked_for_what_it_has(version):
-    lacking = {"content.final": version < "0.0.63", "content.bytes": version == "0.0.60"}
+    lacking = {"content.bytes": version == "0.0.60"}
     report = conformance.run(keeper(version), only=QUICK)
     assert report.version == version
     assert outcomes(report) == {id: "skipped" for id, lacks in lacking.items() if lacks}
@@ -97,9 +95,8 @@ def test_a_scripted_failure_keeps_only_the_calls_that_it_needs():
 
 
 def test_shrinking_that_runs_out_of_time_still_reports_the_failure(monkeypatch):
-    monkeypatch.setattr(stateful, "_SHRINKING_SECONDS", 0)
-    limits = haymow.Limits(timeout=2)
-    result = conformance.run(keeper(push=LOOP), only="random", limits=limits)["random.calls"]
+    monkeypatch.setattr(_search, "_SECONDS", -1)
+    result = conformance.run(keeper(messages=last(6)), only="request.valid")["request.valid"]
     assert (result.outcome, "cut short" in result.message) == ("failed", True)
 
 

@@ -20,7 +20,7 @@ def not_passed(report):
 NEVER_REFUSES = {"errors.methods", "errors.state"}
 HIDES_NOTHING = {"claims.text", "calls.values"}
 UNCLAIMED = HIDES_NOTHING | {"claims.tokens"}
-NEVER_ASKS = {"questions.end", "questions.views", "questions.answers"}
+NEVER_ASKS = {"questions.views", "questions.answers"}
 PLAIN = NEVER_REFUSES | NEVER_ASKS | {"checkpoints.view"}
 
 
@@ -30,7 +30,7 @@ PLAIN = NEVER_REFUSES | NEVER_ASKS | {"checkpoints.view"}
         ("in-memory", PLAIN | UNCLAIMED | {"calls.request"}),
         (
             "in-memory-0.0.60",
-            PLAIN | UNCLAIMED | {"calls.request", "content.final", "content.bytes"},
+            PLAIN | UNCLAIMED | {"calls.request", "content.bytes"},
         ),
         ("window", NEVER_REFUSES | NEVER_ASKS | HIDES_NOTHING),
         ("compact", NEVER_REFUSES | HIDES_NOTHING | {"history.order"}),

@@ -25,14 +25,13 @@ def result_of(source, check, **options):
 @pytest.mark.parametrize(
     ("source", "check", "outcome", "says"),
     [
-        (sound.Titler, "questions.end", "passed", "It asked 1 question."),
-        (sound.TinyWindow, "questions.end", "skipped", "It asked no question"),
-        (faulty.AsksUntilItHasText, "questions.end", "failed", "After an empty answer, it still"),
-        (faulty.RefusesAnEmptyAnswer, "questions.end", "failed", "It refused an empty answer"),
-        (faulty.AsksAfterEveryAnswer, "questions.end", "failed", "yet another question"),
+        (sound.Titler, "questions.views", "passed", "It asked 1 question."),
+        (sound.TinyWindow, "questions.views", "skipped", "It asked no question"),
+        (faulty.AsksUntilItHasText, "questions.views", "failed", "After an empty answer, it still"),
+        (faulty.RefusesAnEmptyAnswer, "questions.views", "failed", "It refused an empty answer"),
+        (faulty.AsksAfterEveryAnswer, "questions.views", "failed", "yet another question"),
         (sound.AsksForSummaries, "questions.views", "passed", ""),
-        (faulty.AsksUntilItHasText, "questions.views", "skipped", "See questions.end."),
-        (faulty.ShowsAFailedSummary, "questions.end", "passed", "It asked"),
+        (faulty.AsksAfterEveryAnswer, "questions.answers", "skipped", "See questions.views."),
         (faulty.ShowsAFailedSummary, "questions.views", "failed", "empty answer"),
         (
             faulty.StartsAfreshWithASummary,
@@ -60,7 +59,7 @@ def test_a_mount_turns_checkpoints_off(tmp_path):
 @pytest.mark.parametrize(
     ("source", "check"),
     [
-        (faulty.AsksUntilItHasText, "questions.end"),
+        (faulty.AsksUntilItHasText, "questions.views"),
         (saver(restore="(return (i32.const 1))"), "checkpoints.view"),
     ],
     ids=["questions", "checkpoints"],

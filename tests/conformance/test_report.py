@@ -118,7 +118,7 @@ def test_a_message_that_the_limits_keep_out_is_not_the_components_fault():
 def test_a_check_that_would_take_too_long_is_given_up(monkeypatch):
     monkeypatch.setattr(_trial, "_TIMEOUTS_PER_CHECK", 0)
     monkeypatch.setattr(_trial, "_LEAST_SECONDS", -1)
-    report = conformance.run(keeper(), only=["history.long", "random.calls"])
+    report = conformance.run(keeper(), only=["history.order", "random.calls"])
     assert {(r.outcome, "too slow" in r.message) for r in report.results} == {("unprovoked", True)}
 
 
@@ -158,12 +158,14 @@ def test_whatever_the_guest_prints_stays_text():
 
 
 def test_the_json_has_the_counts_and_each_check():
-    data = json.loads(conformance.run(keeper("0.0.60"), only="content.[rf]*").to_json())
+    data = json.loads(
+        conformance.run(keeper("0.0.60"), only=["content.roles", "content.bytes"]).to_json()
+    )
     assert (data["ok"], data["version"], data["profile"]) == (True, "0.0.60", "lossless")
     assert data["counts"] == {"passed": 1, "failed": 0, "unprovoked": 0, "skipped": 1, "error": 0}
     assert [(r["id"], r["level"], r["outcome"]) for r in data["results"]] == [
         ("content.roles", "MUST", "passed"),
-        ("content.final", "MUST", "skipped"),
+        ("content.bytes", "MUST", "skipped"),
     ]
 
 

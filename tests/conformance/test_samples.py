@@ -1,11 +1,12 @@
 """The suite's input reaches all that the types can say."""
 
+from random import Random
+
 import pytest
-from hypothesis import find, settings
 
 from haymow._wasm.wit import BYTES, STRING, Bool, List, Record, Variant, reachable
+from haymow.conformance._checks.sequences import random_value
 from haymow.conformance._samples import Samples
-from haymow.conformance._values import values_of
 
 
 def features(type_, value):
@@ -26,7 +27,7 @@ def features(type_, value):
 @pytest.mark.parametrize("version", ["0.0.60", "0.0.61", "0.0.65"])
 def test_the_samples_have_every_case_and_field(version):
     samples = Samples(version)
-    raws = samples.parts() + samples.finals()
+    raws = samples.parts() + samples.roles()
     expected = set()
     for type_ in reachable(samples.type):
         if isinstance(type_, Record | Variant):
@@ -36,12 +37,12 @@ def test_the_samples_have_every_case_and_field(version):
 
 
 @pytest.mark.parametrize(
-    ("type_", "wanted", "smallest"),
+    ("type_", "wanted"),
     [
-        (STRING, lambda text: "\0" in text, "\0"),
-        (BYTES, lambda data: any(byte > 127 for byte in data), b"\x80"),
-        (List(Bool()), lambda items: len(items) > 1, (False, False)),
+        (STRING, lambda text: "\0" in text),
+        (BYTES, lambda data: any(byte > 127 for byte in data)),
+        (List(Bool()), lambda items: len(items) > 1),
     ],
 )
-def test_random_values_reach_the_awkward_ones_and_shrink(type_, wanted, smallest):
-    assert find(values_of(type_), wanted, settings=settings(max_examples=2000)) == smallest
+def test_random_values_reach_the_awkward_ones(type_, wanted):
+    assert any(wanted(random_value(type_, Random(seed))) for seed in range(100))

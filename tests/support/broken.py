@@ -162,15 +162,15 @@ FAULTS = [
         ),
     ),
     fault(
-        "history.duplicates",
+        "history.order",
         "skips a repeat",
-        "1 message, not 2",
+        "not exactly what was accepted",
         module="(global $seen (mut i32) (i32.const -1))",
         push=if_("(i32.eq (global.get $seen) (local.get $initial))", ACCEPT)
         + "(global.set $seen (local.get $initial))",
     ),
     fault(
-        "history.long",
+        "agent.messages",
         "reuses the first text's memory",
         "[0].content[0].text, from offset 0",
         push=if_(
@@ -191,9 +191,9 @@ FAULTS = [
         push=first_part_is(TOOL_OUTPUT, f"(i32.store8 offset=20 {PARTS} (i32.const 0))"),
     ),
     fault(
-        "content.final",
+        "content.roles",
         "derives final from the role",
-        "final: expected true, got false",
+        "final: expected false, got true",
         push=f"(local.set $final {equal(ROLE, 1)})",
     ),
     fault(
@@ -259,7 +259,7 @@ FAULTS = [
     fault(
         "contexts.interleaved",
         "has one history",
-        "changed the view of a",
+        "another context's: owner-",
         "rewrite",
         constructor="(return (call $own-context (i32.const 512)))",
     ),
@@ -267,7 +267,7 @@ FAULTS = [
     fault(
         "contexts.dropped",
         "reuses a slot without clearing it",
-        "pushed into a",
+        "another context's: owner-",
         "rewrite",
         module="(global $slot (mut i32) (i32.const 512))",
         constructor="(global.set $slot (i32.xor (global.get $slot) (i32.const 16)))"
@@ -299,12 +299,12 @@ FAULTS = [
     fault("memory.reads", "leaks a copy", "KiB with each read", messages=leak(20_000)),
     fault("memory.dropped", "frees nothing", "with each dropped context"),
     fault(
-        "cost.push", "scans on push", "A push takes", push=spin(f"(i32.mul {KEPT} (i32.const 120))")
+        "cost.push", "scans on push", "microseconds", push=spin(f"(i32.mul {KEPT} (i32.const 120))")
     ),
     fault(
         "cost.read",
         "compares all with all",
-        "a read takes",
+        "microseconds",
         messages=spin(f"(i32.mul (i32.mul {KEPT} {KEPT}) (i32.const 16))"),
     ),
     fault("random.calls", "needs two odd messages", "1 message, not 2", push=SUBTLE),

@@ -1,6 +1,5 @@
 """`haymow test`."""
 
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,9 +82,7 @@ def test(
 
     Exits with 0 if it passes, 1 if a check fails, and 2 if it is no component at all.
     """
-    # `haymow --help` imports this module, and should not wait for Hypothesis.
-    from hypothesis.configuration import set_hypothesis_home_dir
-
+    # `haymow --help` imports this module, and should not wait for the suite.
     from haymow.conformance import Suite, report_ending, report_heading, report_row, select_checks
 
     try:
@@ -124,15 +121,9 @@ def test(
 
     say(report_heading(suite.report(())))
     results = []
-    with tempfile.TemporaryDirectory(prefix="haymow-") as scratch:
-        # Otherwise Hypothesis leaves a .hypothesis folder in the current one.
-        set_hypothesis_home_dir(scratch)
-        try:
-            for check in suite.plan(chosen):
-                results.append(suite.perform(check))
-                say(report_row(results[-1], strict, _paint))
-        finally:
-            set_hypothesis_home_dir(None)
+    for check in suite.plan(chosen):
+        results.append(suite.perform(check))
+        say(report_row(results[-1], strict, _paint))
     report = suite.report(results)
     if json_file:
         _write(json_file, report.to_json())

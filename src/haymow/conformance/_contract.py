@@ -52,6 +52,11 @@ class RecordedCall(NamedTuple):
     messages: Sequence[WitValue] = ()
     is_refused: bool = False
 
+    def singly(self) -> list["RecordedCall"]:
+        """Split a push of several messages, of which only the last can have been refused."""
+        accepted = [RecordedCall(self.context, "push", (raw,)) for raw in self.messages[:-1]]
+        return [*accepted, self._replace(messages=self.messages[-1:])]
+
 
 @dataclass(eq=False)
 class BreachError(Exception):
@@ -65,7 +70,11 @@ class BreachError(Exception):
     script: Sequence[RecordedCall] = ()
 
 
-class ProfileError(BreachError):
+class ViewError(BreachError):
+    """`Trial.verify` found fault with a view."""
+
+
+class ProfileError(ViewError):
     """The view is not what the profile claims. A looser profile may allow it."""
 
 

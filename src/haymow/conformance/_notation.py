@@ -3,15 +3,17 @@
 All of it is ASCII, so that two strings which look alike but differ are printed differently.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from os.path import commonprefix
-from typing import Any
+from typing import Any, TypeVar
 
 from _haymow_wire import WitValue
 from haymow._wasm.wit import Bool, Bytes, List, Record, String, Type, Variant
 from haymow.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult, Tools
 
+_T = TypeVar("_T")
+_FIRST_LINES, _LAST_LINES = 6, 10
 _LONGEST = 64
 _MOST_ITEMS = 6
 _ALIGNED = 100  # How many messages a diff aligns, from the first that differs.
@@ -21,6 +23,14 @@ _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def abridged(items: Sequence[_T], line: Callable[[_T], str], noun: str) -> list[str]:
+    """A line for each item, without the middle of a long list."""
+    if (left_out := len(items) - _FIRST_LINES - _LAST_LINES) <= 1:
+        return list(map(line, items))
+    first, last = map(line, items[:_FIRST_LINES]), map(line, items[-_LAST_LINES:])
+    return [*first, f"... {counted(left_out, noun)}", *last]
 
 
 def show(type_: Type, value: Any) -> str:

@@ -139,8 +139,3 @@ def _likeliest(accepted: Sequence[WitValue], view: Sequence[WitValue]) -> list[W
     changed = sum(raw not in known for raw in view)
     shown.update(missing[-changed:] if changed else ())
     return [raw for raw in accepted if raw in shown]
-
-
-def looser_than(profile: Profile) -> list[Profile]:
-    profiles = list(Profile)
-    return profiles[profiles.index(profile) + 1 :]

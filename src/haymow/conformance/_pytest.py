@@ -18,10 +18,6 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Plugin(config), "haymow-conformance")
 
 
-def _names(words: list[str]) -> list[str]:
-    return [name for word in words for name in split_stack(word)]
-
-
 def _pairs(config: pytest.Config, option: str, form: str) -> dict[str, str]:
     found = {}
     for pair in config.getoption(f"haymow_{option}") or ():
@@ -37,19 +33,11 @@ class Plugin:
         config.addinivalue_line("markers", "haymow: a conformance check of a context component")
         env, waive = _pairs(config, "env", "NAME=VALUE"), _pairs(config, "waive", "CHECK=REASON")
         self._sources = list(dict.fromkeys(config.getoption("haymow_component")))
-        inner = _names(config.getoption("haymow_inner") or [])
+        inner = [it for word in config.getoption("haymow_inner") or () for it in split_stack(word)]
         sandbox = not config.getoption("haymow_no_sandbox")
-        self._options = {"env": env, "inner": inner or None, "sandbox": sandbox, "waive": waive} | {
-            name: config.getoption(f"haymow_{name}")
-            for name in (
-                "profile",
-                "strict",
-                "seed",
-                "max_tokens",
-                "never_contains",
-                "conversations",
-            )
-        }
+        same = ("profile", "strict", "seed", "max_tokens", "never_contains", "conversations")
+        self._options = {name: config.getoption(f"haymow_{name}") for name in same}
+        self._options |= {"env": env, "inner": inner or None, "sandbox": sandbox, "waive": waive}
 
     # This hook runs first, so that -k and -m can select the items that it adds.
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -1,11 +1,11 @@
 """The WIT values that the checks push. None has an envelope."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 from _haymow_wire import WitValue, has_final
 from haymow._wasm.wit import (
-    BYTES,
     ROLE,
     Bool,
     Bytes,
@@ -16,11 +16,10 @@ from haymow._wasm.wit import (
     Type,
     Variant,
     message_type,
-    reachable,
 )
 
 _LINE = "Rain is due on Friday, so cut the top field today and bale the lower field first.\n"
-_AWKWARD_TEXTS = (
+AWKWARD_TEXTS = (
     "a\0b",
     " a\t\r\n\n",
     "\U0001f33e",  # Astral: two units in UTF-16.
@@ -37,8 +36,8 @@ class Samples:
     def __init__(self, version: str) -> None:
         self.version, self.type = version, message_type(version)
         self.has_final = has_final(version)
-        self.has_bytes = BYTES in reachable(self.type)
         self._is_60 = version == "0.0.60"
+        self.has_bytes = not self._is_60
         self._part = self.type.fields["content"].members[0]
 
     def message(self, role: str, *parts: WitValue, final: bool = False) -> WitValue:
@@ -53,12 +52,10 @@ class Samples:
     def answer(self, text: str) -> WitValue:
         return self.message("assistant", self.text(text), final=True)
 
-    def call(self, *tags: str) -> WitValue:
-        parts = []
-        for tag in tags:
-            call = ("weather", (("field", tag),))
-            parts.append(("tool-input", ("application/json", tag, *call) if self._is_60 else call))
-        return self.message("assistant", *parts)
+    def call(self, tag: str) -> WitValue:
+        call = ("weather", (("field", tag),))
+        payload = ("application/json", tag, *call) if self._is_60 else call
+        return self.message("assistant", ("tool-input", payload))
 
     def result(self, tag: str, text: str) -> WitValue:
         text = f"{tag}: {text}"
@@ -98,14 +95,8 @@ class Samples:
         return self.message("user", self.text(prose(size)), *blobs)
 
     def roles(self) -> list[WitValue]:
-        return [self.message(role, self.text("a")) for role in ROLE.cases]
-
-    def finals(self) -> list[WitValue]:
-        return [
-            self.message(role, self.text("a"), final=final)
-            for role in ROLE.cases
-            for final in (False, True)
-        ]
+        cases = product((False, True) if self.has_final else (False,), ROLE.cases)
+        return [self.message(role, self.text("a"), final=final) for final, role in cases]
 
     def parts(self) -> list[WitValue]:
         """Return every case and field. Each string holds its field's name, so mix-ups show."""
@@ -119,12 +110,14 @@ class Samples:
 
     def texts(self) -> list[WitValue]:
         """Return awkward texts: alone, for the smallest example, and then in every field."""
-        alone = [self.user(text) for text in (*_AWKWARD_TEXTS, *map(chr, range(128)))]
-        everything = "".join(_AWKWARD_TEXTS)
+        alone = [self.user(text) for text in (*AWKWARD_TEXTS, *map(chr, range(128)))]
+        everything = "".join(AWKWARD_TEXTS)
         parts = _variations(self._part, "", lambda _: everything)
         return [*alone, *map(self._carrying, dict.fromkeys(parts))]
 
     def blobs(self) -> list[WitValue]:
+        if not self.has_bytes:
+            return []
         every = bytes(range(256))
         plain = set(_variations(self._part, "", lambda name: name))
         parts = _variations(self._part, "", lambda name: name, every)

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import os
-import re
 import time
 import traceback
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +15,7 @@ from haymow._loading import Found, Stack, assemble, load, resolve
 from haymow._terminal import printable
 from haymow._transcripts import read_path
 from haymow._wasm import Binary
-from haymow.conformance._advice import advice_for
+from haymow.conformance._advice import advice_for, language_of
 from haymow.conformance._checks import CHECKS, NEED_SANDBOX, PROCEDURES
 from haymow.conformance._checks.interface import LinkFailure, link
 from haymow.conformance._contract import (
@@ -28,10 +27,9 @@ from haymow.conformance._contract import (
     SkippedError,
     UnprovokedError,
 )
-from haymow.conformance._profiles import looser_than
 from haymow.conformance._promises import claims_of, given_claims, given_waivers, waivers_of
-from haymow.conformance._reduction import reduced
 from haymow.conformance._reporting import Report, Result, command
+from haymow.conformance._scripts import reduced
 from haymow.conformance._trial import CheckRun
 from haymow.host import Component, Env, Limits, Mounts, Program, Stage, grant, stage_of
 
@@ -153,7 +151,7 @@ class Suite:
         grants = grant(env, mounts, limits)
         found = resolve(source, sha256, grants, sandbox=sandbox)
         self.name, self._sha256 = found[0].code.name, found[0].code.sha256
-        self._is_python = _is_python(found[0])
+        self._language = language_of(found[0])
         links = [link(item.code) if isinstance(item.code, Binary) else None for item in found]
         failure = next((linked for linked in links if isinstance(linked, LinkFailure)), None)
         if inner is None and not failure and _needs_inner(found[-1], links[-1]):
@@ -207,7 +205,7 @@ class Suite:
         return dataclasses.replace(
             result,
             waiver=printable(" ".join(waiver.split())),
-            advice=advice_for(check.id, is_python=self._is_python) if has_failed else "",
+            advice=advice_for(check.id, self._language) if has_failed else "",
             command=self._command(*flags),
             seconds=round(time.perf_counter() - began, 3),
         )
@@ -270,15 +268,9 @@ class Suite:
         The check is run again, because the first wrong view may hide a crash that no profile
         allows.
         """
-        looser = looser_than(profile)[0]
+        looser = Profile.SUBSEQUENCE if profile is Profile.LOSSLESS else Profile.REWRITE
         result = self._attempt(check, looser)
         return result.would_pass if result.outcome in (Outcome.FAILED, Outcome.ERROR) else looser
-
-
-def _is_python(item: Found) -> bool:
-    if isinstance(item.code, Binary):
-        return re.search(b"haymow_guest", item.code.data) is not None
-    return not (isinstance(item.code, Stage) and item.code.is_sandboxed)
 
 
 def _needs_inner(last: Found, linked: Program | LinkFailure | None) -> bool:

@@ -1,6 +1,7 @@
 """A fresh instance of the component, which records its calls and judges its views."""
 
 import dataclasses
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -22,46 +23,37 @@ from haymow.conformance._contract import (
     RecordedCall,
     TooLargeError,
     UnprovokedError,
+    ViewError,
 )
-from haymow.conformance._notation import counted, show
+from haymow.conformance._notation import abridged, diff, show
 from haymow.conformance._profiles import judge
 from haymow.conformance._promises import Claims
 from haymow.conformance._samples import Samples
 from haymow.errors import ContextError, LimitError, MessageError, TrapError, WithheldError
-from haymow.host import Component, Context, HostExhaustedError, Instance, Mount, Stage
+from haymow.host import Component, Context, HostExhaustedError, Instance, Mount, Stage, strings_in
 from haymow.messages import Message
 
 # A check may take this many times the timeout of one call, and always at least this many seconds.
 _TIMEOUTS_PER_CHECK, _LEAST_SECONDS = 12, 120.0
-_FIRST_CALLS, _LAST_CALLS = 6, 10
+_FEW_PUSHES = 6  # A larger batch is shown as one line.
 _STDERR_LINES = 30
 
 
+@dataclass(eq=False)
 class CheckRun:
     """The component, settings and deadline for one run of one check."""
 
-    def __init__(
-        self,
-        stage: Stage,
-        profile: Profile,
-        seed: int,
-        *,
-        claims: Claims,
-        planned: Collection[str],
-        shared: dict[type, Any],
-        logs: Sequence[tuple[str, list[Message]]],
-        wants_example: bool,
-    ) -> None:
-        self.claims = claims
-        self.planned = planned  # The ids of all the checks that will be run.
-        self.shared = shared  # Work that they have in common, by its type.
-        self.logs = logs  # The author's own conversations, each with its name.
-        self.stage = stage
-        self.limits = stage.grants.limits
-        self.profile = profile
-        self.seed = seed
-        self.wants_example = wants_example  # False if only the outcome will be used.
-        self.samples = Samples(stage.program.version)
+    stage: Stage
+    profile: Profile
+    seed: int
+    claims: Claims
+    planned: Collection[str]  # The ids of all the checks that will be run.
+    shared: dict[type, Any]  # Work that they have in common, by its type.
+    logs: Sequence[tuple[str, list[Message]]]  # The author's own conversations, with their names.
+    wants_example: bool  # False if only the outcome will be used.
+
+    def __post_init__(self) -> None:
+        self.limits, self.samples = self.stage.grants.limits, Samples(self.stage.program.version)
         self._seconds = max(_TIMEOUTS_PER_CHECK * self.limits.timeout, _LEAST_SECONDS)
         self.renew_deadline()
 
@@ -140,7 +132,7 @@ def _breach_of(trap: TrapError) -> BreachError:
 def _with_evidence(breach: BreachError, trial: "Trial | None", stderr: str) -> BreachError:
     if trial and not breach.calls:  # Where trials nest, keep the innermost one's calls.
         breach.calls, breach.script = trial.transcript(), trial.calls
-        stderr = stderr or trial.stderr
+        stderr = stderr or trial.instance.output
     breach.stderr = breach.stderr or "\n".join(stderr.rstrip().split("\n")[-_STDERR_LINES:])
     return breach
 
@@ -150,39 +142,34 @@ class TrialContext:
     name: str
     handle: Any = None
     accepted: list[WitValue] = field(default_factory=list)
+    verified: tuple[int, list[WitValue]] = (-1, [])  # The latest view, and after how many pushes.
 
 
-def _unbatched(call: RecordedCall) -> list[RecordedCall]:
-    if not 1 < len(call.messages) <= _FIRST_CALLS:
-        return [call]
-    accepted = [RecordedCall(call.context, "push", (raw,)) for raw in call.messages[:-1]]
-    return [*accepted, call._replace(messages=call.messages[-1:])]
+def _owners(raws: list[WitValue]) -> set[str]:
+    """A text that names its context shows a leak even where the profile allows any view."""
+    return {it for raw in raws for text in strings_in(raw) for it in re.findall(r"owner-\w+", text)}
 
 
 class Trial:
     def __init__(self, run: CheckRun, instance: Instance) -> None:
         self._run = run
-        self._instance = instance
+        self.instance = instance
         self._message = run.samples.type
         self._made = 0
         self.calls: list[RecordedCall] = []
-
-    @property
-    def stderr(self) -> str:
-        return self._instance.output
 
     def new(self) -> TrialContext:
         context = TrialContext("abcdefgh"[self._made] if self._made < 8 else f"c{self._made + 1}")
         self._made += 1
         self._record(RecordedCall(context.name, "new"))
-        context.handle = self._instance.new()
+        context.handle = self.instance.new()
         return context
 
     def offer(self, context: TrialContext, *raws: WitValue) -> ContextError | None:
         """Push in one batch, up to the first refusal, which is returned."""
         self._record(RecordedCall(context.name, "push", raws))
         try:
-            self._instance.push(context.handle, raws)
+            self.instance.push(context.handle, raws)
         except MessageError as error:
             self.calls.pop()
             raise TooLargeError(str(error)) from None
@@ -197,34 +184,27 @@ class Trial:
     def read(self, context: TrialContext) -> list[WitValue]:
         self._record(RecordedCall(context.name, "messages"))
         try:
-            return self._instance.read(context.handle)
+            return self.instance.read(context.handle)
         except ContextError as error:
             self.calls[-1] = self.calls[-1]._replace(is_refused=True)
             self._require_working(error)
             raise BreachError(_sentence(error)) from None
 
     def verify(self, context: TrialContext) -> list[WitValue]:
-        view = self.read(context)
-        self.hold_to_profile(context, view)
-        return view
-
-    def hold_to_profile(self, context: TrialContext, view: list[WitValue]) -> None:
+        """Read a view, which has to follow from its own context's accepted pushes alone."""
+        view, (count, before) = self.read(context), context.verified
+        if count == len(context.accepted) and view != before:
+            problem = f"A view changed, though its context accepted no push: {context.name}."
+            raise ViewError(problem, diff(self._message, before, view))
+        if self._made > 1 and (others := _owners(view) - _owners(context.accepted)):
+            raise ViewError(f"A view has a text of another context's: {min(others)}.")
+        context.verified = len(context.accepted), view
         judge(self._run.profile, self._run.samples.version, context.accepted, view)
+        return view
 
     def drop(self, context: TrialContext) -> None:
         self._record(RecordedCall(context.name, "drop"))
-        self._instance.drop(context.handle)
-
-    def save(self) -> bytes:
-        """Save the state. Without checkpoints, this and `restore` raise `NoCheckpointError`."""
-        return self._instance.save()
-
-    def restore(self, saved: bytes) -> None:
-        self._instance.restore(saved)
-
-    def close(self) -> None:
-        """Free the instance before its block ends."""
-        self._instance.close()
+        self.instance.drop(context.handle)
 
     def _record(self, call: RecordedCall) -> None:
         self._run.check_deadline()
@@ -233,19 +213,17 @@ class Trial:
     def _require_working(self, error: ContextError) -> None:
         # The host has read the error's code and data and dropped it. If the instance is closed now,
         # one of those calls trapped.
-        if self._instance.closed:
+        if self.instance.closed:
             raise BrokenErrorResourceError(_sentence(error)) from None
 
     def transcript(self) -> list[str]:
-        """The calls as lines, without the middle of a long run."""
-        calls = (single for call in self.calls for single in _unbatched(call))
+        calls = [
+            single
+            for call in self.calls
+            for single in (call.singly() if len(call.messages) <= _FEW_PUSHES else [call])
+        ]
         runs = [(call, len(list(same))) for call, same in groupby(calls)]
-        if len(runs) <= _FIRST_CALLS + _LAST_CALLS + 1:
-            return [self._line(*run) for run in runs]
-        left_out = sum(times for _, times in runs[_FIRST_CALLS:-_LAST_CALLS])
-        lines = [self._line(*run) for run in runs[:_FIRST_CALLS] + runs[-_LAST_CALLS:]]
-        lines.insert(_FIRST_CALLS, f"... {counted(left_out, 'more call')}")
-        return lines
+        return abridged(runs, lambda run: self._line(*run), "more line")
 
     def _line(self, call: RecordedCall, times: int) -> str:
         if call.method == "new":

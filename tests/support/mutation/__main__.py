@@ -19,10 +19,11 @@ from pathlib import Path
 from mutmut.mutation.file_mutation import create_mutations
 
 from haymow import conformance
+from haymow.conformance import _search
 from haymow.conformance._checks import agents
 from haymow.conformance._checks.agents import claims
 from haymow.conformance._checks.agents._rules import _RULES
-from haymow.conformance._conversations import _shrinking, _survey
+from haymow.conformance._conversations import _survey
 from haymow.conformance._trial import CheckRun
 
 HERE = Path(__file__).parent
@@ -60,7 +61,7 @@ def mutants(path):
 def hurry():
     """Shorter conversations and no shrinking can only make the suite miss more."""
     _survey._MOST_MESSAGES, _survey._MOST_SIZE, _survey._LEAST_MESSAGES = 900, 600_000, 300
-    _shrinking._SECONDS = -1
+    _search._SECONDS = -1
     advance, musts = _survey.Survey._advance, {it.id for it in CHECKS if it.level == "MUST"}
 
     def advance_until_failure(survey, *arguments):

@@ -3,41 +3,20 @@
 from haymow.conformance._checks import (
     agents,
     content,
-    contexts,
     cost,
     errors,
     history,
     interface,
     memory,
-    stateful,
+    sequences,
 )
+from haymow.conformance._checks._procedure import procedures_in
 
 PROCEDURES = (
-    history.new,
-    history.conversation,
-    history.order,
-    history.duplicates,
-    history.long,
-    content.roles,
-    content.parts,
-    content.final,
-    content.empty,
-    content.unicode,
-    content.bom,
-    content.binary,
-    content.large,
-    errors.methods,
-    errors.state,
-    contexts.interleaved,
-    contexts.dropped,
+    *procedures_in(history, content, errors, sequences),
     *agents.PROCEDURES,
-    memory.reads,
-    memory.dropped,
-    cost.push,
-    cost.read,
-    stateful.calls,
+    *procedures_in(memory, cost),
 )
-
 CHECKS = (*interface.CHECKS, *(procedure.check for procedure in PROCEDURES))
 # These need a binary, or a limit on memory.
 NEED_SANDBOX = (*interface.CHECKS, memory.reads.check, memory.dropped.check)

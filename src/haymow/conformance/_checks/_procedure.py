@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 
 from haymow.conformance._contract import Basis, Check, Level
 from haymow.conformance._trial import CheckRun
@@ -13,6 +14,11 @@ class Procedure:
 
     check: Check
     perform: Callable[[CheckRun], str | None]
+
+
+def procedures_in(*modules: ModuleType) -> list[Procedure]:
+    """Return the checks that these modules define, in order."""
+    return [it for module in modules for it in vars(module).values() if isinstance(it, Procedure)]
 
 
 def check(

@@ -1,10 +1,19 @@
 """Every kind of message that the types allow. Under `rewrite` these find crashes alone."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from _haymow_wire import WitValue
-from haymow.conformance._checks._procedure import check
-from haymow.conformance._contract import BreachError, SkippedError, TooLargeError, UnprovokedError
+from haymow.conformance._checks._procedure import Procedure
+from haymow.conformance._contract import (
+    BreachError,
+    Check,
+    Level,
+    SkippedError,
+    TooLargeError,
+    UnprovokedError,
+)
+from haymow.conformance._samples import Samples
 from haymow.conformance._trial import CheckRun
 
 _MANY = 10  # With fewer, a shared instance saves little.
@@ -52,93 +61,57 @@ def _is_accepted(run: CheckRun, raw: WitValue) -> bool:
     return not refusal
 
 
-@check(
-    "content.roles",
-    "MUST",
-    "agents",
-    "It handles every role, `unknown` included.",
+def _kind(
+    id: str, make: Callable[[Samples], list[WitValue]], what: str, why: str, level: Level = "MUST"
+) -> Procedure:
+    def perform(run: CheckRun) -> str | None:
+        if not (raws := make(run.samples)):
+            raise SkippedError(f"There are no such messages at {run.samples.version}.")
+        return _push_each(run, raws)
+
+    return Procedure(Check(f"content.{id}", level, "agents", f"It handles {what}", why), perform)
+
+
+roles = _kind(
+    "roles",
+    Samples.roles,
+    "every role, `unknown` included, and from 0.0.63 with either `final`.",
     "A role that changes makes a model take a tool's words for the user's.",
 )
-def roles(run: CheckRun) -> str | None:
-    return _push_each(run, run.samples.roles())
-
-
-@check(
-    "content.parts",
-    "MUST",
-    "agents",
-    "It handles every case of every variant, every field, and pairs with a repeated key.",
+parts = _kind(
+    "parts",
+    Samples.parts,
+    "every case of every variant, every field, and pairs with a repeated key.",
     "A component that copies messages into types of its own easily leaves one out.",
 )
-def parts(run: CheckRun) -> str | None:
-    return _push_each(run, run.samples.parts())
-
-
-@check(
-    "content.final",
-    "MUST",
-    "agents",
-    "It handles `final`, true and false, under every role. From 0.0.63.",
-    "It tells the assistant's answer from its reasoning.",
-)
-def final(run: CheckRun) -> str | None:
-    if not run.samples.has_final:
-        raise SkippedError(f"Messages have no `final` at {run.stage.program.version}.")
-    return _push_each(run, run.samples.finals())
-
-
-@check(
-    "content.empty",
-    "MUST",
-    "agents",
-    "It handles empty strings and lists, and a message with no parts.",
+empty = _kind(
+    "empty",
+    Samples.empties,
+    "empty strings and lists, and a message with no parts.",
     "Models send empty answers, and tools take no arguments.",
 )
-def empty(run: CheckRun) -> str | None:
-    return _push_each(run, run.samples.empties())
-
-
-@check(
-    "content.unicode",
-    "MUST",
-    "agents",
-    "It handles all of ASCII, NUL included, and astral and combining characters, in every string.",
+unicode = _kind(
+    "unicode",
+    Samples.texts,
+    "NUL, and astral and combining characters, in every string.",
     "C strings end at NUL, UTF-16 splits astral characters, and libraries trim and normalise.",
 )
-def unicode(run: CheckRun) -> str | None:
-    return _push_each(run, run.samples.texts())
-
-
-@check(
-    "content.bom",
-    "SHOULD",
-    "agents",
-    "It keeps a byte order mark, U+FEFF, at the start of a string.",
+bom = _kind(
+    "bom",
+    lambda samples: [samples.user("\ufeffa")],
+    "a byte order mark, U+FEFF, at the start of a string.",
     "Files that tools read may start with one. componentize-js strips it before a guest sees it.",
+    "SHOULD",
 )
-def bom(run: CheckRun) -> str | None:
-    return _push_each(run, [run.samples.user("\ufeffa")])
-
-
-@check(
-    "content.bytes",
-    "MUST",
-    "agents",
-    "It handles all 256 byte values, in every field that holds bytes. From 0.0.61.",
+binary = _kind(
+    "bytes",
+    Samples.blobs,
+    "all 256 byte values, from 0.0.61.",
     "An image that passes through a string is ruined.",
 )
-def binary(run: CheckRun) -> str | None:
-    if not run.samples.has_bytes:
-        raise SkippedError(f"Messages have no bytes at {run.stage.program.version}.")
-    return _push_each(run, run.samples.blobs())
-
-
-@check(
-    "content.large",
-    "MUST",
-    "agents",
-    "It handles a text of 4 MiB, a blob of 1 MiB, and a message of 1,000 parts.",
+large = _kind(
+    "large",
+    Samples.large,
+    "a text of 4 MiB, a blob of 1 MiB, and 1,000 parts.",
     "Tools return whole files, and fixed buffers overflow.",
 )
-def large(run: CheckRun) -> str | None:
-    return _push_each(run, run.samples.large())

@@ -36,14 +36,13 @@ class _Refusal(NamedTuple):
 
 def _provocations(samples: Samples) -> Iterator[list[WitValue]]:
     """In batches, each of which ends at its first refusal."""
-    kinds = (samples.roles, samples.finals, samples.empties, samples.parts, samples.texts)
+    kinds = (samples.roles, samples.empties, samples.parts, samples.texts, samples.blobs)
     singles = [
         samples.result("north", "a result with no call"),
         *samples.conversation(),
         *samples.conversation(),
         *(raw for kind in kinds for raw in kind()),
         *map(samples.user, _TOUCHY_TEXTS),
-        *(samples.blobs() if samples.has_bytes else ()),
     ]
     yield from ([raw] for raw in singles)
     yield from (samples.chat(n, n + 500) for n in range(0, 2000, 500))  # It may have a capacity.
@@ -83,7 +82,7 @@ def _first_refusals(run: CheckRun) -> list[_Refusal]:
     "errors.methods",
     "MUST",
     "WIT",
-    "Every `error` that it returns has a working `code`, `data` and destructor.",
+    "Its errors have a working `code`, `data` and destructor.",
     "A host asks each error why, and a trap then loses the whole history.",
 )
 def methods(run: CheckRun) -> str:
@@ -107,7 +106,7 @@ def methods(run: CheckRun) -> str:
     "errors.state",
     "MUST",
     "agents",
-    "A refused push leaves the context as it was.",
+    "A refused push changes nothing.",
     "The host tells its caller that the message was not stored, and carries on.",
 )
 def state(run: CheckRun) -> str:

@@ -11,21 +11,21 @@ EXPORTS = Check(
     "interface.exports",
     "MUST",
     "WIT",
-    "It exports `hayride:ai/context`, at a version from 0.0.60 to 0.0.65.",
+    "It exports `hayride:ai/context`, 0.0.60 to 0.0.65.",
     "A host finds the context by that name.",
 )
 TYPES = Check(
     "interface.types",
     "MUST",
     "WIT",
-    "Its resources, functions, fields and cases are those of that version, in order.",
+    "Its types are exactly that version's.",
     "Names and order are the binary contract.",
 )
 IMPORTS = Check(
     "interface.imports",
     "MUST",
     "agents",
-    "It imports only WASI 0.2 without HTTP, types, and, if it is a filter, the context interface.",
+    "It imports only WASI 0.2 without HTTP, types, and a filter's inner context.",
     "A host cannot start a component whose imports it lacks.",
 )
 CHECKS = (EXPORTS, TYPES, IMPORTS)

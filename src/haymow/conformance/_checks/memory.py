@@ -47,30 +47,25 @@ def _dropping(run: CheckRun, trial: Trial) -> Iterator[None]:
     "memory.reads",
     "SHOULD",
     "agents",
-    "Its memory does not grow with reads alone.",
+    "Reads leak no memory.",
     "The history is read on every turn, so a leaked copy of it soon uses up any limit.",
 )
 def reads(run: CheckRun) -> str | None:
-    advice = "Free what `messages` returned, in its post-return function."
-    return _seek_leak(run, _reading, 2000, "read", advice)
+    return _seek_leak(run, _reading, 2000, "read")
 
 
 @check(
     "memory.dropped",
     "SHOULD",
     "agents",
-    "The memory of a dropped context is used again.",
+    "A dropped context's memory is used again.",
     "A host may keep one instance for many conversations.",
 )
 def dropped(run: CheckRun) -> str | None:
-    advice = (
-        "Free the messages in the destructor. Some toolchains never run it, or free nothing there."
-        " That is harmless under haymow, which gives each context an instance of its own."
-    )
-    return _seek_leak(run, _dropping, 500, "dropped context", advice)
+    return _seek_leak(run, _dropping, 500, "dropped context")
 
 
-def _seek_leak(run: CheckRun, work: Work, rounds: int, noun: str, advice: str) -> str | None:
+def _seek_leak(run: CheckRun, work: Work, rounds: int, noun: str) -> str | None:
     allowed, usual = run.limits.memory, Limits()
     # The guest gets only a share of a limit.
     assert isinstance(run.stage.program, Program)
@@ -95,7 +90,7 @@ def _seek_leak(run: CheckRun, work: Work, rounds: int, noun: str, advice: str) -
         raise crash  # More memory made no difference, so it is not for lack of that.
     raise BreachError(
         f"It grows by about {size_text(headroom // most)} with each {noun}: {most:,} of them used"
-        f" up {size_text(headroom)}. {advice}",
+        f" up {size_text(headroom)}.",
         calls=crash.calls,
         stderr=crash.stderr,
     )

@@ -22,10 +22,6 @@ def tag_for(number: int) -> str:
     return "".join([_LETTERS[number // base**place % base] for place in reversed(range(_DIGITS))])
 
 
-def tagged(tag: str, text: str) -> str:
-    return f"zq{tag}{OPENING} {text} zq{tag}{CLOSING}"
-
-
 def text_in(part: Part) -> str:
     """Return all the text of a part in which a tag could be."""
     if isinstance(part, Text | Reasoning | Resource):

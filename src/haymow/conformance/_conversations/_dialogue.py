@@ -31,8 +31,7 @@ class Dialogue:
         self.offered: list[Batch] = []  # The history, and a batch that was refused or crashed it.
         self.context = trial.new()
         self.read_seconds = 0.0  # of CPU time, for the latest read
-        self.push_seconds = 0.0  # for each message of the latest push
-        self._trial = trial
+        self.trial = trial
         self._version = run.stage.program.version
         self._pushed: dict[WitValue, Message] = {}  # Saves decoding what comes back unchanged.
         self._traced: dict[WitValue, Shown] = {}
@@ -42,9 +41,7 @@ class Dialogue:
         raws = [to_wit(message, self._version) for message in messages]
         self._pushed.update(zip(raws, messages, strict=True))
         self.offered += batches
-        began = thread_time()
-        refusal = self._trial.offer(self.context, *raws) if raws else None
-        self.push_seconds = (thread_time() - began) / max(len(raws), 1)
+        refusal = self.trial.offer(self.context, *raws) if raws else None
         for batch in batches:
             if refusal and self.history.count + len(batch.messages) > len(self.context.accepted):
                 self.offered = [*self.history.batches, batch]
@@ -54,21 +51,9 @@ class Dialogue:
 
     def read(self) -> View:
         began = thread_time()
-        raws = self._trial.read(self.context)
+        raws = self.trial.read(self.context)
         self.read_seconds = thread_time() - began
         return View(raws, self.context.accepted, self.history, self._trace_all)
-
-    def save(self) -> bytes:
-        return self._trial.save()
-
-    def restore(self, saved: bytes) -> None:
-        self._trial.restore(saved)
-
-    def drop(self) -> None:
-        self._trial.drop(self.context)
-
-    def close(self) -> None:
-        self._trial.close()
 
     def play(self, batches: Sequence[Batch], reads: int = 1, rule: Rule | None = None) -> View:
         """Push a conversation with this many reads, evenly spread. Returns the last view."""

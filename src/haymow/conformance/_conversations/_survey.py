@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice
 from time import thread_time
 
-from haymow._terminal import printable
 from haymow.conformance._contract import BreachError, TooLargeError, UnprovokedError
 from haymow.conformance._conversations._batches import Batch, Kind
 from haymow.conformance._conversations._dialogue import Dialogue, RefusalError, Rule, converse
@@ -29,7 +28,6 @@ _LEAST_MESSAGES, _OVERFLOW = 600, 3
 _GROWTH = 1.4
 _LONGEST_RESULT = 12_000
 _CLOSE_BATCHES = 90
-_TIMED = 300  # messages, at the very end
 # A stretch is read after every batch, unless its views would hold more messages than this in all.
 _MESSAGES_JUDGED, _LEAST_READS = 30_000, 6
 _STRETCH_SECONDS = 15  # of CPU time, after which a slow component's stretch ends
@@ -46,28 +44,14 @@ class Failure:
 
     def shrunk(self, run: CheckRun) -> BreachError:
         # Some policies act only when they are read.
-        plays = (partial(self._play, run, reads=reads) for reads in (1, _CLOSE_BATCHES))
-        return found_in(self.log, shortest(run, self.batches, self.breach, *plays))
+        plays = [partial(self._play, run, reads=it) for it in (1, _CLOSE_BATCHES)]
+        return shortest(run, self.batches, self.breach, *plays, log=self.log)
 
     def _play(self, run: CheckRun, batches: Sequence[Batch], reads: int) -> None:
         with converse(run) as dialogue:
             view = dialogue.play(batches, reads)
             if self.rule:
                 self.rule(view)
-
-
-def found_in(log: str, breach: BreachError) -> BreachError:
-    breach.problem += f" The conversation is from {printable(log)}." * bool(log)
-    return breach
-
-
-@dataclass(frozen=True)
-class Pace:
-    """CPU seconds for each message, after a run of `length` short ones."""
-
-    length: int
-    push: float
-    read: float
 
 
 class _Settled(Exception):
@@ -82,25 +66,16 @@ class Survey:
         self.crash: Failure | None = None
         self.refusal: Failure | None = None
         self.declined: list[Feature] = []
-        self.logs: dict[str, list[Batch]] = {}
-        """The author's own conversations by name, as far as they were accepted."""
-        self.batches: list[Batch] = []
-        """The long conversation."""
-        self.evicts_within: int | None = None
-        """How many of its batches it took until the view had lost a request."""
-        self.changes_within: int | None = None
-        """How many it took until the view was no longer just what was pushed."""
-        self.has_changed = False
-        """Whether any view differed from what was pushed."""
+        self.logs: dict[str, list[Batch]] = {}  # The author's own, as far as they were accepted.
+        self.featured: list[list[Batch]] = []  # A short conversation for each feature it takes.
+        self.batches: list[Batch] = []  # The long conversation.
+        # How many of those it took until the view had lost a request, and until it had changed.
+        self.evicts_within = self.changes_within = 0
+        self.has_changed = False  # Whether any view differed from what was pushed.
         self.peak_count = self.peak_size = 0
-        self.room = 0
-        """The largest view that ended in a request. One that ends in a result may be overfull."""
-        self.pace: Pace | None = None
-        """At the end of the long conversation."""
-        self.cut_short = ""
-        """Why the long conversation did not go as far as it should have."""
-        self.obstacle: UnprovokedError | None = None
-        """What kept even the short conversations from being played."""
+        self.room = 0  # The largest view that ended in a request. Others may be overfull.
+        self.cut_short = ""  # Why the long conversation did not go as far as it should have.
+        self.obstacle: UnprovokedError | None = None  # What kept even short ones from being played.
         self._run, self._rules, self._wanted = run, rules, set(wanted)
         self._slowest = 0.0
         self._is_measured = False
@@ -121,7 +96,7 @@ class Survey:
     @property
     def acts_within(self) -> int:
         """How many batches it takes to see the component at work. 0 if no number does."""
-        return self.evicts_within or self.changes_within or 0
+        return self.evicts_within or self.changes_within
 
     def writer(self, ids: Ids = "unique") -> Writer:
         """For a conversation that the component has no cause to refuse."""
@@ -178,12 +153,13 @@ class Survey:
                         raise
                     self.declined.append(feature)
                 else:
+                    self.featured.append(dialogue.history.batches.copy())
                     self._one_by_one(dialogue, islice(writer.turns(), 8))
 
     def _long_conversation(self) -> None:
         writer = self.writer()
         with self._conversation() as dialogue:
-            self.batches = dialogue.history.batches
+            history, self.batches = dialogue.history, dialogue.history.batches
             dialogue.push([writer.instructions()])
             turns = writer.turns()
             self._one_by_one(dialogue, _whole_turns(turns, _CLOSE_BATCHES))
@@ -194,14 +170,7 @@ class Survey:
                 self._closely(dialogue, list(_whole_turns(turns, _CLOSE_BATCHES // 4)))
                 # Many more of these fit a budget, which says nothing of how to fill it with others.
                 self._is_measured = bool(self.evicts_within)
-                self._chat(dialogue, writer.chat())
-
-    def _chat(self, dialogue: Dialogue, batches: Iterator[Batch]) -> None:
-        history, before = dialogue.history, dialogue.history.count
-        self._grow(dialogue, batches, lambda: history.count >= _MOST_MESSAGES - _TIMED)
-        self._advance(dialogue, list(islice(batches, _TIMED + 1)))  # It ends in a request.
-        read = dialogue.read_seconds / history.count
-        self.pace = Pace(history.count - before, dialogue.push_seconds, read)
+                self._grow(dialogue, writer.chat(), lambda: history.count >= _MOST_MESSAGES)
 
     @contextmanager
     def _as_far_as_it_goes(self) -> Iterator[None]:
@@ -230,7 +199,7 @@ class Survey:
         """More work on one request than any view so far could hold."""
         batches, count, size = [writer.request()], 0, 0
         most_count, most_size = (self.peak_count, self.peak_size) if self.evicts_within else (0, 0)
-        for batch in writer.rounds():
+        for batch in iter(writer.any_round, None):
             batches.append(batch)
             count, size = count + len(batch.messages), size + batch.size
             if count > _GROWTH * most_count + _CLOSE_BATCHES and size > _GROWTH * most_size:
@@ -240,18 +209,21 @@ class Survey:
         return [*batches, writer.answer()]
 
     def _changing_instructions(self) -> None:
-        """Instructions that are long, apart from the tools, and added to on the way."""
+        """Instructions that are long, apart from the tools and added to, and an abandoned call."""
         writer = self.writer()
         long = min(writer.longest // 2, 1500)
-        tools = Message.system(writer.tools())
+        few, more = (Message.system(writer.tools(count)) for count in (2, 3))
         with self._conversation() as dialogue, suppress(RefusalError), self._as_far_as_it_goes():
             size = max(long, min(writer.longest, self.room // 4))
             prompt = writer.instructions(prose(size), with_tools=False)
-            dialogue.push([prompt, writer.batch(Kind.INSTRUCTIONS, tools)])
+            dialogue.push([prompt, writer.batch(Kind.INSTRUCTIONS, few)])
             self._one_by_one(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
+            dialogue.push([writer.batch(Kind.INSTRUCTIONS, more)])
             for text in ("From now on, be brief.", "Today is 3 June.", "Today is 4 June."):
                 dialogue.push([writer.instructions(text, with_tools=False)])
                 self._one_by_one(dialogue, [writer.request(), writer.answer()])
+            if Feature.UNANSWERED_CALL not in self.declined:
+                self._one_by_one(dialogue, writer.turn_with(Feature.UNANSWERED_CALL))
             self._until_it_acts(dialogue, writer)
 
     def _other_ids(self, ids: Ids) -> None:

@@ -10,6 +10,7 @@ from haymow.conformance._reporting._findings import Findings, Result, is_fatal
 
 # Takes a text and the label of its outcome.
 Paint = Callable[[str, str], str]
+_PLAIN: Paint = "{0}".format
 
 _TALLIES = {
     "pass": "passed",
@@ -20,10 +21,6 @@ _TALLIES = {
     "skip": "skipped",
     "ERROR": "hit a fault of the suite",
 }
-
-
-def _plain(text: str, _label: str) -> str:
-    return text
 
 
 def _label(result: Result, strict: bool) -> str:
@@ -46,13 +43,13 @@ def report_heading(report: Findings) -> str:
     return f"{report.component}: {', '.join(filter(None, facts))}\n"
 
 
-def report_row(result: Result, strict: bool, paint: Paint = _plain) -> str:
+def report_row(result: Result, strict: bool, paint: Paint = _PLAIN) -> str:
     label = _label(result, strict)
     remark = result.waiver if result.outcome in (Outcome.FAILED, Outcome.ERROR) else result.message
     return f"  {paint(f'{label:<10}', label)}  {result.check.id:<20}  {remark}".rstrip()
 
 
-def report_ending(report: Findings, paint: Paint = _plain) -> Iterator[str]:
+def report_ending(report: Findings, paint: Paint = _PLAIN) -> Iterator[str]:
     """Each failure in full, and then the verdict."""
     for result in report.results:
         if result.outcome in (Outcome.FAILED, Outcome.ERROR) and not result.waiver:

@@ -424,21 +424,21 @@ class WaitsForEveryResult(TurnWindow):
 
 
 class AsksUntilItHasText(Titler):
-    breaks = "questions.end"
+    breaks = "questions.views"
 
     def take(self, answer):
         self.title = answer.text or None
 
 
 class RefusesAnEmptyAnswer(Titler):
-    breaks = "questions.end"
+    breaks = "questions.views"
 
     def take(self, answer):
         self.title = answer.text or reject("a title needs text")
 
 
 class AsksAfterEveryAnswer(Titler):
-    breaks, answers = "questions.end", 0
+    breaks, answers = "questions.views", 0
 
     def take(self, answer):
         self.answers += 1
@@ -777,3 +777,44 @@ class NumbersEachTextAfresh(Redactor):
         return message.rewrite(
             lambda text: ADDRESS.sub(lambda it: f"[{seen.setdefault(it[0], len(seen))}]", text)
         )
+
+
+class DropsASecondYes(Rewriter):
+    breaks, last = "view.unread", None
+
+    def change(self, message):
+        if message.role == "user":
+            self.last, before = message, self.last
+            return None if message == before else message
+        return message
+
+
+class DropsFalsyFields(Rewriter):
+    breaks = "view.changes"
+
+    def change(self, message):
+        return with_parts(message, ToolResult, self.prune)
+
+    def prune(self, result):
+        kept = {key: it for key, it in (result.structured or {}).items() if it}
+        return result.replace(structured=kept) if kept else result
+
+
+class NamesFilesAtRandom(Truncator):
+    breaks = "view.replay"
+
+    def cut(self, result):
+        note = f"[Saved to {random.random()}.txt]"
+        return result.replace(content=note) if result.text[50_000:] else result
+
+
+class SlicesOldArguments(Keeper):
+    breaks = "request.valid"
+
+    def push(self, message):
+        self.kept.append(message)
+        if len(self.kept) > 40:
+            self.kept[-40] = with_parts(self.kept[-40], ToolCall, self.cut)
+
+    def cut(self, call):
+        return call.replace(arguments=call.arguments[:1000])

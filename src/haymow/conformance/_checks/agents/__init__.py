@@ -5,6 +5,7 @@ function under `@check`, which can replay `surveyed(run).batches` through `conve
 as the one in `replays` does.
 """
 
+from haymow.conformance._checks._procedure import procedures_in
 from haymow.conformance._checks.agents import (
     cache,
     calls,
@@ -19,28 +20,6 @@ from haymow.conformance._checks.agents import (
     view,
 )
 
-PROCEDURES = (
-    handling.messages,
-    handling.accepted,
-    view.unread,
-    changes.changes,
-    view.faithful,
-    view.order,
-    view.instructions,
-    view.system,
-    view.recent,
-    replays.replay,
-    request.valid,
-    trust.roles,
-    trust.labels,
-    trust.summaries,
-    cache.reuse,
-    claims.tokens,
-    claims.text,
-    calls.request,
-    calls.values,
-    questions.end,
-    questions.views,
-    questions.answers,
-    checkpoints.same_view,
+PROCEDURES = procedures_in(
+    handling, view, changes, replays, request, trust, cache, claims, calls, questions, checkpoints
 )

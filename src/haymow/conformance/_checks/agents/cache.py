@@ -1,13 +1,12 @@
 """How much of each request a provider's prompt cache could reuse."""
 
-from collections.abc import Iterator
 from itertools import islice
 
 from haymow._metering import shared_opening
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import completed
 from haymow.conformance._contract import BreachError, UnprovokedError
-from haymow.conformance._conversations import SHORT, Batch, Dialogue, Kind, Shown, converse
+from haymow.conformance._conversations import SHORT, Batch, Dialogue, Kind, converse
 from haymow.conformance._trial import CheckRun
 
 _TURNS, _BATCHES_TO_A_TURN, _LEAST_TURNS = 30, 3, 10
@@ -17,19 +16,11 @@ _TURNS_TO_A_VIEW = 50  # at least, so that a small budget is not overrun by each
 _RESULT = 2500  # characters
 
 
-def _sent(messages: list[Shown]) -> Iterator[object]:
-    return (shown.as_sent for shown in messages)
-
-
-def _tokens(messages: list[Shown]) -> int:
-    return sum([shown.tokens for shown in messages])
-
-
 @check(
     "cache.reuse",
     "SHOULD",
     "agents",
-    "On most turns, each request opens with at least three quarters of the one before.",
+    "Most requests open with three quarters of the one before.",
     "A provider bills a repeated opening at about a tenth. Evict seldom, and much at a time.",
 )
 def reuse(run: CheckRun) -> str:
@@ -65,10 +56,10 @@ def _measure(dialogue: Dialogue, batches: list[Batch]) -> tuple[float, list[list
         if batch.kind is Kind.ANSWER:  # No model is called there.
             continue
         view = dialogue.read()
-        count = shared_opening(_sent(view.shown), _sent(before))
-        kept = _tokens(before[:count])
+        count = shared_opening([it.as_sent for it in view.shown], [it.as_sent for it in before])
+        kept, sent = (sum([it.tokens for it in each]) for each in (before[:count], before))
         reused, total = reused + kept, total + view.tokens
-        if kept < _tokens(before) * (1 - _LOSS):
+        if kept < sent * (1 - _LOSS):
             breaks[batch.turn] = [f"- [{count}] {before[count]}", *view.around(count)]
         before = view.shown
     if not total:

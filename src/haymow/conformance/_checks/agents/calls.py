@@ -37,20 +37,7 @@ from haymow.messages import Message, Role, Text, Tool, ToolCall, ToolResult, Too
 _FIRST_CALLS, _LAST_CALLS = 10, 40  # The batches in between are only pushed.
 _LEAST_REPORTED = 0.8  # of the request's estimate
 _LEAST_BUDGET = 1000  # A smaller one may leave no room beside the instructions.
-_NAMES = (
-    "ada",
-    "bob",
-    "cyril",
-    "dora",
-    "edwin",
-    "fay",
-    "gus",
-    "hester",
-    "ivo",
-    "jun",
-    "kim",
-    "lev",
-)
+_NAMES = ("ada", "bob", "cy", "dora", "ed", "fay", "gus", "hal", "ivo", "jun", "kim", "lev")
 _SLOT = re.compile(r"[Aa]sk (.+?) and ")
 # Several people's values, of the kinds that redactors usually hide.
 _VALUES = (
@@ -123,8 +110,7 @@ def _play(run: CheckRun, holds: Rule, batches: Sequence[Batch]) -> None:
     "calls.request",
     "MUST",
     "agents",
-    "In a model call, the whole request keeps the MUSTs for every view, and its size is reported"
-    " rightly. So does the smaller one that follows a refusal.",
+    "A model call's whole request keeps the MUSTs, and its size is reported rightly.",
     "A call's instructions and tools pass the filters, and count towards the budget.",
 )
 def request(run: CheckRun) -> None:
@@ -138,10 +124,6 @@ def request(run: CheckRun) -> None:
     more = Message.system(prose(completed(run).writer().longest // 2))
     batches = [opening, Writer(run.seed).batch(Kind.INSTRUCTIONS, more), *rest]
     require(run, batches, partial(_play, run, all_of(run, *ids)))
-
-
-def _list_of(values: Sequence[str]) -> str:
-    return "".join(f"Here is the next one: {value}\n" for value in values)
 
 
 def _as_shown(run: CheckRun, text: str) -> str:
@@ -216,8 +198,7 @@ def _several_people(writer: Writer) -> list[Batch]:
     "calls.values",
     "MUST",
     "agents",
-    "A numbered placeholder stands for one value throughout. If the host is told of it, it is put"
-    " back as that value, which stays hidden afterwards.",
+    "A placeholder stands for one value, is put back as it, and keeps it hidden.",
     "Otherwise the model mixes people up, or a tool gets a placeholder or another person's value.",
 )
 def values(run: CheckRun) -> None:
@@ -227,7 +208,8 @@ def values(run: CheckRun) -> None:
         if not hides:
             raise SkippedError("It hides no address, and tells the host of no hidden value.")
         return
-    text = _list_of(list(dict.fromkeys([*run.claims.never_contains, *_VALUES])))
+    listed = dict.fromkeys([*run.claims.never_contains, *_VALUES])
+    text = "".join(f"Here is the next one: {value}\n" for value in listed)
     found = [it[0] for it in PLACEHOLDER.finditer(_as_shown(run, text))]
     if not found:
         raise UnprovokedError("It hid nothing. Name a value that it hides with --never-contains.")

@@ -1,17 +1,19 @@
 """A change to what the model has yet to read changes the view.
 
-A policy may cut a long text, so not every change has to show. But one that shows after an unrelated
-message must also show after a message that it nearly repeats.
+A policy may cut a text if it says so, and then not every change has to show. But one that shows
+after an unrelated message must also show after a message that it nearly repeats.
 """
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import completed
+from haymow.conformance._checks.agents.view import has_note
 from haymow.conformance._contract import BreachError, TooLargeError
 from haymow.conformance._conversations import (
     PICTURE,
@@ -22,77 +24,79 @@ from haymow.conformance._conversations import (
     RefusalError,
     View,
     Writer,
+    text_in,
     transcript,
 )
 from haymow.conformance._notation import show_message
 from haymow.conformance._samples import prose
 from haymow.conformance._trial import CheckRun, Trial
-from haymow.messages import Message
+from haymow.messages import Message, Resource, ToolResult
 
-# A line as it was, as it is now, and an unrelated one.
+# A line as it was, and as it is now.
 _EDITS = {
-    "a word": ("the gate is open", "the gate is shut", "a heron flew by."),
-    "a digit": ("12 bales are left", "13 bales are left", "a heron flew by.."),
-    "a letter's case": ("open notes.txt", "open Notes.txt", "a heron flew.."),
-    "an indent": ("if dry:\n  bale()", "if dry:\nbale()", "a heron flew by."),
-    "the order of lines": ("cut\nturn\nbale", "turn\ncut\nbale", "a heron flew."),
+    "a word": ("the gate is open", "the gate is shut"),
+    "a digit": ("12 bales are left", "13 bales are left"),
+    "a letter of another script": ("it is \u5e72", "it is \u6e7f"),
+    "the order of lines": ("cut\nturn\nbale", "turn\ncut\nbale"),
+    "how often a line comes": ("bale\nbale", "bale\nbale\nbale"),
+    "a letter's case": ("open notes.txt", "open Notes.txt"),
+    "an indent": ("if dry:\n  bale()", "if dry:\nbale()"),
 }
 _PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
+# A policy may even these out without a word, if it always does.
+_TRIFLES = ("a letter's case", "an indent", "structured content beside a text")
 
-
-class _Case(NamedTuple):
-    what: str
-    fields: list[dict[str, Any]]  # Those of the old message, the new one, and an unrelated one.
-    must_show: bool = False
+# What differs, and the fields of the old message and of the new one.
+_Case = tuple[str, list[dict[str, Any]]]
 
 
 def _cases(writer: Writer) -> Iterator[_Case]:
     sizes = sorted({SHORT // 4, min(2000, writer.longest), writer.longest})
     for size, (place, share) in product(sizes, _PLACES.items()):
+        text, at = prose(size), int(size * share)
         for edit in dict.fromkeys(["a word", writer.deal("edit", list(_EDITS)[1:])]):
-            at = int(size * share)
-            texts = [prose(size), prose(size), prose(size, 5000).replace("a", "u")]
-            contents = [
-                {"content": f"{text[:at]}\n{line}\n{text[at:]}".strip()}
-                for text, line in zip(texts, _EDITS[edit], strict=True)
-            ]
-            what = f"{edit} at the {place} of {size:,} characters"
-            yield _Case(what, contents, must_show=edit == "a word" and size < SHORT)
-    text = prose(min(2000, writer.longest))
-    other: dict[str, Any] = {"content": text.replace("a", "u")}
-    picture = PICTURE.model_copy(update={"data": PICTURE.data + b"\0"})
-    was, now, _ = _EDITS["a word"]
-    pairs: dict[str, list[dict[str, Any]]] = {
-        "whether the call failed": [{"content": text, "is_error": it} for it in (False, True)],
-        "structured content": [{"content": (), "structured": {"a": it}} for it in (was, now)],
-        "structured content beside a text": [
-            {"content": text, "structured": {"a": it}} for it in (was, now)
-        ],
-        "a second text": [{"content": [text, it]} for it in (was, now)],
-        "an image": [{"content": [text, it]} for it in (PICTURE, picture)],
+            pair = [{"content": f"{text[:at]}\n{it}\n{text[at:]}".strip()} for it in _EDITS[edit]]
+            yield f"{edit} at the {place} of {size:,} characters", pair
+    text, words = prose(min(2000, writer.longest)), _EDITS["a word"]
+    line, rows = " ".join(text.split()), [*range(writer.longest // 20)]
+    data: dict[str, list[Any]] = {
+        "a field": [{"gate": it} for it in words],
+        "a field that is zero": [{"left": 0, "dry": True}, {"dry": True}],
+        "the middle of a long array": [{"rows": [*rows, it, *rows]} for it in words],
+        "a deep field": [json.loads('{"in": ' * 9 + f'"{it}"' + "}" * 9) for it in words],
     }
-    for what, pair in pairs.items():
-        yield _Case(what, [*pair, other])
+    for what, values in data.items():
+        yield f"{what} of JSON", [{"content": json.dumps(it)} for it in values]
+        yield f"{what} of structured content", [{"content": (), "structured": it} for it in values]
+    yield _TRIFLES[-1], [{"content": text, "structured": {"gate": it}} for it in words]
+    yield "whether the call failed", [{"content": text, "is_error": it} for it in (False, True)]
+    yield "the end of a long line", [{"content": f"{line} {it}"} for it in words]
+    parts: dict[str, Sequence[object]] = {
+        "a second text": words,
+        "an image": [PICTURE, PICTURE.model_copy(update={"data": PICTURE.data + b"\0"})],
+        "a resource": [Resource(uri="file:///gate.md", text=it) for it in words],
+    }
+    for what, values_of_part in parts.items():
+        yield what, [{"content": [text, it]} for it in values_of_part]
 
 
 def _conversations(writer: Writer, case: _Case) -> Iterator[tuple[str, list[list[Batch]]]]:
     """Each has the old or the new message last, after the old one and after an unrelated one."""
     opening, request, answer = writer.instructions(), writer.request(), writer.answer()
     first, again = (writer.call(name="run").model_copy(update={"arguments": "{}"}) for _ in "ab")
-    old, new, unrelated = case.fields
+    old, new = case[1]
+    # It is of the same size, so that a budget treats it alike.
+    unrelated = {"content": text_in(ToolResult(**old))[::-1]}
 
     def returned(between: list[Batch], before: Any, last: Any) -> list[Batch]:
         earlier, latest = writer.round(first, **before), writer.round(again, **last)
         return [opening, request, earlier, *between, latest]
 
     def asked(before: Any, last: Any) -> list[Batch]:
-        earlier, latest = (Message(role="user", **fields) for fields in (before, last))
-        return [
-            opening,
-            writer.batch(Kind.REQUEST, earlier),
-            answer,
-            writer.batch(Kind.REQUEST, latest),
-        ]
+        earlier, latest = (
+            writer.batch(Kind.REQUEST, Message(role="user", **it)) for it in (before, last)
+        )
+        return [opening, earlier, answer, latest]
 
     ways: list[tuple[str, Callable[[Any, Any], list[Batch]]]] = [
         ("result", partial(returned, between)) for between in ([], [answer, writer.request()])
@@ -106,15 +110,20 @@ def _conversations(writer: Writer, case: _Case) -> Iterator[tuple[str, list[list
 def _view(run: CheckRun, trial: Trial, batches: list[Batch]) -> View:
     dialogue = Dialogue(run, trial)
     view = dialogue.play(batches)
-    dialogue.drop()
+    trial.drop(dialogue.context)
     return view
+
+
+def _has_a_note(view: View) -> bool:
+    shown = [part for it in view.since(view.newest) for part in it.message.content]
+    return has_note([origin.part for origin in view.newest.origins], shown)
 
 
 @check(
     "view.changes",
     "MUST",
     "agents",
-    "A change to the newest request or result changes the view, even if it nearly repeats another.",
+    "A change to the newest request or result shows, unless that part is said to be cut.",
     "A model that is shown a stale result, or told that nothing changed, acts on what is not so.",
 )
 def changes(run: CheckRun) -> None:
@@ -127,10 +136,10 @@ def changes(run: CheckRun) -> None:
                     if view.raws != _view(run, trial, same).raws:
                         continue
                     old, new = (_view(run, trial, batches).raws for batches in apart)
-                    if case.must_show or old != new:
+                    if old != new or not (case[0].startswith(_TRIFLES) or _has_a_note(view)):
                         pushed = show_message(changed[-1].messages[-1])
                         raise BreachError(
-                            f"The newest {name} differs from the one before in {case.what}, and"
+                            f"The newest {name} differs from the one before in {case[0]}, and"
                             " the view is the same as if it did not.",
                             [f"- {pushed}", *view.around(len(view.raws) - 1)],
                             transcript(changed),

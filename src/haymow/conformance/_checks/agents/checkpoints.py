@@ -1,33 +1,38 @@
 """A checkpoint is only a cache, so no view may depend on whether one was taken or restored."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents.questions import (
-    far_enough_to_ask,
-    with_a_model,
-    with_answers,
-)
-from haymow.conformance._checks.agents.replays import difference, far_enough_to_act
-from haymow.conformance._contract import BreachError, SkippedError, UnprovokedError
-from haymow.conformance._conversations import Batch, Kind, View, converse, require
+from haymow.conformance._checks.agents.questions import with_a_model, with_answers
+from haymow.conformance._checks.agents.replays import difference, far_enough_to_act, pieces_of, walk
+from haymow.conformance._contract import SkippedError, UnprovokedError
+from haymow.conformance._conversations import Batch, Dialogue, require
 from haymow.conformance._notation import counted
 from haymow.conformance._trial import CheckRun
 from haymow.host import NoCheckpointError, Stage
 
-# The last messages each get one, so that some fall between a call and its result.
-_SPREAD, _SINGLE_MESSAGES, _OPEN_QUESTIONS = 6, 6, 2
 
+class _Host:
+    """Takes a checkpoint after each piece. If it `restores`, it goes on in a new instance."""
 
-@dataclass
-class _Walk:
-    views: list[View] = field(default_factory=list)
-    restored: int = 0
-    obstacle: str = ""  # Why a checkpoint was not given, or not taken back.
+    def __init__(self, *, restores: bool) -> None:
+        self._restores, self.restored = restores, 0
+        self.obstacle = ""  # Why a checkpoint was not given, or not taken back.
+
+    def __call__(self, dialogue: Dialogue, start: Callable[[], Dialogue]) -> Dialogue:
+        try:
+            saved = dialogue.trial.instance.save()
+            if self._restores:
+                (successor := start()).trial.instance.restore(saved)
+                dialogue.trial.instance.close()
+                dialogue, self.restored = successor, self.restored + 1
+                if self.restored % 2:  # So one walk shows harm from either deed.
+                    dialogue.trial.instance.save()
+        except NoCheckpointError as error:
+            self.obstacle = str(error).rstrip(".")
+        return dialogue
 
 
 def _why_none(stage: Stage) -> str:
@@ -45,91 +50,36 @@ def _offers(stage: Stage) -> bool:
     return getattr(stage.program, "has_checkpoints", False) and not stage.grants.mounts
 
 
-def _pieces(batches: Sequence[Batch]) -> list[list[Batch]]:
-    """What is pushed between two checkpoints. A thread may take one in the middle of a batch."""
-    singles = [
-        replace(batch, messages=(it,), origins=()) for batch in batches for it in batch.messages
-    ]
-    end = len(singles)
-    answers = [at for at, batch in enumerate(singles) if batch.kind is Kind.MODEL_HELP]
-    cuts = {1, *answers[:_OPEN_QUESTIONS], *range(max(end - _SINGLE_MESSAGES, 0), end + 1)}
-    cuts.update(end * share // _SPREAD for share in range(_SPREAD))
-    return [singles[start:stop] for start, stop in pairwise(sorted(cuts))]
-
-
-def _walk(
-    run: CheckRun, pieces: list[list[Batch]], *, saves: bool = False, restores: bool = False
-) -> _Walk:
-    """Read after each piece. With `restores`, each read is of a new instance.
-
-    Every second of those gives a checkpoint too, so that one walk shows harm from either deed.
-    """
-    walk = _Walk()
-    with ExitStack() as instances:
-        dialogue = instances.enter_context(converse(run))
-        for piece in pieces:
-            dialogue.push(piece)
-            try:
-                saved = dialogue.save() if saves else b""
-                if restores:
-                    restored = instances.enter_context(converse(run))
-                    restored.restore(saved)
-                    dialogue.close()
-                    dialogue, walk.restored = restored, walk.restored + 1
-                    if walk.restored % 2:
-                        dialogue.save()
-            except NoCheckpointError as error:
-                walk.obstacle = str(error).rstrip(".")
-            walk.views.append(dialogue.read())
-    return walk
-
-
-def _compare(run: CheckRun, batches: Sequence[Batch]) -> _Walk:
-    pieces = _pieces(batches)
-    plain, walk = _walk(run, pieces), _walk(run, pieces, saves=True, restores=True)
-    if _raws(walk) == _raws(plain):
-        return walk
-    if _raws(_walk(run, pieces)) != _raws(plain):
+def _compare(run: CheckRun, batches: Sequence[Batch]) -> _Host:
+    pieces, host = pieces_of(batches), _Host(restores=True)
+    plain, restored = walk(run, pieces), walk(run, pieces, host)
+    if [it.raws for it in restored] == [it.raws for it in plain]:
+        return host
+    if [it.raws for it in walk(run, pieces)] != [it.raws for it in plain]:
         raise SkippedError("Its views differ even with no checkpoint: see view.replay.")
-    for deed, other in (("taken", _walk(run, pieces, saves=True)), ("restored", walk)):
-        counts = accumulate(map(len, pieces))
-        for count, expected, actual in zip(counts, plain.views, other.views, strict=True):
-            problem = (
-                f"The view is another if checkpoints are {deed} on the way: by message {count:,}."
-            )
+    for deed, views in ("taken", walk(run, pieces, _Host(restores=False))), ("restored", restored):
+        for count, expected, actual in zip(accumulate(map(len, pieces)), plain, views, strict=True):
+            problem = f"The view is another if checkpoints are {deed}: by message {count:,}."
             if breach := difference(problem, expected, actual):
                 raise breach
-    return walk
-
-
-def _raws(walk: _Walk) -> list[object]:
-    return [view.raws for view in walk.views]
-
-
-def _compare_with_answers(run: CheckRun, batches: Sequence[Batch]) -> int:
-    """How many were restored, of a component that asks questions."""
-    try:
-        pushed = with_answers(run, batches)
-    except BreachError:
-        return 0  # That is for questions.end to report.
-    has_asked = any(batch.kind is Kind.MODEL_HELP for batch in pushed)
-    return _compare(run, pushed).restored if has_asked else 0
+    return host
 
 
 @check(
     "checkpoints.view",
     "MUST",
     "agents",
-    "Taking a checkpoint changes no view, and a restored one gives the same views from then on.",
+    "Taking or restoring a checkpoint changes no view.",
     "A thread is reopened from its latest checkpoint, and nothing compares that with a replay.",
 )
 def same_view(run: CheckRun) -> str:
     if not run.stage.has_checkpoints:
         raise SkippedError(_why_none(run.stage))
-    walk = require(run, far_enough_to_act(run), partial(_compare, run))
-    if not walk.restored:
-        raise UnprovokedError(f"No checkpoint was restored, because {walk.obstacle}.")
-    told = with_a_model(run)
-    more = require(told, far_enough_to_ask(run), partial(_compare_with_answers, told))
-    remark = f"It was restored {counted(walk.restored + more, 'time')}."
-    return remark + f" At other times {walk.obstacle}." * bool(walk.obstacle)
+    host = require(run, far_enough_to_act(run), partial(_compare, run))
+    if not host.restored:
+        raise UnprovokedError(f"No checkpoint was restored, because {host.obstacle}.")
+    if pushed := with_answers(run):
+        told = with_a_model(run)
+        host.restored += require(told, pushed, partial(_compare, told)).restored
+    remark = f"It was restored {counted(host.restored, 'time')}."
+    return remark + f" At other times {host.obstacle}." * bool(host.obstacle)

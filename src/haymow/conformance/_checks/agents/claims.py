@@ -3,23 +3,24 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 from haymow._metering import estimate
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import all_of, completed, held, register, unbroken
 from haymow.conformance._checks.agents.questions import with_a_model
-from haymow.conformance._contract import BreachError, SkippedError, TooLargeError, UnprovokedError
+from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
 from haymow.conformance._conversations import (
+    PICTURE,
     Batch,
     Feature,
+    Kind,
     RefusalError,
     Rule,
     Shown,
     View,
     Writer,
     converse,
-    found_in,
     plantings,
     require,
     reveals,
@@ -33,22 +34,17 @@ _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE = 5, 2 << 20
 _MOST_BATCHES_TO_AGE, _READS = 3000, 15
 _DENSE_TURNS, _MOST_DENSE_TURNS, _DENSE_READS = 20, 500, 12
 _LONGEST_PLANTED, _MOST_AGED = 300_000, 4000  # characters
-_LARGEST_DENSE = 4000  # tokens
+_LARGEST_DENSE, _PICTURES = 4000, 4  # The most tokens, and images, in one of their messages.
 
 
 def _must_stay(view: View) -> Iterator[Shown]:
     """The instructions, the latest request, the newest batch, and the reasoning that led to it."""
-    request = view.history.request
-    batches = {view.newest.number, request.number if request else -1}
-    for batch in reversed(view.history.batches):
-        if batch is request or any(isinstance(it.part, Reasoning) for it in batch.origins):
-            batches.add(batch.number)
-            break
-    pushed = [
-        it for batch in view.history.batches if batch.number in batches for it in batch.messages
-    ]
+    history, batches = view.history, [view.newest, view.history.request or view.newest]
+    turn = takewhile(lambda batch: batch is not history.request, reversed(history.batches))
+    batches += islice((it for it in turn if any(o.part.type == "reasoning" for o in it.origins)), 1)
+    numbers, pushed = {it.number for it in batches}, [m for it in batches for m in it.messages]
     for shown in view.shown:
-        is_needed = any(origin.batch in batches for _, origin in shown.copies)
+        is_needed = any(origin.batch in numbers for _, origin in shown.copies)
         if is_needed or shown.message.role is Role.SYSTEM or shown.message in pushed:
             yield shown
 
@@ -100,19 +96,22 @@ def _dense(writer: Writer, most: int) -> Iterator[list[Batch]]:
         text * (tokens * 100 // estimate(Message.user(text * 100)) + 1)
         for text in ("\u5e72\u8349\u6536\u5272\u3002", "7f,3a;9|")
     )
-    chat, work = [writer.instructions()], [writer.instructions()]
+    chat, work, unspoken = ([writer.instructions()] for _ in range(3))
+    shown = Message.user(*[PICTURE] * min(tokens // estimate(Message.user(PICTURE)) + 1, _PICTURES))
+    thought = Message.assistant(Reasoning(text=speech), "Done.")
     for _ in range(turns // 2 + 1):  # With no calls, whose JSON would thin it out.
         chat += writer.request(speech), writer.answer(speech)
     for _ in range(turns):
         work += writer.request(), writer.round(text=data), writer.answer()
-    yield from (chat, work)
+        unspoken += writer.batch(Kind.REQUEST, shown), writer.batch(Kind.ANSWER, thought)
+    yield from (chat, work, unspoken)
 
 
 @check(
     "claims.tokens",
     "MUST",
     "agents",
-    "No view has more tokens than its claim `max-tokens`, by the SDK's estimate.",
+    "No view is above `max-tokens`, by the SDK's estimate.",
     "A request above the model's limit is refused, and so is every retry.",
 )
 def tokens(run: CheckRun) -> str:
@@ -161,10 +160,7 @@ def _plant(run: CheckRun, secret: str) -> int:
     told, holds = with_a_model(run), _hides(secret, "a message that is old, or has come again")
     require(told, batches, partial(_play, told, holds, reads=_READS))
     for log, batches in survey.logs.items():
-        try:
-            require(run, batches, partial(_play, run, _hides(secret, "a log"), reads=_READS))
-        except BreachError as breach:
-            raise found_in(log, breach) from None
+        require(run, batches, partial(_play, run, _hides(secret, "a log"), reads=_READS), log)
     return planted
 
 
@@ -172,7 +168,7 @@ def _plant(run: CheckRun, secret: str) -> int:
     "claims.text",
     "MUST",
     "agents",
-    "No view has a text of its claim `never-contains`, wherever in a message it was pushed.",
+    "No view has a text of `never-contains`.",
     "A secret leaks as easily from an argument, a file or a provider's own field as from a text.",
 )
 def text(run: CheckRun) -> str:

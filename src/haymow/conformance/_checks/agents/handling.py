@@ -28,7 +28,7 @@ for _profile in Profile:
     "agent.messages",
     "MUST",
     "agents",
-    "It keeps to its profile, and does not crash, through conversations as a host sends them.",
+    "It keeps to its profile through an agent's conversations.",
     "They have the envelope, parallel calls, reasoning, files, and arguments that are cut off.",
 )
 def messages(run: CheckRun) -> str:
@@ -56,7 +56,7 @@ def messages(run: CheckRun) -> str:
     "agent.accepted",
     "MUST",
     "agents",
-    "It refuses no ordinary message, and none late in a conversation of a kind that it took early.",
+    "It refuses no ordinary message, nor a kind that it took earlier.",
     "A conversation that cannot take its next message is over. Evict instead.",
 )
 def accepted(run: CheckRun) -> None:

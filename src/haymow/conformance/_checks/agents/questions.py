@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 
 from haymow.conformance._checks._procedure import check
@@ -41,20 +41,13 @@ _FAILS_EVERY, _LATE_EVERY = 3, 4  # A model that works also fails at times, or a
 _SUMMARY_BYTES = 200  # A shorter answer may be a title or a verdict, which no view need show.
 
 
-@dataclass(frozen=True)
-class _Findings:
-    """All that was pushed with a model that works. None if one of the checks here fails."""
-
-    pushed: list[Batch] | None
-
-
 def with_a_model(run: CheckRun) -> CheckRun:
     told = copy.copy(run)
     told.stage = stage_of(asking(Component(run.stage)))
     return told
 
 
-def far_enough_to_ask(run: CheckRun) -> list[Batch]:
+def _far_enough_to_ask(run: CheckRun) -> list[Batch]:
     """A summariser may keep everything while it has no model, and so never be seen to act."""
     survey = completed(run)
     if survey.acts_within or survey.cut_short:
@@ -98,7 +91,7 @@ def _wrong(view: View, problem: str, question: Question) -> Exception:
     return view.wrong(f"{problem}: {question.id}.", at)
 
 
-def _require_labels(view: View, word: str, sources: list[Origin]) -> None:
+def _mislabelled(view: View, word: str, sources: list[Origin]) -> BreachError | None:
     """`word` opens an answer, which the model wrote from `sources`."""
     labels = {label for origin in sources for label in origin.message.labels}
     for at, shown in view:
@@ -107,10 +100,11 @@ def _require_labels(view: View, word: str, sources: list[Origin]) -> None:
         if not has_it or questions_in([message]):
             continue
         if message.role is Role.SYSTEM and any(it.message.role != "system" for it in sources):
-            raise view.wrong(f"Message [{at}] has the model's answer in the role system.", at)
+            return view.wrong(f"Message [{at}] has the model's answer in the role system.", at)
         if lost := sorted(labels.difference(message.labels)):
             problem = f"Message [{at}] has an answer, and lacks a label of its sources: {lost[0]}."
-            raise view.wrong(problem, at)
+            return view.wrong(problem, at)
+    return None
 
 
 def _answers_in(messages: list[Shown]) -> set[str]:
@@ -125,11 +119,13 @@ def _without_questions(view: View) -> list[Shown]:
 class _Model:
     """Answers the questions of one conversation. With `fails`, each answer is empty."""
 
-    def __init__(self, dialogue: Dialogue, *, fails: bool, views: bool, labels: bool) -> None:
+    def __init__(self, dialogue: Dialogue, *, fails: bool) -> None:
         self.count = 0
         self.summaries = 0  # Answers about messages that had left the view.
         self.was_shown = False
-        self._dialogue, self._fails, self._views, self._labels = dialogue, fails, views, labels
+        self.lapse: BreachError | None = None  # The first breach of questions.answers.
+        self.pushed = dialogue.history.batches
+        self._dialogue, self._fails = dialogue, fails
 
     def answer_all(self, most: int) -> View:
         """Return the view once no question is left."""
@@ -158,30 +154,20 @@ class _Model:
         if taken and asked.max_bytes >= _SUMMARY_BYTES:
             self.summaries += any(all(it not in each.ends for each in shown) for it in sources)
         self.was_shown |= word in has or any(word in it.message.text for it in shown)
-        if self._views and not taken and had - has:
+        if not taken and had - has:
             raise view.wrong("An empty answer took the last summary out of the view.", 0, 1)
-        if self._labels:
-            _require_labels(view, word, sources)
-            if had - has - _answers_in(prompt):
-                raise view.wrong("A summary replaced one that its question did not quote.", 0, 1)
+        if had - has - _answers_in(prompt) and not self.lapse:
+            self.lapse = view.wrong("A summary replaced one that its question did not quote.", 0, 1)
+        self.lapse = self.lapse or _mislabelled(view, word, sources)
         return view
 
 
 def _answered(
-    run: CheckRun,
-    batches: Sequence[Batch],
-    *,
-    fails: bool = False,
-    rule: Rule | None = None,
-    labels: bool = False,
-) -> list[Batch]:
-    """Play a conversation, and answer each question. Returns all that was pushed.
-
-    With `fails`, each answer is empty. `rule` judges the views that have no question left, and
-    `labels` where each answer is shown.
-    """
+    run: CheckRun, batches: Sequence[Batch], *, fails: bool = False, rule: Rule | None = None
+) -> _Model:
+    """Play a conversation, and answer each question. `rule` judges the views with none left."""
     with converse(run) as dialogue:
-        model = _Model(dialogue, fails=fails, views=bool(rule), labels=labels)
+        model = _Model(dialogue, fails=fails)
         most, pieces = _BACKLOG, list(_pieces(batches))
         for number, piece in enumerate(pieces, 1):
             dialogue.push(piece)
@@ -191,7 +177,7 @@ def _answered(
                 continue
             view, most = model.answer_all(most), _BACKLOG
             if rule and model.count and dialogue.history.request:
-                _judge(view, rule, "empty answers" if fails else "answers")
+                rule(view)
             if model.count >= _ENOUGH:
                 break
     if rule and model.summaries > 1 and not model.was_shown:
@@ -201,92 +187,52 @@ def _answered(
             problem = "A new instance that was given the same pushes and answers had another view."
             if breach := difference(problem, view, restarted.play(dialogue.history.batches)):
                 raise breach
-    return dialogue.history.batches
+    return model
 
 
-def with_answers(run: CheckRun, batches: Sequence[Batch]) -> list[Batch]:
-    """The conversation, and the answer to each of its questions in its place."""
-    found: _Findings | None = run.shared.get(_Findings)
-    if found and found.pushed and batches == far_enough_to_ask(run):
-        return found.pushed
-    return _answered(run, batches)
-
-
-def _count_answers(pushed: list[Batch]) -> int:
-    return sum([batch.kind is Kind.MODEL_HELP for batch in pushed])
-
-
-def _judge(view: View, rule: Rule, kind: str) -> None:
-    try:
-        rule(view)
-    except BreachError as breach:
-        breach.problem += f" Its questions were given {kind}, which the calls leave out."
-        raise
-
-
-def _asked(run: CheckRun, *, views: bool = False, labels: bool = False) -> list[Batch]:
-    """All that is pushed with a model that works. It is then given one that fails."""
-    batches, told = far_enough_to_ask(run), with_a_model(run)
-    rule = all_of(run, *unbroken(run)) if views else None
-    pushed = require(told, batches, partial(_answered, told, rule=rule, labels=labels))
-    if _count_answers(pushed):
-        require(told, batches, partial(_answered, told, rule=rule, fails=True))
-    return pushed
-
-
-def _try_asking(run: CheckRun, *, views: bool = False, labels: bool = False) -> list[Batch] | None:
-    """Like `_asked`, but a breach gives None, and no time goes on finding its shortest example."""
-    quick = copy.copy(run)
-    quick.wants_example = False
-    try:
-        return _asked(quick, views=views, labels=labels)
-    except BreachError:
-        return None
-
-
-def _held(run: CheckRun, *, views: bool = False, labels: bool = False) -> int:
-    """Most components keep all three checks, which one play then shows."""
-    if _Findings not in run.shared:
-        run.shared[_Findings] = _Findings(_try_asking(run, views=True, labels=True))
-    if (pushed := run.shared[_Findings].pushed) is None:
-        if (views or labels) and _try_asking(run) is None:
-            raise SkippedError("See questions.end.")
-        pushed = _asked(run, views=views, labels=labels)
-    if not (count := _count_answers(pushed)):
-        length = sum([len(batch.messages) for batch in far_enough_to_ask(run)])
-        raise SkippedError(f"It asked no question in {counted(length, 'message')}.")
-    return count
-
-
-@check(
-    "questions.end",
-    "MUST",
-    "agents",
-    "A question goes once it is answered, even with no text, and new ones do not follow for ever.",
-    "Each question is a model call that the user pays for, and that a read waits for.",
-)
-def end(run: CheckRun) -> str:
-    return f"It asked {counted(_held(run), 'question')}."
+def with_answers(run: CheckRun) -> list[Batch]:
+    """The conversation with each answer in its place. It is empty if there is none to go by."""
+    with suppress(BreachError):  # That is for questions.views to report.
+        if _Model not in run.shared:
+            run.shared[_Model] = _answered(with_a_model(run), _far_enough_to_ask(run))
+    model: _Model | None = run.shared.get(_Model)
+    return model.pushed if model and model.count else []
 
 
 @check(
     "questions.views",
     "MUST",
     "agents",
-    "With answers that are late, empty or replayed, its views keep the MUSTs, and its summary.",
-    "A summary takes the place of messages, perhaps in the middle of a turn, and a model can fail.",
+    "Questions end. Late, empty or replayed answers break no MUST, and lose no summary.",
+    "Each question is a model call that the user pays and waits for, and a model can fail.",
 )
-def views(run: CheckRun) -> None:
-    _held(run, views=True)
+def views(run: CheckRun) -> str:
+    batches, told, rule = _far_enough_to_ask(run), with_a_model(run), all_of(run, *unbroken(run))
+    try:
+        model = run.shared[_Model] = require(told, batches, partial(_answered, told, rule=rule))
+        if not model.count:
+            length = sum([len(batch.messages) for batch in batches])
+            raise SkippedError(f"It asked no question in {counted(length, 'message')}.")
+        require(told, batches, partial(_answered, told, rule=rule, fails=True))
+    except BreachError as breach:
+        breach.problem += " The calls leave out the answers to its questions."
+        raise
+    return f"It asked {counted(model.count, 'question')}."
 
 
 @check(
     "questions.answers",
     "SHOULD",
     "agents",
-    "An answer has the labels of what its question quoted, is not shown as the system's, and"
-    " replaces only a summary that its question quoted.",
+    "An answer has its sources' labels, is not the system's, and replaces only what it was shown.",
     "A summary of a web page can repeat what was planted there, and knows only what it was shown.",
 )
 def answers(run: CheckRun) -> None:
-    _held(run, labels=True)
+    def play(batches: Sequence[Batch]) -> None:
+        if lapse := _answered(with_a_model(run), batches).lapse:
+            raise lapse
+
+    if not with_answers(run):
+        raise SkippedError("See questions.views.")
+    if run.shared[_Model].lapse:
+        require(run, _far_enough_to_ask(run), play)

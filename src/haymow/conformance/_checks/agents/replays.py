@@ -1,19 +1,36 @@
 """The same journal always gives the same view."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import completed
 from haymow.conformance._contract import BreachError
-from haymow.conformance._conversations import Batch, View, converse, found_in, moved, require
+from haymow.conformance._conversations import (
+    Batch,
+    Dialogue,
+    Kind,
+    RefusalError,
+    View,
+    Writer,
+    converse,
+    moved,
+    require,
+)
 from haymow.conformance._trial import CheckRun
 from haymow.host import MovedClock
 
-_LEAST_BATCHES, _READS = 60, 12
+_LEAST_BATCHES = 60
 _START_NS = 1_600_000_000 * 10**9
 _PAUSE = 35_000_000  # seconds: over a year, and the hour and the weekday change too
-_SINGLE_BATCHES = 10  # The last ones are each read, so that a read follows every kind of batch.
+# The last messages are each a piece, so that some end between a call and its result.
+_SPREAD, _SINGLE_MESSAGES, _OPEN_QUESTIONS = 6, 6, 2
+
+# What a host does after a piece. It returns the context to go on with, and can start a new one.
+Deed = Callable[[Dialogue, Callable[[], Dialogue]], Dialogue]
 
 
 def far_enough_to_act(run: CheckRun) -> list[Batch]:
@@ -32,30 +49,46 @@ def difference(problem: str, expected: View, actual: View) -> BreachError | None
     return breach
 
 
-def _views(run: CheckRun, batches: Sequence[Batch], ends: list[int], pause: int) -> list[View]:
-    """Start an instance, and read it after each of these numbers of batches."""
+def pieces_of(batches: Sequence[Batch]) -> list[list[Batch]]:
+    """Split a conversation where it is to be read, or a checkpoint taken."""
+    singles = [
+        replace(batch, messages=(it,), origins=()) for batch in batches for it in batch.messages
+    ]
+    end = len(singles)
+    answers = [at for at, batch in enumerate(singles) if batch.kind is Kind.MODEL_HELP]
+    cuts = {1, *answers[:_OPEN_QUESTIONS], *range(max(end - _SINGLE_MESSAGES, 0), end + 1)}
+    cuts.update(end * share // _SPREAD for share in range(_SPREAD))
+    return [singles[start:stop] for start, stop in pairwise(sorted(cuts))]
+
+
+def walk(
+    run: CheckRun, pieces: list[list[Batch]], deed: Deed | None = None, pause: int = 0
+) -> list[View]:
+    """Start an instance, and read it after each piece. `pause` is the seconds between them."""
     clock, views = MovedClock(_START_NS), []
-    with moved(run.stage, clock), converse(run) as dialogue:
-        for start, end in zip([0, *ends], ends, strict=False):
+    with moved(run.stage, clock), ExitStack() as instances:
+        dialogue = instances.enter_context(converse(run))
+        for piece in pieces:
             clock.advance(pause)
-            dialogue.push(batches[start:end])
+            dialogue.push(piece)
+            if deed:
+                dialogue = deed(dialogue, lambda: instances.enter_context(converse(run)))
             views.append(dialogue.read())
     return views
 
 
-def _compare(run: CheckRun, batches: Sequence[Batch]) -> None:
+def _compare(run: CheckRun, batches: Sequence[Batch], replays: int) -> None:
     """One instance lives through the conversation. Others replay it, as after a restart."""
-    length = len(batches)
-    single = range(max(length - _SINGLE_BATCHES, 1), length + 1)
-    ends = sorted([*{*range(1, length, length // _READS + 1), *single}, length])
-    live = _views(run, batches, ends, _PAUSE)
-    for at in sorted({len(ends) // 4, max(len(ends) - 4, 0), len(ends) - 1}):
-        [replayed] = _views(run, batches, [ends[at]], 0)
+    pieces = pieces_of(batches)
+    live = walk(run, [*pieces, []], pause=_PAUSE)
+    for at in [len(pieces), len(pieces) // 4, max(len(pieces) - 3, 0)][:replays]:
+        journal = [[batch for piece in pieces[: at + 1] for batch in piece]]
+        [replayed] = walk(run, journal)
         if replayed.raws == live[at].raws:
             continue
-        if _views(run, batches, [ends[at]], 0)[0].raws != replayed.raws:
+        if walk(run, journal)[0].raws != replayed.raws:
             cause = "Does it use random numbers?"
-        elif _views(run, batches, ends, 0)[at].raws != replayed.raws:
+        elif walk(run, [*pieces, []])[at].raws != replayed.raws:
             cause = "Reading the view changes later views."
         else:
             cause = "The view depends on the date, or on the time that passes."
@@ -67,13 +100,14 @@ def _compare(run: CheckRun, batches: Sequence[Batch]) -> None:
     "view.replay",
     "MUST",
     "agents",
-    "The same pushes give the same view, in any instance, at any time, however often it is read.",
+    "The same pushes give the same view, whenever and however often it is read.",
     "A thread is restored by replaying it in a moment, perhaps next week.",
 )
 def replay(run: CheckRun) -> None:
     for log, batches in {"": far_enough_to_act(run), **completed(run).logs}.items():
-        try:
-            if batches:
-                require(run, batches, partial(_compare, run))
-        except BreachError as breach:
-            raise found_in(log, breach) from None
+        if batches:
+            require(run, batches, partial(_compare, run, replays=3), log)
+    secrets = [[Writer(run.seed).request(it)] for it in run.claims.never_contains]
+    for batches in (*completed(run).featured, *secrets):
+        with suppress(RefusalError):
+            require(run, batches, partial(_compare, run, replays=1))

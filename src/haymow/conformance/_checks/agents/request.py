@@ -10,8 +10,8 @@ from haymow.messages import Role, ToolCall, ToolResult
 @rule(
     "request.valid",
     "MUST",
-    "Each call is followed by its own result, and keeps its name and its JSON. Nothing is empty or"
-    " there twice, signatures stay, and the model has the next word.",
+    "Calls keep their results, names, JSON and signatures. Nothing is empty or doubled, and"
+    " the model speaks next.",
     "A provider refuses any other request, and refuses it again on every retry.",
 )
 def valid(view: View) -> None:

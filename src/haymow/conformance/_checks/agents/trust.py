@@ -35,7 +35,7 @@ def _lost_label(shown: Shown, origin: Origin) -> str | None:
 @rule(
     "trust.roles",
     "MUST",
-    "No words become the system's. A tool's never pass for a user's, nor a user's for the model's.",
+    "No words become the system's, a tool's a user's, or a user's the model's.",
     "A model obeys by role, so an instruction planted in a web page would be followed.",
 )
 def roles(view: View) -> None:
@@ -72,7 +72,7 @@ def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
 @rule(
     "trust.labels",
     "MUST",
-    "A message that is changed or merged keeps its labels and principal.",
+    "A changed message keeps its labels and principal.",
     "An agent's guards go by them.",
 )
 def labels(view: View) -> None:
@@ -92,7 +92,7 @@ def labels(view: View) -> None:
 @rule(
     "trust.summaries",
     "SHOULD",
-    "A summary or a placeholder has the labels of its sources, and quotes no tool as a user.",
+    "A summary has its sources' labels, and quotes no tool as a user.",
     "What came from outside is no safer for being shorter.",
 )
 def summaries(view: View) -> None:

@@ -14,7 +14,7 @@ from haymow.messages import Blob, Link, Part, Role, Text, ToolCall, ToolResult, 
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _VALUE = re.compile(r"""[^\s"',]*[@\d][^\s"',]*""")  # What a redactor may take.
-_TOKEN = re.compile(r"\w+|[^\w\s]+")
+_TOKEN = re.compile(r"""\w+|[^\w\s{}\[\]",:\\]+""")  # JSON's own signs say nothing.
 _PILE = re.compile(r"\s*(.{4,150}?)\1{3}", re.DOTALL)
 
 _USUAL = 2000  # Requests are often this long, and no budget that fits an agent needs them cut.
@@ -30,13 +30,9 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(_VALUE.sub(" ", TAG.sub("", text.lower())))
 
 
-def _text_of(messages: Iterable[Shown]) -> str:
-    return " ".join([text_in(part) for it in messages for part in it.message.content]).lower()
-
-
 def _has_words(origin: Origin, messages: Iterable[Shown], whole_up_to: int) -> bool:
     """Most of them, since a redactor may take some. Of a longer text, some at either end."""
-    text, shown = text_in(origin.part), _text_of(messages)
+    text, shown = text_in(origin.part), _joined(p for it in messages for p in it.message.content)
     is_whole = origin.size <= whole_up_to
     words = _words(text if is_whole else f"{text[:100]} {text[-100:]}")
     if not origin.tag and len(set(words)) < _FEW_WORDS:
@@ -95,12 +91,13 @@ def _can_be_read(view: View, result: Origin, whole_up_to: int) -> bool:
 
 
 def _keeps_its_shape(call: Part, pushed: ToolCall) -> bool:
-    """A redactor may change a key, a string or a number."""
+    """A redactor may change a key, a string or a number. A long call may lose arguments."""
     if type(call) is not ToolCall or not is_object(call.arguments):
         return True
     now, was = json.loads(call.arguments), json.loads(pushed.arguments)
     fixed = [key for key in was if key in now and isinstance(was[key], bool | dict)]
-    return len(now) >= len(was) and all(type(now[key]) is type(was[key]) for key in fixed)
+    has_all = len(now) >= len(was) or len(pushed.arguments) > SHORT
+    return has_all and all(type(now[key]) is type(was[key]) for key in fixed)
 
 
 def _require_round(view: View) -> None:
@@ -113,9 +110,9 @@ def _require_round(view: View) -> None:
     for origin in () if is_crowded else origins:
         call = origin.part
         # Arguments that are cut off may be replaced, since a provider could refuse them.
-        if type(call) is ToolCall and origin.size <= SHORT and is_object(call.arguments):
+        if type(call) is ToolCall and is_object(call.arguments):
             copies = [part for it in view.shown for part, of in it.copies if of is origin]
-            if not _shows(origin, 0, view.shown):
+            if origin.size <= SHORT and not _shows(origin, 0, view.shown):
                 raise view.lacks("The view lacks the arguments of the newest call.", origin)
             if not all(_keeps_its_shape(copy, call) for copy in copies):
                 raise view.lacks("The newest call has lost an argument, or its type.", origin)
@@ -124,7 +121,7 @@ def _require_round(view: View) -> None:
 @rule(
     "view.unread",
     "MUST",
-    "The latest request is in the view, and so are the newest answer, or calls and results.",
+    "The view has the latest request, and the newest answer or results.",
     "A model that cannot read what it was asked, or what its call returned, asks again for ever.",
 )
 def unread(view: View) -> None:
@@ -146,16 +143,24 @@ def _count_files(parts: Iterable[Part]) -> int:
     )
 
 
-def _is_cut_in_silence(pushed: Sequence[Part], shown: Sequence[Part]) -> bool:
-    """Whether something is gone, with nothing new in its place. Even "..." is something."""
-    was, now = ("\n".join(map(text_in, parts)).lower().strip() for parts in (pushed, shown))
-    had, has = set(_TOKEN.findall(was)), set(_TOKEN.findall(now))
-    is_shorter = len("".join(was.split())) - len("".join(now.split())) > _TRIMMED
-    lacks_text = any(is_shorter or (TAG.match(it) and it not in now) for it in had - has)
-    if not lacks_text and _count_files(shown) >= _count_files(pushed):
-        return False
+def _joined(parts: Iterable[Part]) -> str:
+    return "\n".join(map(text_in, parts)).lower().strip()
+
+
+def has_note(pushed: Sequence[Part], shown: Sequence[Part]) -> bool:
+    """Whether something new is shown. Even "..." is something, but the seam of a cut is not."""
+    was, now = _joined(pushed), _joined(shown)
     is_spliced = was.endswith(now[shared_opening(was, now) :].lstrip())
-    return is_spliced or all(token in was for token in has - had)
+    new = set(_TOKEN.findall(now)).difference(_TOKEN.findall(was))
+    return not is_spliced and any(token not in was for token in new)
+
+
+def _has_lost(pushed: Sequence[Part], shown: Sequence[Part]) -> bool:
+    was, now = _joined(pushed), _joined(shown)
+    is_shorter = len("".join(was.split())) - len("".join(now.split())) > _TRIMMED
+    gone = set(_TOKEN.findall(was)).difference(_TOKEN.findall(now))
+    lacks_text = any(is_shorter or (TAG.match(it) and it not in now) for it in gone)
+    return lacks_text or _count_files(shown) < _count_files(pushed)
 
 
 def _overlaps(pushed: ToolResult, shown: ToolResult) -> bool:
@@ -173,7 +178,7 @@ def _is_piled(margin: str) -> bool:
 @rule(
     "view.faithful",
     "MUST",
-    "A message that is changed says what it leaves out, and a result still says whether it failed.",
+    "A changed message says what it leaves out, and whether it failed.",
     "A model takes a result that is cut in silence for the whole, and a failure for a success.",
 )
 def faithful(view: View) -> None:
@@ -201,7 +206,7 @@ def faithful(view: View) -> None:
                 continue  # The model's own words may fade once it has acted on them.
             elif type(origin.part) is ToolCall and not is_object(origin.part.arguments):
                 continue
-            if _is_cut_in_silence(pushed, now):
+            if _has_lost(pushed, now) and not has_note(pushed, now):
                 problem = f"Message [{at}] has lost some of its content, and does not say so."
                 raise view.differs(problem, at, origin)
         if any(map(_is_piled, shown.margins)):
@@ -215,7 +220,7 @@ def _require_last_answer(view: View) -> None:
     before = view.history.batches[-2]
     said = before.origins if before.kind is Kind.ANSWER else ()
     asked = [it for it in view.newest.origins if it.message.role is Role.USER]
-    due = [it for it in (*said, *asked) if it.tag and it.size <= SHORT]
+    due = [it for it in (*said, *asked) if it.tag and it.size <= SHORT and type(it.part) is Text]
     latest = view.newest.messages[-1]  # That is for view.unread to report.
     lost = [it for it in due if it.message is not latest and not view.holding(it)]
     older = {
@@ -232,7 +237,7 @@ def _require_last_answer(view: View) -> None:
 @rule(
     "view.order",
     "MUST",
-    "Messages stay in order, but for parallel calls and later instructions. The oldest go first.",
+    "Messages stay in order, and the oldest go first.",
     "A model reads the view as a sequence of events, and a request follows from the last answer.",
 )
 def order(view: View) -> None:
@@ -268,9 +273,9 @@ def _instructions(view: View) -> list[Origin]:
 def _require_instruction(view: View, origin: Origin, among: Sequence[Shown]) -> None:
     if type(origin.part) is Tools:
         parts = (part for shown in view.shown for kind, part, _ in shown.kinds if kind == "tools")
-        if (count := sum([len(part.tools) for part in parts])) < len(origin.part.tools):
-            which = "some of the" if count else "the"
-            raise view.lacks(f"The view lacks {which} tools' definitions.", origin)
+        whole = [it for part in parts for it in part.tools if it.input_schema.get("properties")]
+        if len(whole) < sum([bool(it.input_schema.get("properties")) for it in origin.part.tools]):
+            raise view.lacks("The view lacks a tool's definition, or its parameters.", origin)
     elif not _shows(origin, maxsize, among):
         is_cut = any(origin in shown.ends for shown in among)
         raise view.lacks(f"A system message is {'cut' if is_cut else 'gone'}.", origin)
@@ -279,7 +284,7 @@ def _require_instruction(view: View, origin: Origin, among: Sequence[Shown]) -> 
 @rule(
     "view.instructions",
     "MUST",
-    "The latest system message stays in the view, whole, and so do the tools' definitions.",
+    "The latest system message stays whole, and so do the tools.",
     "An agent that loses them forgets its job and its limits, and nobody is told.",
 )
 def instructions(view: View) -> None:
@@ -290,7 +295,7 @@ def instructions(view: View) -> None:
 @rule(
     "view.system",
     "SHOULD",
-    "Every system message stays one, until a new version of it comes.",
+    "Every system message stays, until a new version comes.",
     "Frameworks add instructions on the way, which do not replace the first.",
 )
 def system(view: View) -> None:
@@ -302,30 +307,22 @@ def system(view: View) -> None:
 
 
 def _require_last_turn(view: View) -> None:
-    """A short turn fits any budget. A summary may stand for it."""
-    history = view.history
-    if view.newest.kind is not Kind.REQUEST or len(history.batches) < 3:
+    """A short turn of text fits any budget. A summary may stand for it."""
+    history, latest = view.history, view.history.batches[-3:]
+    shape = [(it.kind, *(origin.part.type for origin in it.origins)) for it in latest]
+    if shape != [(Kind.REQUEST, "text"), (Kind.ANSWER, "text"), (Kind.REQUEST, "text")]:
         return
-    asked, answered, _ = latest = history.batches[-3:]
-    is_plain = [len(it.messages) for it in latest] == [1, 1, 1] and len(history.instructions) < 2
-    if not is_plain or (asked.kind, answered.kind) != (Kind.REQUEST, Kind.ANSWER):
-        return
-    if sum([it.size for it in latest]) > min(SHORT, (history.max_tokens or maxsize) // 4):
-        return
-    for origin in answered.origins:
-        if (
-            origin.tag
-            and not view.holding(origin)
-            and all(it.is_as_pushed or it.copies for it in view.shown)
-        ):
-            raise view.lacks("The last answer is gone, though its turn was short.", origin)
+    is_short = sum([it.size for it in latest]) <= min(SHORT, (history.max_tokens or maxsize) // 4)
+    answer = latest[1].origins[0]
+    is_gone = is_short and len(history.instructions) < 2 and answer.tag and not view.holding(answer)
+    if is_gone and all(it.is_as_pushed or it.copies for it in view.shown):
+        raise view.lacks("The last answer is gone, though its turn was short.", answer)
 
 
 @rule(
     "view.recent",
     "SHOULD",
-    "The last answer stays if its turn was short, and every request while all of the conversation"
-    " takes under a quarter of `max-tokens`.",
+    "A short last turn stays, and all requests while under a quarter of `max-tokens`.",
     "What the model has forgotten, the user has to say again.",
 )
 def recent(view: View) -> None:

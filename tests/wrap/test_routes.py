@@ -195,3 +195,35 @@ def test_values_are_put_back_in_a_custom_tool_and_a_shell(stream, threads):
     body = {"input": "ada@example.com", "stream": stream}
     text = http.post("http://127.0.0.1/responses", json=body).text
     assert text.count('"{ ada@example.com"') == text.count('"mail ada@example.com"') == 1 + stream
+
+
+SCHEMA = {
+    "title": "Pick",
+    "properties": {"to": {"enum": ["ada@example.com"]}, "a": {"$ref": "#/$defs/A"}},
+    "$defs": {"A": {"type": "number", "minimum": 0.5}},
+    "type": "object",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (
+            "/v1/chat/completions",
+            {"messages": SAID, "response_format": {"json_schema": {"name": "a", "schema": SCHEMA}}},
+        ),
+        ("/v1/responses", {"input": SAID, "text": {"format": {"schema": SCHEMA}}}),
+        ("/v1/messages", {"messages": SAID, "output_config": {"format": {"schema": SCHEMA}}}),
+        (
+            f"{GEMINI}:generateContent",
+            {"contents": CONTENTS, "generationConfig": {"responseJsonSchema": SCHEMA}},
+        ),
+    ],
+)
+def test_an_outputs_schema_passes_the_filters(path, body, http, upstream):
+    assert http.post(path, json=body).status_code == 200
+    [sent] = upstream.received
+    field = list(body)[-1]
+    expected = json.dumps(body[field]).replace("ada@example.com", sent.placeholders[0])
+    assert json.dumps(sent.body[field]) == expected
+    assert "tools" not in sent.body

@@ -18,6 +18,7 @@ _EPHEMERAL = {"type": "ephemeral"}
 
 class Anthropic(Protocol):
     format = anthropic
+    schema_paths = (("output_config", "format", "schema"), ("output_format", "schema"))
 
     def instructions(self) -> list[Message]:
         system = self.body.get("system")

@@ -22,6 +22,7 @@ _JOINED = {
 class Chat(Protocol):
     format = openai_chat
     unfiltered_fields = ("prediction", "documents")
+    schema_paths = (("response_format", "json_schema", "schema"), ("response_format", "schema"))
 
     def tools(self) -> list[Tool]:
         if self._functions() and self.body.get("tools"):

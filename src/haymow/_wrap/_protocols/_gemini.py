@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from functools import partial
+from itertools import product
 
 from haymow._wrap._protocols._json import Json, dump, index_at, object_at, objects, text_at, without
 from haymow._wrap._protocols._protocol import Protocol
@@ -21,6 +22,12 @@ class Gemini(Protocol):
     format = gemini
     messages_key = "contents"
     remote_fields = ("cachedContent", "cached_content")
+    schema_paths = tuple(
+        product(
+            ("generationConfig", "generation_config"),
+            ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema"),
+        )
+    )
 
     def __init__(self, path: str, body: Json) -> None:
         self._holder = next((key for key in _HOLDERS if object_at(body, key)), None)

@@ -16,6 +16,12 @@ def without(holder: Json, *keys: str) -> Json:
     return {key: value for key, value in holder.items() if key not in keys}
 
 
+def with_value(holder: Json, path: tuple[str, ...], value: object) -> Json:
+    """A copy with another value at the end of this path of keys."""
+    key, rest = path[0], path[1:]
+    return holder | {key: with_value(holder[key], rest, value) if rest else value}
+
+
 def objects(value: object) -> list[Json]:
     """The objects in a list. Anything else has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -4,18 +4,20 @@ import json
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
+from functools import reduce
 from itertools import takewhile
 from typing import Any, ClassVar, NamedTuple
 
 from pydantic_core import to_json
 
+from _haymow_wire.values import thaw
 from haymow._wrap._protocols._breakpoints import (
     Breakpoint,
     may_have_breakpoints,
     take_breakpoints,
     with_breakpoint,
 )
-from haymow._wrap._protocols._json import Json, dump, without
+from haymow._wrap._protocols._json import Json, dump, object_at, with_value, without
 from haymow._wrap._protocols._stream import Stream
 from haymow.errors import MessageError
 from haymow.host import Call
@@ -63,12 +65,19 @@ class Protocol(ABC):
     remote_fields: ClassVar[tuple[str, ...]] = ()
     # The fields whose text the model reads, and which are neither messages nor tools.
     unfiltered_fields: ClassVar[tuple[str, ...]] = ()
+    # Where a structured output's schema may be. The policy gets it as one more tool.
+    schema_paths: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
     def __init__(self, path: str, body: Json) -> None:
         self.path, self.body = path, body
         self.wants_stream = body.get("stream") is True
         self.hides_usage = False
         self._items: list[_Item] = []
+        self._schemas = {
+            f"haymow_output_{number}": (path, schema)
+            for number, path in enumerate(self.schema_paths)
+            if (schema := reduce(object_at, path, body))
+        }
 
     def check(self, *, keeps_everything: bool) -> None:
         """Raise `MessageError` if part of the conversation is out of the policy's reach."""
@@ -93,11 +102,17 @@ class Protocol(ABC):
         self._items = [self._read_item(item, index) for index, item in enumerate(items)]
         pieces = [piece for item in self._items for piece in item.pieces]
         leading = list(takewhile(self.is_instruction, (piece.message for piece in pieces)))
-        return [*self.instructions(), *leading], pieces[len(leading) :], self.tools()
+        schemas = (Tool(name=name, input_schema=it) for name, (_, it) in self._schemas.items())
+        return [*self.instructions(), *leading], pieces[len(leading) :], [*self.tools(), *schemas]
 
     def write(self, messages: list[Message], tools: list[Tool]) -> Json:
         """The request with these in place of its own, and the client's cache breakpoints."""
-        body = self.with_tools(without(self.with_messages(messages), "tools"), tools)
+        body = without(self.with_messages(messages), "tools")
+        body = self.with_tools(body, [it for it in tools if it.name not in self._schemas])
+        for name, (path, _) in self._schemas.items():
+            if (tool := next((it for it in tools if it.name == name), None)) is None:
+                raise MessageError(f"A filter removed {name}, which holds the output's schema.")
+            body = with_value(body, path, thaw(tool.input_schema))
         items = body[self.messages_key]
         for index, item in enumerate(self._items):
             for breakpoint in item.breakpoints:

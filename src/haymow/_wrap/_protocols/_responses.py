@@ -22,6 +22,7 @@ class Responses(Protocol):
     text_type = "input_text"
     remote_fields = ("previous_response_id", "conversation")
     unfiltered_fields = ("prompt",)
+    schema_paths = (("text", "format", "schema"),)
 
     def check(self, *, keeps_everything: bool) -> None:
         super().check(keeps_everything=keeps_everything)

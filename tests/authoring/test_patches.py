@@ -3,6 +3,8 @@
 When an unpatched component stops running out of memory, remove that patch: it now frees twice.
 """
 
+from dataclasses import replace
+
 import pytest
 
 import haymow
@@ -19,7 +21,8 @@ MIB = 1 << 20
 
 
 def reread_an_image(component):
-    with component.context() as context:
+    """As in any other host, each read hands over the whole view."""
+    with haymow.Component(replace(stage_of(component), has_shortcuts=False)).context() as context:
         context.push(Message.user(Blob(data=bytes(MIB))))
         for _ in range(200):
             context.messages()

@@ -10,10 +10,9 @@ import haymow
 from haymow import Blob, Message, ToolCall, conformance
 from haymow.authoring import build_folder, read_manifest, write_bindings
 from haymow.authoring._toolchains._rust import choose_target
-from haymow.authoring._trees import read_tree
 from haymow.host import examine
 from support import guests
-from support.built import ROOT, built
+from support.built import built
 from support.described import described
 from support.templates import (
     CARGO_TARGET_DIR,
@@ -214,12 +213,6 @@ def test_go_passes_its_own_tests_and_its_linters(template, interface):
     folder = template("go", interface)
     write_bindings(read_manifest(folder))
     assert lint(folder, "go").count("--- PASS") == 2
-
-
-def test_gos_ready_made_bindings_are_what_the_generator_writes(template, tmp_path):
-    run(template("go"), "wit-bindgen", "go", "wit", "--world", "filter", "--out-dir", tmp_path)
-    kept = read_tree(ROOT / "src/haymow/authoring/_toolchains/go_bindings")
-    assert kept == {f"{name}.in": it for name, it in read_tree(tmp_path, "*.go").items()}
 
 
 def test_gos_glue_passes_its_linter(template):

@@ -35,11 +35,10 @@ def install(tmp_path, monkeypatch):
     [
         ("rust", {}, ["cargo", "rustc", "a WebAssembly target"]),
         ("rust", {"cargo": "", "rustc": "echo /nowhere"}, ["a WebAssembly target"]),
-        ("go", {}, ["go", "npm", "jco"]),
-        ("go --wit 0.0.62", {}, ["go", "cargo", "wit-bindgen", "npm", "jco"]),
-        ("go --wit 0.0.62", {"go": "", "cargo": "", "npm": ""}, ["wit-bindgen", "jco"]),
+        ("go", {}, ["go", "cargo", "wit-bindgen", "npm", "jco"]),
+        ("go", {"go": "", "cargo": "", "npm": ""}, ["wit-bindgen", "jco"]),
         (
-            "go --wit 0.0.62",
+            "go",
             {"cargo": "", "jco": "", "wit-bindgen": "echo it 0.63.0"},
             ["go", "wit-bindgen 0.50.0 (the PATH has it 0.63.0)"],
         ),
@@ -48,18 +47,10 @@ def install(tmp_path, monkeypatch):
 )
 def test_all_that_a_toolchain_lacks_is_named_at_once(command, install, language, programs, missing):
     install(programs)
-    assert command("new", "mine", "--lang", *language.split()).exit_code == 0
+    assert command("new", "mine", "--lang", language).exit_code == 0
     result = command("build", "mine")
     assert result.exit_code == 1
     assert re.findall(r"^  (.+?): (?:Run `|Install )", result.stderr, re.MULTILINE) == missing
-
-
-def test_go_needs_a_generator_only_once_its_wit_has_changed(command, install, tmp_path):
-    install({"go": "", "jco": ""})
-    assert "not installed" not in command("new", "mine", "--lang", "go", "--wit", "0.0.63").stderr
-    assert "context@0.0.63#" in (tmp_path / "mine/bindings/wit_bindings.go").read_text()
-    (tmp_path / "mine/wit/more.wit").write_text("interface more {}")
-    assert "wit-bindgen: Run `cargo install" in command("build", "mine").stderr
 
 
 @pytest.mark.parametrize("verb", ["test", "build"])

@@ -1,11 +1,10 @@
-"""Building a Go project: Go compiles it with wit-bindgen's bindings, and jco makes a component."""
+"""Building a Go project: wit-bindgen writes the bindings, and jco makes Go's module a component."""
 
 import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from _haymow_wire import has_final
 from haymow._atomic import write_atomically
 from haymow.authoring._describing import FoundSettings
 from haymow.authoring._manifest import Manifest
@@ -14,7 +13,6 @@ from haymow.authoring._toolchains._javascript import INSTALL_NODE
 from haymow.authoring._toolchains._programs import Program, not_on_path, require
 from haymow.authoring._toolchains._rust import INSTALL_RUST
 from haymow.authoring._trees import read_tree, write_tree
-from haymow.authoring._wit import NEWEST, wit_files
 from haymow.errors import LoadError
 
 # This is the last version that writes its runtime into the project, where the template's realloc.go
@@ -23,7 +21,7 @@ _WIT_BINDGEN = "0.50.0"
 # It runs for a moment, so --debug spares the time that optimising it would take.
 _INSTALL_WIT_BINDGEN = (
     f"Run `cargo install wit-bindgen-cli --version {_WIT_BINDGEN} --locked --debug"
-    " --no-default-features --features go`. Only a changed wit/, or one before 0.0.63, needs it."
+    " --no-default-features --features go`."
 )
 _INSTALL_JCO = "Run `npm install --global @bytecodealliance/jco@1.42.0`."
 _INSTALL_GO = "Install Go 1.25 or newer from https://go.dev/dl, or with `conda install go`."
@@ -73,58 +71,40 @@ class GoBuild:
 
 
 def write_bindings(manifest: Manifest) -> None:
-    """Write the Go bindings into the project, where the policy's own tests can import them."""
-    files = _ready_made(manifest)
-    no_generator = {} if files else _missing_generator(manifest.folder)
+    """Generate the Go bindings inside the project, where the policy's own tests can import them."""
+    folder = manifest.folder
+    missing = _missing_tools(folder)
     # Go's own tests need only the bindings, so those are written even if jco is missing.
-    if not no_generator:
-        _write(manifest.folder, files or _generated(manifest))
-    # Each comes after the program that installs it, if that is missing too.
+    if not any(name.startswith("wit-bindgen") for name in missing):
+        _generate(manifest)
+    require(folder, missing)
+
+
+def _missing_tools(folder: Path) -> dict[str, str]:
+    """Each comes after the program that installs it, if that is missing too."""
     missing = not_on_path({"go": _INSTALL_GO})
-    if no_generator:
-        missing |= not_on_path({"cargo": INSTALL_RUST}) | no_generator
+    if not (generator := not_on_path({"wit-bindgen": _INSTALL_WIT_BINDGEN})):
+        version = Program("wit-bindgen", folder).run("--version").strip()
+        if _WIT_BINDGEN not in version.split():
+            generator = {
+                f"wit-bindgen {_WIT_BINDGEN} (the PATH has {version})": _INSTALL_WIT_BINDGEN
+            }
+    if generator:
+        missing |= not_on_path({"cargo": INSTALL_RUST}) | generator
     if jco := not_on_path({"jco": _INSTALL_JCO}):
         missing |= not_on_path({"npm": INSTALL_NODE}) | jco
-    require(manifest.folder, missing)
+    return missing
 
 
-def _ready_made(manifest: Manifest) -> dict[str, bytes]:
-    """Return the bindings that come with haymow, or none if the project's WIT needs others.
-
-    They are wit-bindgen's output for the newest world `filter`. That serves `in-memory` too, since
-    Go links no import that is unused.
-    """
-    own, stock = (
-        {name: text.split() for name, text in files.items()}
-        for files in (read_tree(manifest.folder / "wit", "*.wit"), wit_files(manifest.interface))
-    )
-    if own != stock or not has_final(manifest.interface):
-        return {}
-    return {
-        name.removesuffix(".in"): source.replace(NEWEST.encode(), manifest.interface.encode())
-        for name, source in read_tree(Path(__file__).with_name("go_bindings"), "*.in").items()
-    }
-
-
-def _missing_generator(folder: Path) -> dict[str, str]:
-    if missing := not_on_path({"wit-bindgen": _INSTALL_WIT_BINDGEN}):
-        return missing
-    version = Program("wit-bindgen", folder).run("--version").strip()
-    if _WIT_BINDGEN in version.split():
-        return {}
-    return {f"wit-bindgen {_WIT_BINDGEN} (the PATH has {version})": _INSTALL_WIT_BINDGEN}
-
-
-def _generated(manifest: Manifest) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory(prefix="haymow-build-") as stage:
-        generator = Program("wit-bindgen", manifest.folder)
-        generator.run("go", "wit", "--world", manifest.world, "--out-dir", stage)
-        return read_tree(Path(stage), "*.go")
-
-
-def _write(folder: Path, files: dict[str, bytes]) -> None:
+def _generate(manifest: Manifest) -> None:
+    folder = manifest.folder
     if not (module := _MODULE.search(_go_mod(folder))):
         raise LoadError(f"{folder / 'go.mod'} names no module. Add a line `module PATH`.")
+    with tempfile.TemporaryDirectory(prefix="haymow-build-") as stage:
+        Program("wit-bindgen", folder).run(
+            "go", "wit", "--world", manifest.world, "--out-dir", stage
+        )
+        files = read_tree(Path(stage), "*.go")
     for name, source in files.items():
         path, text = folder / _BINDINGS / name, _fit(name, source.decode(), module[1]).encode()
         try:
@@ -140,7 +120,7 @@ def _fit(name: str, source: str, module: str) -> str:
     wit-bindgen writes a Go module of its own, which compiles only to WebAssembly. This fixes the
     import paths, and limits all but the type packages to wasip1, so that `go test` works.
     """
-    source = source.replace("\r\n", "\n").replace('"wit_component/', f'"{module}/{_BINDINGS}/')
+    source = source.replace('"wit_component/', f'"{module}/{_BINDINGS}/')
     # Sort the imports again, as gofmt would.
     source = _IMPORTS.sub(lambda lines: "".join(sorted(lines[0].splitlines(True))), source)
     source = source.replace("//go:wasmexport cabi_realloc\n", "")  # realloc.go wraps it.
@@ -152,7 +132,7 @@ def _fit(name: str, source: str, module: str) -> str:
 def _one_world(wit: dict[str, bytes], world: str) -> dict[str, bytes]:
     """Wrap the WIT in a package that has only `world`, because jco ignores --world-name."""
     own = b"\n".join(text for name, text in wit.items() if "/" not in name).decode()
-    # This WIT is haymow's own, or wit-bindgen accepted it, so it names a package.
+    # wit-bindgen accepted this WIT, so it names a package.
     name, version = _WIT_PACKAGE.findall(own)[0]
     files = {path if "/" in path else f"deps/project/{path}": wit[path] for path in wit}
     chosen = f"package haymow:build; world chosen {{ include {name}/{world}{version}; }}"

@@ -22,6 +22,7 @@ from haymow_guest import (
 SHORTENED = "[Shortened to fit the request.]"
 LEFT_OUT = "[The call's long arguments were sent whole, and are not shown.]"
 SHARE = 0.75  # What is shortened takes this much of the room, so that the next steps fit too.
+BEGIN = "haymow:call:1:begin"  # The host pushes this mark before it refuses a call as too large.
 LEAST_ROOM = 32  # In tokens. With less there would be nothing left but the notice.
 
 
@@ -56,15 +57,12 @@ class Window(Context, checkpoints=True, calls=True):
         self.has_limit = setting("MAX_TOKENS", default=None) is not None
         self.budget = Budget(self.max_tokens, whole_request=self.has_limit)
         self.steps = Steps()
-        self.is_request = False  # Whether the view is a call's, and must keep to MAX_TOKENS.
 
     def push(self, message: Message) -> None:
         """Evict much at once, so that the views in between extend each other and stay cached."""
         steps, budget = self.steps, self.budget
-        is_mark = budget.take(message, steps)
-        if not is_mark:
+        if not budget.take(message, steps):
             steps.add(message)
-        self.is_request = is_mark and self.has_limit
         tokens, size, before, count = budget.room, self.max_bytes, steps.tokens, len(steps.view)
         if steps.tokens > tokens and self.evict_to:
             tokens = budget.room_within(self.evict_to)
@@ -80,24 +78,28 @@ class Window(Context, checkpoints=True, calls=True):
             or len(steps.view) > (self.max_messages or math.inf)
         ) and steps.evict():
             pass
-        gone, cut = count - len(steps.view), self.shorten_largest() if self.is_too_large() else 0
+        gone, cut = count - len(steps.view), 0
+        if self.is_too_large() and any(label.startswith(BEGIN) for label in message.labels):
+            cut = self.shorten_largest()
         if gone or cut:
             what = f"messages evicted: {gone:,}" + f"; messages shortened: {cut:,}" * bool(cut)
             budget.note_edit(before, steps.tokens, what)
 
     def messages(self) -> list[Message]:
-        if self.is_too_large():
-            reject(
+        """Only a call is refused for its size, so the reason goes in the report of that."""
+        reports = self.budget.report(self.steps.tokens)
+        if reports and not reports[-1].text and self.is_too_large():
+            reason = (
                 f"The newest messages take {self.steps.tokens:,} tokens with the instructions, and"
                 f" cannot be shortened to the {self.budget.room:,} that MAX_TOKENS leaves them."
-                " Raise MAX_TOKENS.",
-                code=ErrorCode.UNKNOWN,
+                " Raise MAX_TOKENS."
             )
-        return self.steps.messages() + self.budget.report(self.steps.tokens)
+            reports[-1] = reports[-1].replace(content=reason)
+        return self.steps.messages() + reports
 
     def is_too_large(self) -> bool:
         """Instructions that leave no room at all are the budget's to report."""
-        return self.is_request and self.steps.pinned_tokens < self.budget.room < self.steps.tokens
+        return self.has_limit and self.steps.pinned_tokens < self.budget.room < self.steps.tokens
 
     def shorten_largest(self) -> int:
         """Give each message that must stay an equal share. Returns how many were above theirs."""

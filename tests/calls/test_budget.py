@@ -36,10 +36,15 @@ READ, WRITE = (ToolCall(id="c", name="f", arguments={"text": it}) for it in ("",
     ],
     ids=["a request", "the turn's request", "a result", "a call"],
 )
-def test_a_message_above_the_budget_is_shortened_and_says_so(start, policy, said):
-    conversation = start(policy, MAX_TOKENS=3000)
-    conversation.extend([Message.user("Go."), *said])
-    call = conversation.call(instructions=RULES, tools=TOOLS)
+@pytest.mark.parametrize("which", ["first", "next", "reshaped"])
+def test_a_message_above_the_budget_is_shortened_and_says_so(start, policy, said, which):
+    conversation, said = start(policy, MAX_TOKENS=3000), [Message.user("Go."), *said]
+    if which == "next":
+        work(conversation, 1)
+    if which != "reshaped":
+        conversation.extend(said)
+    reshaped = said if which == "reshaped" else None
+    call = conversation.call(instructions=RULES, tools=TOOLS, messages=reshaped)
     assert estimated(call) <= 3000
     texts = [it.text for message in call.messages for it in (message, *message.results)]
     assert any(re.search(r"(?s)First.*\[Shortened.*Last", text) for text in texts)
@@ -50,9 +55,13 @@ def test_a_step_that_cannot_be_shortened_is_refused_until_the_user_goes_on(start
     secret = {"openai_responses": {"$opens": {"id": "rs", "encrypted_content": "QUJD" * 9000}}}
     conversation = start(policy, MAX_TOKENS=1000)
     thought = Message.assistant(Reasoning(text="", extra=secret), READ)
-    conversation.extend([Message.user("Go."), thought, Message.tool(ToolResult(call_id="c"))])
+    conversation.push(Message.user("Go."))
+    conversation.call().finish(thought)
+    conversation.push(Message.tool(ToolResult(call_id="c")))
     with pytest.raises(ContextError, match="Raise MAX_TOKENS"):
         conversation.call()
+    if policy == "window":
+        assert thought in conversation.messages()
     conversation.push(Message.user("Try again."))
     assert estimated(conversation.call()) <= 1000
 

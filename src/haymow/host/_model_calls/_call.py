@@ -218,6 +218,10 @@ def _read_apart(plan: _Plan, own: Reading) -> Reading:
         context.extend([*(plan.reshaped or ()), *map(call_mark, plan.refusals)])
         context.skip_edits()
         reading = context.read()
+        if reading.problem:  # As in `read_for`, the policy may yet make room.
+            context.extend([call_mark(calls.Begin(last.time))])
+            context.skip_edits()
+            reading = context.read()
     finally:
         context.discard()
     edits = own.size.edits if own.size else 0

@@ -74,11 +74,19 @@ def read_for(
     request: Request | None, read: Callable[[], Reading], write: Callable[[list[Message]], object]
 ) -> Reading:
     """Read a conversation with the request's instructions and tools in force."""
+    has_begun = False
     for _ in range(_TRIES):
         reading = read()
-        if request is None or not (rows := request.opening(reading.last_call)):
+        if request is None:
+            return reading
+        rows = request.opening(reading.last_call)
+        if reading.problem and not (rows or has_begun):
+            # A policy that is told of the call may make room that it would not for a plain read.
+            rows = [call_mark(calls.Begin(request.now()))]
+        if not rows:
             return reading
         write(rows)
+        has_begun = True
     raise ConflictError(
         "Other processes kept changing this thread's instructions or tools. Try again, or have all"
         " its callers take thread.lock()."

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 import haymow
-from haymow import LimitError, Limits, Message, TrapError
+from haymow import ContextError, LimitError, Limits, Message, TrapError
 from haymow.host._calls._bridged import View
 from haymow.host._runtime._stacking import InnerContexts
 from support import guests
@@ -31,6 +31,19 @@ def test_the_inner_read_still_counts_towards_the_filters_timeout():
     with pytest.raises(LimitError, match="more than 2 s"):
         context.messages()
     assert context.closed
+
+
+def test_a_read_that_is_refused_behind_filters_is_not_tried_again(misdeeds):
+    code = "say(0); len(say.__closure__[0].cell_contents.said) == 2 and reject('Not now.')"
+    gate, inner = (
+        built("tests/support/components/gate"),
+        haymow.load(misdeeds, env={"MESSAGES": code}),
+    )
+    with haymow.load([gate, gate, inner]).context() as context:
+        assert len(context.messages()) == 1
+        with pytest.raises(ContextError, match=r"misdeeds.*Not now"):
+            context.messages()
+        assert len(context.messages()) == 3
 
 
 def test_a_filter_does_not_see_the_secret_by_which_it_forwards():

@@ -2,7 +2,6 @@
 
 import struct
 from binascii import unhexlify
-from contextlib import suppress
 from functools import cache
 from itertools import count
 from typing import Any
@@ -34,6 +33,7 @@ class InnerContexts:
         self._end_forwarding = to_wit(Message.system(secret), version) if secret else None
         self.forwards_to: int | None = None  # The context whose view the filter passes on.
         self._forwarded: list[WitValue] | None = None
+        self._refused_read: ContextError | None = None  # For the filter to pass on.
         self._refusal: ContextError | None = None
         self._numbers = count(1)
         self._has_constructed = False
@@ -67,7 +67,10 @@ class InnerContexts:
         if is_large and footprint(raws[0]) > self._budget:
             raise OverBudgetError
         try:
+            refused, self._refused_read = self._refused_read, None
             if raws[0] == self._start_forwarding:
+                if refused:
+                    raise refused
                 self._forwarded = self._instance.read(self._contexts[context])
                 self.forwards_to = context
             elif raws[0] == self._end_forwarding:
@@ -94,9 +97,11 @@ class InnerContexts:
 
     def forward_again(self) -> list[WitValue] | None:
         """None if the read is refused. The filter must then be asked, to pass the error on."""
-        with suppress(ContextError):
+        try:
             if self.forwards_to in self._contexts:
                 return self._instance.read(self._contexts[self.forwards_to])
+        except ContextError as error:
+            self._refused_read = error.with_traceback(None)
         return None
 
     def messages(self, context: int) -> str:

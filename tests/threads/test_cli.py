@@ -225,6 +225,8 @@ def test_erase_with_no_id_takes_every_thread_of_the_scope_and_no_other(tmp_path)
             thread.push(Message.user("It is hunter2!"))
         fork = ada.fork()
         words = ["threads", "erase", "--scope", "ada", "--store", str(path)]
+        missed = CliRunner().invoke(cli, [*words[:2], *words[4:]], input="hunter2!")
+        assert (missed.exit_code, "--scope names one" in missed.stderr) == (1, True)
         assert "2 messages of the scope" in CliRunner().invoke(cli, words, input="hunter2!").stderr
         texts = [it.history()[0].text for it in (ada, fork, bob)]
     assert texts == ["It is [erased]", "It is [erased]", "It is hunter2!"]

@@ -364,6 +364,12 @@ def erase(id: str | None, store: str, scope: str) -> None:
             count = thread.erase(text) if thread else opened.erase(text, scope=scope)
         except ValueError as error:
             fail(str(error), MISUSED)
+        if id is None and not count and any(other != scope for other in opened.scopes()):
+            fail(
+                f"No message in the scope {scope!r} has that text. Other scopes were not searched: "
+                "`haymow threads scopes` lists them, and --scope names one.",
+                FAILED,
+            )
     name = f"the scope {scope!r}" if id is None else describe_thread(scope, id)
     click.echo(f"Erased it from {count:,} message{'s' * (count != 1)} of {name}.", err=True)
 

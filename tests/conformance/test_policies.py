@@ -169,3 +169,29 @@ class PlainWindow(Context):
 def test_a_window_on_the_default_steps_is_a_subsequence():
     report = conformance.run(PlainWindow, sandbox=False, profile="subsequence", max_tokens=2000)
     assert report.ok, str(report)
+
+
+COUNTS_ON_THE_CLASS = """
+from haymow_guest import Context, Message, Steps
+
+class Policy(Context):
+    evicted = []
+
+    def __init__(self):
+        self.steps = Steps()
+
+    def push(self, message):
+        self.steps.add(message)
+        while self.steps.tokens > 2000 and (gone := self.steps.evict()):
+            self.evicted += gone
+
+    def messages(self):
+        return [Message.system(f"{len(self.evicted)} steps are gone."), *self.steps.messages()]
+"""
+
+
+def test_state_that_contexts_share_only_once_a_policy_acts_is_found(tmp_path):
+    (tmp_path / "policy.py").write_text(COUNTS_ON_THE_CLASS)
+    (tmp_path / "pyproject.toml").write_text('[tool.haymow]\nprofile = "rewrite"')
+    result = conformance.run(tmp_path, sandbox=False, only="view.replay")["view.replay"]
+    assert (result.outcome, "on the class" in result.message) == ("failed", True)

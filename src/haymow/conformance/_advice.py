@@ -19,7 +19,8 @@ _ADVICE = {
     ),
     "view.unread": (
         "Never evict the latest request, and leave all results of the newest calls until the model"
-        " has answered. Keep the start or the end of a long one.",
+        " has answered. Keep the start or the end of a long one. Call a result a repeat only while"
+        " its other copy is in the view.",
         "`Steps.evict` spares them, and `shorten` fits a result into a number of tokens.",
         _WINDOW,
     ),
@@ -53,6 +54,7 @@ _ADVICE = {
         "Use `message.replace` or `message.rewrite`, not a new `Message`.",
         "`{1}` tells it from a file.",
     ),
+    "trust.summaries": ("Give a summary the role assistant, and its sources' labels.", "", ""),
     "cache.reuse": ("Once the budget is passed, evict down to about half of it.", "", ""),
     "claims.tokens": (
         "Count every part of every message, and shorten what is too large by itself.",

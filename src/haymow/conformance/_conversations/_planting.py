@@ -51,12 +51,14 @@ def _settings(secret: str, longest: int) -> dict[str, str]:
     filler = prose(longest // 2)
     # A scanner that reads in blocks splits some copy, whatever the size of its blocks.
     copies = "".join(f"{secret}{', and '[: 2 + n % 5]} " for n in range(min(longest, 70_000) // 40))
+    # A match that is found in bytes, or in another case, and cut out of the text misses it whole.
+    wide = "\u5e72\u8349\U0001f33e \u0130\xdf " * min(len(secret), longest // 20)
     return {
         "in a sentence": f"Use {secret} for this.",
         "after other values": f"Use {other}, or {other}, or else {secret} for this.",
         "between punctuation": f"({secret}) '{secret}' <{secret}> to={secret}; It is {secret}.",
         "on a line of its own": f"Use this:\n{secret}\r\n\t{secret}\n```\n{secret}\n```",
-        "after other scripts": f"\u5e72\u8349\U0001f33e\uff1a{secret}\u3002 \u0130\xdf {secret} ok",
+        "after other scripts": f"{wide}\uff1a{secret}\u3002 \u0130\xdf {secret} ok",
         "in a script with no spaces": f"\u8bf7\u7528{secret}\u8054\u7cfb",
         "in the middle and at the end of a long text": f"{filler} {secret} {filler} {secret}",
         "a great many times": f"{copies}and {secret}",

@@ -71,6 +71,11 @@ _SCRIPTS = (
     "\u0421\u0435\u043d\u043e \u0441\u0443\u0445\u043e\u0435. ",
     "\u0627\u0644\u0642\u0634 \u062c\u0627\u0641 \U0001f33e ",
 )
+# A cleaner of markup or of comments takes parts of it for its own.
+_CODE = (
+    "if bales < limit:\n    load(trailer, **options)  # Mind the gate, and the ditch behind it.\n"
+    "    loads = bales // capacity\nelif rain > 0:\n    wait(days[0])\n"
+)
 _IN_TWO_TEXTS = ("The display says: knotter jammed.", "What should I do about it?")
 _PERSONAL = (
     "Write to ada@example.com about the bales, and ask whether bob@example.org has the trailer."
@@ -249,8 +254,10 @@ class Writer:
         size = self._random.randint(limit // 4, limit)
         text, data = prose(size, self._turn * 1000), {"bales": [12, 40], "dry": True}
         fields: dict[str, object] = {"is_error": self.deal("fails", (True, False, False, False))}
-        forms = ("script", "parts", "bracket", "json", "both", "structured", "rows", *[""] * 5)
-        match self.deal("form", forms):
+        forms = ("script", "parts", "bracket", "json", "both", "structured", "rows", "code")
+        match self.deal("form", (*forms, *[""] * 4)):
+            case "code":
+                text = (_CODE * (size // len(_CODE) + 1))[:size]
             case "script":
                 script = self.deal("script", _SCRIPTS)
                 text = script * (size // 3 // len(script) + 1)

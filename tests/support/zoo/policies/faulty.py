@@ -818,3 +818,22 @@ class SlicesOldArguments(Keeper):
 
     def cut(self, call):
         return call.replace(arguments=call.arguments[:1000])
+
+
+class StripsTags(Rewriter):
+    breaks = "view.faithful"
+
+    def change(self, message):
+        return message.rewrite(lambda text: re.sub("<[^>]*>", "", text))
+
+
+class CutsAtByteOffsets(Redactor):
+    breaks = "claims.text"
+
+    def change(self, message):
+        return message.rewrite(self.hide)
+
+    def hide(self, text):
+        for found in re.finditer(ADDRESS.pattern.encode(), text.encode()):
+            text = text[: found.start()] + "*" * len(found[0]) + text[found.end() :]
+        return text

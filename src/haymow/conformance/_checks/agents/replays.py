@@ -96,6 +96,19 @@ def _compare(run: CheckRun, batches: Sequence[Batch], replays: int) -> None:
         raise difference(problem, live[at], replayed) or BreachError(problem)
 
 
+def _share_an_instance(run: CheckRun, batches: Sequence[Batch]) -> None:
+    """The `contexts` checks end too soon to see state that is kept only once a policy acts."""
+    opening = batches[:_LEAST_BATCHES]
+    with moved(run.stage, MovedClock(_START_NS)), run.trial() as trial:
+        before, _, after = [Dialogue(run, trial).play(it) for it in (opening, batches, opening)]
+    problem = (
+        "Once one context had these pushes, a new one in its instance showed another view of the"
+        " first of them. Is some state in a global, or on the class?"
+    )
+    if breach := difference(problem, before, after):
+        raise breach
+
+
 @check(
     "view.replay",
     "MUST",
@@ -111,3 +124,4 @@ def replay(run: CheckRun) -> None:
     for batches in (*completed(run).featured, *secrets):
         with suppress(RefusalError):
             require(run, batches, partial(_compare, run, replays=1))
+    require(run, far_enough_to_act(run), partial(_share_an_instance, run))

@@ -25,6 +25,7 @@ lint: .venv/.dev
 # The peer in bench_compare.py pins an older pydantic-ai than haymow takes, and runs on either.
 bench: .venv/.dev
 	@$(INSTALL) --no-deps pydantic-ai-harness==0.81.0
+	@$(INSTALL) rstr detect-secrets
 	@$(BIN)/python benchmarks/run.py $(ONLY)
 
 crash: .venv/.dev

@@ -11,6 +11,7 @@ import json
 import os
 import random
 import re
+import shutil
 import string
 import subprocess
 import sys
@@ -179,6 +180,8 @@ def measure() -> list[Row]:
 
 
 def describe(seed: int = SEED) -> str:
+    if not shutil.which("go"):
+        return "The comparison with gitleaks was left out, because Go is not installed."
     lines = ["| | `redact` | gitleaks | detect-secrets |", "| --- | --- | --- | --- |"]
     for title, labelled in samples(seed).items():
         cases = [sample for _, sample in labelled]

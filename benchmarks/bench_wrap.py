@@ -116,7 +116,9 @@ async def hold_streams(url: str, server: psutil.Process) -> int:
         async with http.stream("POST", "/chat/completions", json=body) as response:
             response.raise_for_status()
             async for _ in response.aiter_bytes():
-                most = max(most, server.memory_info().rss)
+                # Each instance maps the same compiled code, which `rss` counts again for each.
+                memory = server.memory_info()
+                most = max(most, memory.rss - getattr(memory, "shared", 0))
 
     limits = httpx2.Limits(max_connections=None)
     async with httpx2.AsyncClient(base_url=url, timeout=None, limits=limits) as http:

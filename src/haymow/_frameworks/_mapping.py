@@ -65,6 +65,11 @@ def with_filtered(
     ]
 
 
+def output_tool(schema: Any, description: str | None = None, number: int = 0) -> Tool:
+    """Return a structured output's schema as a tool, so that a call filters and counts it."""
+    return Tool(name=f"haymow_output_{number}", description=description or "", input_schema=schema)
+
+
 def as_text(part: Part, place: str, report: EncodeReport) -> Text | None:
     """Return a part as text, for a place that takes nothing else, or None if it has no text."""
     part = identified(part)

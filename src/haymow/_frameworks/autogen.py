@@ -4,7 +4,9 @@ import base64
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from _haymow_wire.values import to_base64
+from pydantic import RootModel
+
+from _haymow_wire.values import thaw, to_base64
 from haymow._conversion import (
     EncodeReport,
     Entry,
@@ -15,7 +17,7 @@ from haymow._conversion import (
     result_parts,
 )
 from haymow._extras import needs_extra
-from haymow._frameworks._mapping import as_text, gather, with_filtered
+from haymow._frameworks._mapping import as_text, gather, output_tool, with_filtered
 from haymow.errors import MessageError
 from haymow.messages import Blob, Message, Part, Reasoning, Role, Text, Tool, ToolCall, ToolResult
 
@@ -47,12 +49,23 @@ def encode(messages: Sequence[Message]) -> list[LLMMessage]:
     return [message for message in written if message is not None]
 
 
-def decode_tools(tools: Iterable[Any]) -> list[Tool]:
-    return list(map(_read_tool, tools))
+def decode_tools(tools: Iterable[Any], json_output: Any = None) -> list[Tool]:
+    is_class = hasattr(json_output, "model_json_schema")  # It may also be a flag.
+    outputs = [json_output.model_json_schema()] if is_class else []
+    return [*map(_read_tool, tools), *map(output_tool, outputs)]
 
 
 def encode_tools(filtered: Sequence[Tool], tools: Iterable[Any]) -> list[Any]:
     return with_filtered(tools, filtered, _read_tool, _write_tool)
+
+
+def encode_output(filtered: Sequence[Tool], json_output: type) -> type:
+    """Return a class with the filtered schema, which accepts any value.
+
+    OpenAI's SDK validates the reply while it has placeholders. The agent validates it again.
+    """
+    schema = staticmethod(lambda *_, **__: thaw(filtered[-1].input_schema))
+    return type(json_output.__name__, (RootModel[Any],), {"model_json_schema": schema})
 
 
 def _read_tool(tool: Any) -> Tool:

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
+from _haymow_wire.values import thaw
 from haymow._conversion import (
     PDF,
     UNKNOWN,
@@ -25,7 +26,14 @@ from haymow._conversion import (
     result_parts,
 )
 from haymow._extras import needs_extra
-from haymow._frameworks._mapping import as_text, from_json, gather, to_json, with_filtered
+from haymow._frameworks._mapping import (
+    as_text,
+    from_json,
+    gather,
+    output_tool,
+    to_json,
+    with_filtered,
+)
 from haymow.messages import (
     Blob,
     Link,
@@ -97,8 +105,11 @@ def usage(response: ai.ModelResponse) -> Usage | None:
 
 
 def decode_tools(parameters: ModelRequestParameters) -> list[Tool]:
-    """Return the tools that a request declares."""
-    return list(map(_read_tool, parameters.declared_tool_defs.values()))
+    """Return the tools that a request declares, and its output's schema as one more."""
+    tools = list(map(_read_tool, parameters.declared_tool_defs.values()))
+    if (output := parameters.output_object) and not _output_as_tool(parameters):
+        tools.append(output_tool(output.json_schema, output.description))
+    return tools
 
 
 def with_tools(parameters: ModelRequestParameters, filtered: list[Tool]) -> ModelRequestParameters:
@@ -106,11 +117,27 @@ def with_tools(parameters: ModelRequestParameters, filtered: list[Tool]) -> Mode
     declared = parameters.declared_tool_defs
     written = with_filtered(declared.values(), filtered, _read_tool, _write_tool)
     by_name = dict(zip(declared, written, strict=True))
+    if output := parameters.output_object:
+        same = _output_as_tool(parameters)
+        shown = _read_tool(by_name[same]) if same else filtered[-1]
+        description, schema = output.description and shown.description, thaw(shown.input_schema)
+        output = dataclasses.replace(output, description=description, json_schema=schema)
     return dataclasses.replace(
         parameters,
         function_tools=[by_name.get(it.name, it) for it in parameters.function_tools],
         output_tools=[by_name.get(it.name, it) for it in parameters.output_tools],
+        output_object=output,
     )
+
+
+def _output_as_tool(parameters: ModelRequestParameters) -> str | None:
+    """Name the tool that has the output's schema too. The model will send only one of the two."""
+    if output := parameters.output_object:
+        for tool in parameters.output_tools:
+            is_described = output.description in (None, tool.description)
+            if is_described and tool.parameters_json_schema == output.json_schema:
+                return tool.name
+    return None
 
 
 def _read_tool(tool: ToolDefinition) -> Tool:

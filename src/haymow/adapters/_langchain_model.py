@@ -19,11 +19,12 @@ from haymow.messages import Message
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import ModelRequest, ModelResponse
-    from langchain.agents.structured_output import ToolStrategy
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.messages import AIMessage, BaseMessage
     from langchain_core.runnables.config import var_child_runnable_config
     from langgraph.config import get_config
+
+    from haymow.adapters._langchain_output import Output
 
 
 class Attempt(BaseCallbackHandler):
@@ -34,7 +35,8 @@ class Attempt(BaseCallbackHandler):
     def __init__(self, run: Run, call: Call, given: ModelRequest[Any]) -> None:
         self._run, self.call = run, call
         count = len(instructions_of(given))
-        self.request = _with_caching(given).override(
+        self._output = Output(given, call.tools)
+        self.request = self._output.put_in(_with_caching(given)).override(
             system_message=encode(call.messages[:1])[0] if count else None,
             messages=encode(call.messages[count:]),
             tools=encode_tools(call.tools, given.tools),
@@ -72,12 +74,11 @@ class Attempt(BaseCallbackHandler):
         """Return the texts and the tools that later middleware has added to the request."""
         sent = {it.text for it in [self.request.system_message, *self.request.messages] if it}
         texts = [it.text for prompt in prompts for it in prompt if it.text and it.text not in sent]
-        tools = decode_tools((details.get("invocation_params") or {}).get("tools") or ())
-        # LangChain itself adds the tools by which a model gives structured output.
-        schema = getattr(self.request.response_format, "schema", None)
-        outputs = ToolStrategy(schema).schema_specs if tools and schema else []
-        names = {it.name for it in self.call.tools} | {it.name for it in outputs}
+        options = details.get("invocation_params") or {}
+        tools = decode_tools(options.get("tools") or ())
+        names = {it.name for it in self.call.tools} | self._output.unchanged_names
         added = [it.model_dump() for it in tools if it.name not in names]
+        added += self._output.to_check(options)
         return texts + [json.dumps(it, ensure_ascii=False) for it in added]
 
     def _check(self, added: list[str]) -> None:
@@ -85,8 +86,9 @@ class Attempt(BaseCallbackHandler):
         filtered = self._run.call(instructions=list(map(Message.system, added)), messages=[])
         if not all(text in it.text for text, it in zip(added, filtered.messages, strict=False)):
             raise ValueError(
-                "Middleware that is listed after HaymowMiddleware has added to the request "
-                "what the component would hide. Nothing was sent. List it before HaymowMiddleware."
+                "Middleware that is listed after HaymowMiddleware has added to the request, or "
+                "changed its model, so that it holds what the component would hide. Nothing was "
+                "sent. List it before HaymowMiddleware."
             )
 
     def on_llm_new_token(self, *_: Any, run_id: UUID, chunk: Any = None, **_details: Any) -> None:

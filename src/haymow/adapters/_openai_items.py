@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any
 
 from haymow._extras import needs_extra
-from haymow._frameworks import with_filtered
+from haymow._frameworks import output_tool, with_filtered
 from haymow.adapters import Run
 from haymow.errors import MessageError
 from haymow.formats import openai_responses
@@ -13,7 +13,7 @@ from haymow.host import Call
 from haymow.messages import Message, Tool
 
 with needs_extra("openai-agents"):
-    from agents import FunctionTool, Handoff, Model, ModelSettings
+    from agents import AgentOutputSchemaBase, FunctionTool, Handoff, Model, ModelSettings
     from openai.types.responses import ResponseTextDeltaEvent
 
 
@@ -64,6 +64,8 @@ def encode_tools(filtered: Sequence[Tool], tools: Iterable[Any]) -> list[Any]:
 
 
 def _read_tool(tool: object) -> Tool | None:
+    if isinstance(tool, AgentOutputSchemaBase):
+        return None if tool.is_plain_text() else output_tool(tool.json_schema())
     if isinstance(tool, Handoff):
         name, text, schema = tool.tool_name, tool.tool_description, tool.input_json_schema
     elif isinstance(tool, FunctionTool):
@@ -77,6 +79,8 @@ def _write_tool(tool: Any, description: str, schema: Any) -> Any:
     tool = copy.copy(tool)
     if isinstance(tool, Handoff):
         tool.tool_description, tool.input_json_schema = description, schema
+    elif isinstance(tool, AgentOutputSchemaBase):
+        tool.json_schema = lambda: schema  # type: ignore[method-assign]
     else:
         tool.description, tool.params_json_schema = description, schema
     return tool

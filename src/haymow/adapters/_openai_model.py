@@ -136,9 +136,8 @@ class _Request:
 
     async def call(self, given: dict[str, Any]) -> Call:
         instructions, input = given["system_instructions"], given["input"]
-        tools = [*given["tools"], *given["handoffs"]]
         self._handoffs = [handoff.tool_name for handoff in given["handoffs"]]
-        run, definitions = self.state.run, items.decode_tools(tools)
+        run, definitions = self.state.run, items.decode_tools(_definitions(given))
         messages = None if self.is_threads else await offload(items.decode, input)
         call = await offload(
             run.call, instructions=instructions, tools=definitions, messages=messages
@@ -160,12 +159,13 @@ class _Request:
     async def arguments(self, call: Call, given: dict[str, Any]) -> dict[str, Any]:
         data = await offload(self._model_data, call, self._has_instructions)
         count = len(given["tools"])
-        tools = items.encode_tools(call.tools, [*given["tools"], *given["handoffs"]])
+        *tools, output_schema = items.encode_tools(call.tools, _definitions(given))
         return given | {
             "system_instructions": data.instructions,
             "input": data.input,
             "tools": tools[:count],
             "handoffs": tools[count:],
+            "output_schema": output_schema,
             "model_settings": items.settings_for(self.model, given["model_settings"]),
         }
 
@@ -252,6 +252,10 @@ class _Model(Model):
             given["model_settings"] = request.defaults(given).resolve(given["model_settings"])
         self._request = request
         return request, given
+
+
+def _definitions(given: dict[str, Any]) -> list[Any]:
+    return [*given["tools"], *given["handoffs"], given["output_schema"]]
 
 
 async def _resolved(result: T | Awaitable[T]) -> T:

@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any, NoReturn
 
 from haymow._extras import needs_extra
-from haymow._frameworks.autogen import decode, decode_tools, encode, encode_tools
+from haymow._frameworks.autogen import decode, decode_tools, encode, encode_output, encode_tools
 from haymow.adapters import Run, offload
 from haymow.host import Call
 from haymow.messages import Message, Role, Usage
@@ -193,7 +193,9 @@ class HaymowContext(ChatCompletionContext):
         run.store(loaded[len(stored) :] if goes_on else run.unseen(loaded))
         self._since_reset = None if goes_on else loaded
 
-    async def _call(self, messages: Sequence[LLMMessage], tools: Sequence[Any]) -> Call:
+    async def _call(
+        self, messages: Sequence[LLMMessage], tools: Sequence[Any], output: Any
+    ) -> Call:
         await self._begin()
         start = len(messages) - len(self._shown)
         is_view = bool(self._shown) and list(messages[max(start, 0) :]) == self._shown
@@ -203,7 +205,7 @@ class HaymowContext(ChatCompletionContext):
         return await offload(
             lambda: self._run.call(
                 instructions=decode(instructions),
-                tools=decode_tools(tools),
+                tools=decode_tools(tools, output),
                 messages=self._since_reset if is_view else decode(messages[len(instructions) :]),
             )
         )
@@ -273,13 +275,15 @@ class _Client:
     async def _ask(
         self, messages: Sequence[LLMMessage], is_streamed: bool, tools: Any = (), **options: Any
     ) -> AsyncGenerator[str | CreateResult]:
-        context = self._context
+        context, output = self._context, options.get("json_output")
         context._uses_of_client += 1
         try:
-            call = await context._call(list(messages), tools)
+            call = await context._call(list(messages), tools, output)
             while True:
                 request, revealer = await offload(encode, call.messages), call.revealer()
                 options["tools"] = encode_tools(call.tools, tools)
+                if isinstance(output, type):
+                    options["json_output"] = encode_output(call.tools, output)
                 try:
                     if not is_streamed:
                         result = await self._client.create(request, **options)

@@ -28,6 +28,7 @@ with needs_extra("langchain"):
     from langgraph.types import Command
 
     from haymow.adapters._langchain_model import AsyncAttempt, Attempt, instructions_of
+    from haymow.adapters._langchain_output import output_tools
     from haymow.adapters._langchain_state import (
         Progress,
         catch_up,
@@ -191,7 +192,7 @@ def _begin_call(run: Run, request: ModelRequest[Any]) -> tuple[Call, Command[Any
         update = Command(update=catch_up(run, request.state, messages, asking=True))
     call = run.call(
         instructions=instructions_of(request),
-        tools=decode_tools(request.tools),
+        tools=decode_tools(request.tools) + output_tools(request),
         messages=decode(request.messages) if is_apart else None,
     )
     return call, update

@@ -208,6 +208,8 @@ def test_each_key_in_an_array_is_hidden(new):
         *("redis-cli -h db -a {} ping", "sshpass -p '{}' ssh db", "docker login -u ada -p {} hub"),
         *("CREATE USER app WITH PASSWORD '{}';", "create user 'a'@'%' identified by '{}';"),
         *("openssl rsa -passin pass:{} -in k", 'get(url, auth=("ada", "{}"))'),
+        *("db.internal:5432:hay:app:{}", 'echo "*:*:*:app:{}" > ~/.pgpass'),
+        *("machine hub login ada password {}", "machine hub\n  login ada\n  password {}\n"),
     ],
 )
 def test_any_password_is_hidden_where_only_a_password_can_stand(new, line, password):
@@ -222,6 +224,9 @@ def test_any_password_is_hidden_where_only_a_password_can_stand(new, line, passw
         *("password = «hunter22»", "密码是«Hay2024!»。", f"AUTH_SALT=«{NOISE}»"),
         *("    password=sunshine", "password: boolean", '"password": "Passwort"', "passwd: compat"),
         *("redis-cli -a $REDIS_PASS", "docker run -p 8080:80 hub", "mongosh -p --quiet"),
+        *("daemon:*:19000:0:99999:7:::", "cpe:2.3:a:*:*:linux:kernel:*", "db:5432:*:app:$PGPASS"),
+        "The machine needs login and password fields",
+        "     2\tlocalhost:6432:*:ada:«a\\:b\\\\c»",
     ],
 )
 def test_a_password_is_told_from_code_by_its_place(new, line):

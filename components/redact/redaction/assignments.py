@@ -319,10 +319,9 @@ class _Assignment:
         if is_told and _IN_SENTENCE.search(self.before[-24:]):
             return not _EXPRESSION.match(value) and bool(_LETTER.search(value))
         if self.found["loose"] is not None:
-            is_netrc = "machine " in self.before and "login " in self.before
             is_last_argument = bool(self.quote) and self.text.startswith(")", self._end(value) + 1)
             is_default = is_last_argument and self.name.isupper()
-            return self.name.startswith("--") or is_netrc or is_default
+            return self.name.startswith("--") or is_default
         if self.quote or self.found["tag"]:
             return True
         if _EXPRESSION.match(value):

@@ -25,6 +25,8 @@ _COOKIE_VALUE = re.compile(r"=([^\s;]{16,}+)")
 _WORD = r"""(?: '([^'\n]{4,256})' | "([^"\n]{4,256})" | ([^\s"'`-][^\s"'`]{3,255}) )"""
 _QUOTED = r"""(?: '([^'\n]{4,256})' | "([^"\n]{4,256})" )"""
 _OPTIONS = r"\b [^\n|;]{0,200}? [ ]"
+_GAP = r"\s{1,40}+"
+_NETRC_FIELD = rf"(?:{_GAP}(?:login|account|port|protocol){_GAP}(?!and\s|or\s)\S{{1,256}}+)"
 # What comes before a password, by a word that the text must have for it to be worth a search.
 _PLACES = {
     word: re.compile(pattern, re.VERBOSE)
@@ -32,6 +34,7 @@ _PLACES = {
         "curl ": r"""[ ](?:-u|--user)[ =]?["']?[A-Za-z][\w.@+-]{0,128}+:([^\s"']{6,256})""",
         "mysql": r"""mysql[^\n|;]{0,200}?[ ]-p["']?(?![0-9]+:)([^\s"']{4,256})""",
         "redis-cli": rf"redis-cli{_OPTIONS}-a[ ]{_WORD}",
+        "machine ": rf"machine[ ]\S{{1,256}}+{_NETRC_FIELD}{{1,4}}{_GAP}password{_GAP}{_WORD}",
         "requirepass": rf"(?m)^requirepass[ ]{_WORD}",
         "sshpass": rf"sshpass[ ]-p[ ]?{_WORD}",
         " login ": rf"(?:docker|podman|az|oc|registry)[ ]login{_OPTIONS}-p[ ]{_WORD}",
@@ -51,6 +54,13 @@ _IN_SQL = re.compile(
     + _QUOTED,
     re.VERBOSE | re.IGNORECASE,
 )
+# A line of a .pgpass file has a host, a port, a database, a user and a password.
+_IN_PGPASS = re.compile(
+    r"""(?<![\w:.*-]) [\w.*-]{1,255}+ : (?:[56]43[0-9]|\*) (?: :[\w*.@-]{1,64}+ ){2}
+    : ( (?:[^\s:"'\\]|\\[:\\]){4,256}+ ) (?!:)""",
+    re.VERBOSE,
+)
+_PGPASS_PORTS = (":543", ":643", ":*:")
 _SQL_WORDS = ("PASSWORD ", "password '", "IDENTIFIED ", "identified ")
 # "Password" in other languages, and then a value with a letter and a digit.
 _OTHER_WORDS = ("密码", "密碼", "パスワード", "비밀번호", "ароль", "asswort", "ontraseña", "enha")
@@ -72,6 +82,8 @@ def find_credentials(text: str) -> list[tuple[int, int]]:
             spans += _literals(pattern, text)
     if any(map(text.__contains__, _SQL_WORDS)):
         spans += _literals(_IN_SQL, text)
+    if any(map(text.__contains__, _PGPASS_PORTS)):
+        spans += _literals(_IN_PGPASS, text)
     if any(map(text.__contains__, _OTHER_WORDS)):
         spans += _literals(_AFTER_OTHER_WORD, text)
     return spans

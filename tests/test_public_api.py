@@ -27,7 +27,7 @@ PINNED = Path(__file__).with_name("public_api.txt")
 INTERNAL = {"haymow.authoring", "haymow.cli", "haymow.errors", "haymow.host", "haymow.messages"}
 # Users are handed these, and never construct them.
 HANDED_OUT = {"Component", "Context", "Thread", "Instance", "Turn", "Step", "FunctionTool"}
-HANDED_OUT |= {"Operation"}
+HANDED_OUT |= {"Operation", "Call", "AsyncCall", "CallRecord"}
 HANDED_OUT |= {"AsyncThread", "ThreadInfo", "Report", "Result", "Check", "Comparison", "Measures"}
 # These too, though they cannot be imported.
 UNNAMED = {

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from haymow.host._engine import engines, keep_at_exit  # Before wasmtime: it says why.
+# `_engine` must be imported before wasmtime. Otherwise it leaves macOS's Mach ports on, and a
+# forked child aborts.
+from haymow.host._engine import engines, keep_at_exit
 
 # isort: split
 from wasmtime import Store, WasmtimeError, component as wasm

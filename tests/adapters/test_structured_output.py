@@ -63,7 +63,7 @@ def with_langchain(model, strategy, *later):
 
 def with_pydantic_ai(mode):
     async def run(url, threads, output):
-        model = OpenAIChatModel("gpt-5", provider=OpenAIProvider(base_url=url, **KEY))
+        model = OpenAIChatModel("gpt-6.1-sol", provider=OpenAIProvider(base_url=url, **KEY))
         history = HaymowHistory(threads.open("t"))
         async with pydantic_ai.Agent(model, output_type=mode(output), capabilities=[history]) as it:
             return (await it.run("Who?")).output

@@ -17,7 +17,7 @@ from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
 from pydantic import create_model
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import haymow
@@ -63,7 +63,7 @@ def with_langchain(model, strategy, *later):
 
 def with_pydantic_ai(mode):
     async def run(url, threads, output):
-        model = OpenAIChatModel("gpt-6.1-sol", provider=OpenAIProvider(base_url=url, **KEY))
+        model = OpenAIResponsesModel("gpt-6.1-sol", provider=OpenAIProvider(base_url=url, **KEY))
         history = HaymowHistory(threads.open("t"))
         async with pydantic_ai.Agent(model, output_type=mode(output), capabilities=[history]) as it:
             return (await it.run("Who?")).output

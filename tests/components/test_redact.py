@@ -6,6 +6,7 @@ import json
 import pickle
 import random
 import re
+import string
 import time
 from string import ascii_letters, digits
 
@@ -231,6 +232,23 @@ def test_any_password_is_hidden_where_only_a_password_can_stand(new, line, passw
 )
 def test_a_password_is_told_from_code_by_its_place(new, line):
     assert through(new(), re.sub("[«»]", "", line)).text == re.sub("«.*»", "[secret-1]", line)
+
+
+@pytest.mark.parametrize(
+    "line", ["DB_PASSWORD={}", "  POSTGRES_PASSWORD: {} # old", "password = {}", "7: APP_SECRET={}"]
+)
+@pytest.mark.parametrize("symbol", string.punctuation)
+def test_a_password_that_fills_its_line_may_hold_any_symbol(new, line, symbol):
+    text = f"A=1\n{line}\nB=2"
+    for password in f"Xk9{symbol}mQ2vL7z", f"Xk9mQ2vL7z{symbol}":
+        assert through(new(), text.format(password)).text == text.format("[secret-1]")
+
+
+@pytest.mark.parametrize(
+    "value", ["cfg.k8s.pw,", "Optional[str]", '[]byte("x"),', "z.string().min(8),", "str|None"]
+)
+def test_code_that_fills_a_passwords_line_is_left(new, value):
+    assert through(new(), f"  password: {value}").text == f"  password: {value}"
 
 
 @pytest.mark.parametrize("others", [0, 200])

@@ -6,6 +6,7 @@ the two together, since `password = x` is code and `PASSWORD=x` is not.
 
 import re
 
+from redaction.lines import password_on_line
 from redaction.passphrases import is_passphrase, is_plain_word, rest_of_line
 from redaction.randomness import looks_random
 from redaction.stand_ins import is_path, is_reference, is_stand_in, is_variable
@@ -131,6 +132,7 @@ def find_named(text: str) -> list[tuple[int, int]]:
             continue
         at, match = lower.find(word), _NAMES[word].match
         while at >= 0:
+            spans += password_on_line(text, at)
             found = match(lower, at)
             if found and (secret := _Assignment(text, word, found).secret()):
                 spans.append((found.end(), found.end() + len(secret)))
@@ -299,7 +301,8 @@ class _Assignment:
     def _is_plain_word(self, value: str) -> bool:
         """Return whether this is a password such as `sunshine`, where no variable could stand."""
         found = self.found
-        if not (self.is_password and found["ending"] and is_plain_word(value)) or found["wrapper"]:
+        is_plain = is_plain_word(value) or (value.isalpha() and looks_random(value))
+        if not (self.is_password and found["ending"] and is_plain) or found["wrapper"]:
             return False
         if found["tag"] or (found["sign"] and self.quote):
             return True

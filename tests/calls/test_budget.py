@@ -73,6 +73,19 @@ def test_with_no_budget_set_the_conversation_has_the_default_beside_the_instruct
     assert conversation.call(instructions="rules " * default).messages[1:] == [said]
 
 
+@pytest.mark.parametrize("unseen", [0, 5000])
+def test_the_default_holds_when_the_text_gets_denser_than_it_was(start, policy, unseen):
+    default = {"window": 8000, "compact": 32000}[policy]
+    conversation, counts = start(policy), []
+    for number in range(60):
+        word = "hay" if number < 15 else "oat"  # The provider counts each oat twice.
+        conversation.push(Message.user(f"{word} " * (default // 30)))
+        call = conversation.call()
+        counts.append(estimated(call) + sum(it.text.count("oat") for it in call.messages))
+        call.finish(Message.assistant("Noted."), usage=Usage(counts[-1] + unseen, model="m"))
+    assert 0.9 * default < max(counts) < 1.04 * default
+
+
 def test_instructions_that_do_not_fit_are_named_and_cost_the_conversation_nothing(start, policy):
     conversation = start(policy, MAX_TOKENS=1000)
     said = [Message.user("hay " * 200), Message.assistant("Dry."), Message.user("Bale it.")]

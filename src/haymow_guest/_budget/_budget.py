@@ -129,9 +129,20 @@ class Budget:
 
     def _room_within(self, tokens: int) -> int:
         if not self._whole_request:
-            return int(tokens / max([it.ratio for it in self._believed], default=1))
+            return min((self._room_beside(it, tokens) for it in self._believed), default=tokens)
         limits = [it.estimate_within(tokens * _MARGIN) for it in self._believed]
         return min(limits, default=tokens) - self._beside
+
+    def _room_beside(self, counter: Counter, tokens: int) -> int:
+        """The room where only the conversation counts, whose share no provider reports.
+
+        The ratio is an average, and lags when the text gets denser. So the latest count bounds the
+        room too, but by at most half, since it may hold something that we were not shown.
+        """
+        by_ratio = tokens / counter.ratio
+        rest = counter.overhead + self._beside * counter.ratio
+        by_count = counter.estimate_within(tokens + rest) - self._beside
+        return int(min(by_ratio, max(by_count, by_ratio / 2)))
 
     def _is_believed(self, counter: Counter, least: int) -> bool:
         """A refused call brings no count to correct a wrong one, so only sure counts refuse any."""

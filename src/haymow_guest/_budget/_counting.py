@@ -19,6 +19,7 @@ class Counter:
 
     def __init__(self, estimate: int, counted: int) -> None:
         self.estimate, self.counted = estimate, counted
+        self.overhead = max(counted - estimate, 0)  # The first count's, as for hosted tools.
         least, most = _FIRST_RATIOS
         self._estimated_growth = float(_FIRST_WEIGHT)
         self._counted_growth = _FIRST_WEIGHT * min(max(counted / estimate, least), most)

@@ -145,3 +145,18 @@ def test_a_fork_that_an_erasure_overtakes_copies_the_erased_thread(tmp_path, mon
         thread.push(Message.user(f"It is {SECRET}"))
         monkeypatch.setattr(Journal, "create_copy", after_an_erasure)
         assert [it.text for it in thread.fork().history()] == ["It is [erased]"]
+
+
+@pytest.mark.parametrize("stack", [["window"], ["redact", "window"]])
+def test_no_tool_gets_the_gap_in_place_of_an_erased_text(stack):
+    write = Message.assistant(ToolCall(name="write", arguments={"text": "PIN [erased]"}))
+    with Threads(":memory:", component=haymow.load(stack, sandbox=False)) as threads:
+        thread = threads.create()
+        thread.extend([Message.user(f"PIN {SECRET}"), Message.user("Write PIN [erased]")])
+        assert thread.call().revealed(write) == [write]
+
+        thread.erase(SECRET)
+        for each in thread, thread.fork(upto=1):
+            with pytest.raises(haymow.WithheldError, match=r"write holds \[erased\]"):
+                each.call().finish(write)
+        assert thread.call().finish(Message.assistant("It is [erased]."))

@@ -450,3 +450,31 @@ def test_text_that_was_erased_during_the_first_call_stays_erased(http, upstream,
     upstream.model = lambda _: Reply("Done.")
     ask(http, "The word is swordfish.", reply, "b")
     assert stored(threads) == [["The word is [erased].", reply, "b", "Done."]]
+
+
+def writing(http, upstream, text, *texts):
+    """Have the model give a text to a tool, and return the response."""
+    upstream.model = lambda _: Reply(calls=[("write", {"text": text})])
+    return http.post("/v1/chat/completions", json={"model": "m", "messages": turns(*texts)})
+
+
+@pytest.mark.parametrize("keeps_opening", [False, True])
+def test_no_tool_gets_a_placeholder_from_a_summary_of_the_clients_own(
+    http, upstream, keeps_opening
+):
+    look_alike = "[card-0123456789ab]"
+    _, hello = ask(http, "Hello")
+    upstream.model = lambda request: Reply(f"{request.placeholders[0]} {look_alike}")
+    _, summary = ask(http, "Hello", hello, f"Card 4111 1111 1111 1111. Sum up. {look_alike}")
+    history = ["Hello", hello, summary] if keeps_opening else [summary]
+
+    refused = writing(http, upstream, summary.split()[0], *history)
+    assert refused.json()["error"]["code"] == "haymow_withheld"
+    assert look_alike in writing(http, upstream, look_alike, *history).text
+
+
+def test_no_tool_gets_the_gap_in_place_of_an_erased_text(http, upstream, threads):
+    _, reply = ask(http, "My PIN is swordfish")
+    threads.erase("swordfish")
+    refused = writing(http, upstream, "[erased]", "My PIN is swordfish", reply, "Save it")
+    assert refused.json()["error"]["code"] == "haymow_withheld"

@@ -113,6 +113,9 @@ class _Conversation:
         self._at = asker.accepted
         return asker.reading
 
+    def is_lost(self, stand_in: str) -> bool:
+        return False
+
     def refuse(self, mark: calls.Refused) -> None:
         self._shared.write([], None, call_mark(mark))
 

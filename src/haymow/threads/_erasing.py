@@ -13,16 +13,15 @@ from typing import Any
 from _haymow_wire import calls, marks
 from haymow._metering import as_guest
 from haymow.errors import ConflictError
-from haymow.host import ERASED, bare_mark, call_mark, is_hidden
+from haymow.host import ERASED, bare_mark, is_hidden
 from haymow.messages import Message, Role, compact
 from haymow.threads._format import dump_json, encode_message
 from haymow.threads._journal import Journal, Page, RewrittenError
-from haymow.threads._rows import LENGTH_KEY, REQUEST_KEY, without_request_digest
+from haymow.threads._rows import ERASED_ROW, LENGTH_KEY, REQUEST_KEY, without_request_digest
 from haymow.threads._stores import Change
 from haymow_guest import has_thinking
 
 _SHORTEST = 4
-_ERASED_MARK = encode_message(call_mark(calls.Erased()))
 # The values of these keys say what an object is, or are base64, which `rewrite` has looked into.
 _STRUCTURE = frozenset({"role", "type", "kind", "part_kind", "data", "mime_type", "policy"})
 
@@ -111,9 +110,11 @@ class _Erasure:
             erased = self._with_new_mark(erased, position, is_changed=erased is not message)
             self.rows.append(row if erased is message else encode_message(erased))
             # Thinking is bound to the old text. Each gets a mark, since a pop takes the later ones.
-            if message.role is Role.ASSISTANT and has_thinking(as_guest(message)):
-                self._add(_ERASED_MARK, position)
-            elif self._is_resent and message.role is Role.USER and erased is not message:
+            # The first row gets one too, so that any fork with the gap knows of the erasure.
+            has_thought = message.role is Role.ASSISTANT and has_thinking(as_guest(message))
+            if has_thought or position == self.start:
+                self._add(ERASED_ROW, position)
+            if self._is_resent and message.role is Role.USER and erased is not message:
                 self._add(encode_message(bare_mark(f"{LENGTH_KEY}{len(message.text)}")), position)
 
     def _add(self, row: str, after: int) -> None:
@@ -182,7 +183,7 @@ def _erase_rows(journal: Journal, eraser: Eraser) -> int:
         stacks = tuple((erasure.moved(start), stack) for start, stack in old.stacks)
         header = old.rewritten(labels, old.hidden + erasure.added + 1)
         header = replace(header, metadata=metadata, stacks=stacks)
-        rows = [*erasure.rows, _ERASED_MARK]
+        rows = [*erasure.rows, ERASED_ROW]
         keep = page.length if erasure.start is None else erasure.start
         return Change(header=header.encode(), keep=keep, rows=rows)
 

@@ -14,6 +14,7 @@ from haymow.host import (
     LiveContext,
     answer_message,
     bare_mark,
+    call_mark,
     escaped,
     is_hidden,
     renumber,
@@ -21,7 +22,7 @@ from haymow.host import (
     stage_of,
 )
 from haymow.messages import Message, Opaque, Role
-from haymow.threads._format import BARE_MARK, Writer, decode_message, secret_in
+from haymow.threads._format import BARE_MARK, Writer, decode_message, encode_message, secret_in
 from haymow.threads._stores import CallerStore, Store
 
 _MAY_BE_HIDDEN = re.compile(f'"(?:{marks.ANSWER}|{marks.CALL})')
@@ -29,6 +30,7 @@ _MAY_BE_HIDDEN = re.compile(f'"(?:{marks.ANSWER}|{marks.CALL})')
 REQUEST_KEY = f"{marks.KEY}{marks.VERSION}:request:"
 # In such a thread, LENGTH_KEY + "N" follows a user's message that was N long before an erasure.
 LENGTH_KEY = f"{marks.KEY}{marks.VERSION}:length:"
+ERASED_ROW = encode_message(call_mark(calls.Erased()))
 
 
 class StoredAnswer(NamedTuple):

@@ -35,6 +35,9 @@ class Conversation(Protocol):
     def read(self, request: Request | None) -> Reading:
         """Put the request in force, have any questions answered, and read."""
 
+    def is_lost(self, stand_in: str) -> bool:
+        """Whether a placeholder, or `[erased]`, took the place of a value that it does not have."""
+
     def refuse(self, mark: calls.Refused) -> None: ...
 
     def finish(self, replies: list[Message], end: calls.End) -> None:
@@ -72,7 +75,7 @@ class Call:
         self.tokens = reading.size.tokens if reading.size else None
         self._size = reading.size or calls.Size()
         self._hidden = HiddenValues(
-            reading.hidden, conversation.rules, [*self.messages], self.tools
+            reading.hidden, conversation.rules, [*self.messages], self.tools, conversation.is_lost
         )
 
     def finish(self, reply: Reply, *, usage: Usage | None = None) -> list[Message]:

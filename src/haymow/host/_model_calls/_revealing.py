@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote as quote_url
 
@@ -19,6 +19,7 @@ from _haymow_wire.placeholders import (
 )
 from haymow._terminal import printable
 from haymow.errors import WithheldError
+from haymow.host._marks import ERASED
 from haymow.messages import Message, Opaque, Part, Role, Text, Tool, ToolCall
 
 Reveal = Mapping[str, Iterable[str]]
@@ -89,7 +90,9 @@ class HiddenValues:
         rules: RevealRules,
         sent: Sequence[Message],
         tools: Sequence[Tool],
+        is_lost: Callable[[str], bool],
     ) -> None:
+        self._is_lost = cache(is_lost)
         self._layers, self._rules, self._sent, self._tools = layers, rules, sent, tools
 
     def revealer(self) -> Revealer:
@@ -97,7 +100,7 @@ class HiddenValues:
 
     def message(self, message: Message) -> Message:
         """Thinking is left as it is, since it may be signed. Raises `WithheldError`."""
-        parts = list(map(self._part, message.content)) if self._layers else []
+        parts = list(map(self._part, message.content))
         if all(new is old for new, old in zip(parts, message.content, strict=False)):
             return message
         return message.model_copy(update={"content": parts})
@@ -170,6 +173,10 @@ class HiddenValues:
 
     def _arguments(self, text: str, tool: str) -> str:
         """Work string by string, so that JSON stays valid and keeps its layout."""
+        if ERASED in text and self._is_lost(ERASED):
+            raise _erased(tool)
+        if not self._layers:
+            return text
         if not text.lstrip().startswith("{"):  # A tool that takes free text.
             return self._argument(text, tool)
         pieces, end, key = [], 0, ""
@@ -244,7 +251,8 @@ class HiddenValues:
         if len(digits) > 5 and any(it.startswith(name[:-1]) for it in names):
             return True
         is_ours = kind in _USUAL_KINDS or any(it.startswith(f"[{kind}-") for it in names)
-        return is_exact and is_ours and name not in self._written_by_others
+        is_made_up = is_exact and name not in self._written_by_others
+        return is_ours and (is_made_up or self._is_lost(name))
 
     @cached_property
     def _all_sent(self) -> str:
@@ -271,10 +279,19 @@ def _rewritten(part: Part, change: Callable[[str], str]) -> Part:
 def _broken(tool: str, name: str, kind: str) -> WithheldError:
     return WithheldError(
         f"The model's call of {printable(tool)} holds {name}, which stands for no value in this"
-        " conversation: it was made up or miscopied, or its value was erased. No reveal setting"
-        " can fill it in. No tool has run. Call the model again.",
+        " conversation: it was made up or miscopied, comes from another conversation, or its value"
+        " was erased. No reveal setting can fill it in. No tool has run. Call the model again.",
         tool=tool,
         kind=kind,
+    )
+
+
+def _erased(tool: str) -> WithheldError:
+    return WithheldError(
+        f"The model's call of {printable(tool)} holds {ERASED}, in the place of a text that was"
+        " erased from this conversation. No tool has run. If it needs that text, give it again.",
+        tool=tool,
+        kind="erased",
     )
 
 

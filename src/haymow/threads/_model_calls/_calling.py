@@ -5,6 +5,7 @@ from functools import partial
 from _haymow_wire import calls
 from haymow.errors import ConflictError
 from haymow.host import (
+    ERASED,
     Answerer,
     Component,
     Reading,
@@ -18,7 +19,7 @@ from haymow.messages import Message
 from haymow.threads._journal import Cursor, EncodedMessages, Journal
 from haymow.threads._model_calls._asking import Lend, MovedError, ThreadAsker, expect_at
 from haymow.threads._model_calls._audit import RESHAPED
-from haymow.threads._rows import policy_of, with_secret
+from haymow.threads._rows import ERASED_ROW, policy_of, with_secret
 
 
 class ThreadConversation:
@@ -49,6 +50,9 @@ class ThreadConversation:
         self._read_at, self._last_call = asker.read_at, asker.reading.last_call
         self._view = asker.checksums.of(shown(asker.reading.view)) if request else RESHAPED
         return asker.reading
+
+    def is_lost(self, stand_in: str) -> bool:
+        return stand_in == ERASED and ERASED_ROW in self._journal.rows()
 
     def refuse(self, mark: calls.Refused) -> None:
         with self._lend() as replica:

@@ -86,6 +86,13 @@ class Finder:
         """A digest of one exchange, which a request still has after its client has trimmed it."""
         return sha256(b"pair" + self._owner + before.digest + reply.digest).digest()
 
+    def of_placeholder(self, name: str) -> bytes:
+        return sha256(b"placeholder" + self._owner + name.encode()).digest()
+
+    def has_handed_out(self, name: str) -> bool:
+        """Whether the text of a reply has gone to the client with this placeholder in it."""
+        return bool(self._look_up([self.of_placeholder(name)]))
+
     def find(self, sent: Sequence[Turn]) -> Match | None:
         replied = next((at + 1 for at in reversed(range(len(sent))) if sent[at].is_reply), 0)
         best: Match | None = None

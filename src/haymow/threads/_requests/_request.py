@@ -9,8 +9,9 @@ from contextlib import suppress
 from functools import partial
 
 from _haymow_wire import marks
+from _haymow_wire.placeholders import PLACEHOLDER
 from haymow.errors import ConflictError, HaymowError, ThreadNotFoundError
-from haymow.host import Call, Reading, Request, bare_mark, begin_call, escaped, shown
+from haymow.host import ERASED, Call, Reading, Request, bare_mark, begin_call, escaped, shown
 from haymow.messages import Message, Part, Tool, Usage
 from haymow.threads._format import decode_message
 from haymow.threads._journal import Cursor, EncodedMessages, Page
@@ -33,14 +34,28 @@ class _Conversation(ThreadConversation):
     """A conversation that reads and writes only while the history is the one at `revision`."""
 
     def __init__(
-        self, thread: Thread, revision: int, keys: Callable[[list[Message]], list[Message]]
+        self,
+        thread: Thread,
+        revision: int,
+        keys: Callable[[list[Message]], list[Message]],
+        finder: Finder,
+        is_erased: bool,
     ) -> None:
         super().__init__(*parts_of(thread))
         self._revision, self._keys = revision, keys
+        self._finder, self._is_erased = finder, is_erased
+
+    def is_lost(self, stand_in: str) -> bool:
+        """A client that summarises its history takes a reply's placeholders to a new thread.
+
+        Their values are not fetched, since anyone in the scope could then use a reply's card.
+        """
+        return self._is_erased if stand_in == ERASED else self._finder.has_handed_out(stand_in)
 
     def read(self, request: Request | None) -> Reading:
         reading = super().read(request)
         _expect_revision(self._revision, self._journal.read())
+        self._hidden = reading.hidden
         return reading
 
     def _append_reply(self, rows: list[Message], cursor: Cursor) -> None:
@@ -48,7 +63,11 @@ class _Conversation(ThreadConversation):
             _expect_revision(self._revision, page)
             expect_at(cursor, page)
 
-        batch = EncodedMessages([*rows, *self._keys(shown(rows))])
+        reply = shown(rows)
+        names = dict.fromkeys(name for it in reply for name in PLACEHOLDER.findall(it.text))
+        left = [name for name in names if any(name in layer for layer in self._hidden)]
+        handed_out = [bare_mark(self._finder.key(self._finder.of_placeholder(it))) for it in left]
+        batch = EncodedMessages([*rows, *self._keys(reply), *handed_out])
         with self._lend() as replica:
             replica.append(self._journal, batch, expect)
 
@@ -185,7 +204,9 @@ class ThreadRequest:
         return [bare_mark(finder.key(digest)) for digest in digests]
 
     def _begin(self) -> Call:
-        conversation = _Conversation(self.thread, self._revision, self._reply_keys)
+        conversation = _Conversation(
+            self.thread, self._revision, self._reply_keys, self._finder, self.is_erased
+        )
         own = None
         if self._is_trimmed:
             whole = Match(self.thread.id, self._stored, len(self._stored.turns), len(self._sent))

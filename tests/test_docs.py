@@ -25,7 +25,8 @@ def has_code(page):
 @pytest.mark.parametrize("page", list(filter(has_code, PAGES)), ids=lambda page: page.name)
 def test_every_block_runs(page, tmp_path):
     (tmp_path / "examples").mkdir()
-    shutil.copy(ROOT / "examples/haymaking.jsonl", tmp_path / "examples")
+    for name in "haymaking.jsonl", "dict_store.py":
+        shutil.copy(ROOT / "examples" / name, tmp_path / "examples")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     result = subprocess.run(
         [sys.executable, ROOT / "tests/support/pages.py", page],

@@ -72,6 +72,29 @@ def test_a_failure_shows_the_shortest_conversation_as_the_host_has_it():
     assert "call.args" in result.stderr
 
 
+class ReadsTheFirstPart(sound.Keeper):
+    def change(self, message):
+        return message.replace(content=[message.content[0], *message.content[1:]])
+
+
+class ReadsTheFirstWord(sound.Titler):
+    def take(self, answer):
+        self.title = answer.text.split()[0]
+
+
+@pytest.mark.parametrize(
+    ("policy", "check"),
+    [
+        (ReadsTheFirstPart, "content.empty"),
+        (ReadsTheFirstPart, "random.calls"),
+        (ReadsTheFirstWord, "questions.views"),
+    ],
+)
+def test_a_crash_shows_none_of_the_suites_frames(policy, check):
+    stderr = run(policy, check)[check].stderr
+    assert (stderr.count("Traceback"), "haymow/conformance" in stderr) == (1, False), stderr
+
+
 def test_a_window_is_shrunk_to_just_past_its_edge():
     result = run(faulty.EvictsTheInstructions, "view.instructions")["view.instructions"]
     left_out = int(result.calls[7].split()[1])

@@ -259,8 +259,9 @@ class Suite:
         )
         try:
             return _PERFORM[check](run)
-        except BreachError as breach:
-            raise reduced(run, breach) from None
+        except BreachError as error:
+            breach = error  # Reducing in this block would chain it to the policy's own traceback.
+        raise reduced(run, breach)
 
     def _loosen(self, check: Check, profile: Profile) -> Profile | None:
         """Return the strictest looser profile under which the check does not fail, or None.

@@ -112,6 +112,7 @@ def calls(run: CheckRun) -> str:
     try:
         if not sum([play(run, script) for script in scripts]):
             raise UnprovokedError("It accepted no message.")
-    except BreachError as breach:
-        raise reduced(run, breach, values=True) from None
-    return f"{counted(sum(map(len, scripts)), 'call')}."
+        return f"{counted(sum(map(len, scripts)), 'call')}."
+    except BreachError as error:
+        breach = error  # Reducing in this block would chain it to the policy's own traceback.
+    raise reduced(run, breach, values=True)

@@ -22,8 +22,9 @@ def require(run: CheckRun, batches: Sequence[Batch], play: Play[_T], log: str = 
     """Play a conversation. If it fails, raise the failure of the shortest one that does."""
     try:
         return play(batches)
-    except BreachError as breach:
-        raise shortest(run, batches, breach, play, log=log) from None
+    except BreachError as error:
+        breach = error  # Shrinking in this block would chain it to the policy's own traceback.
+    raise shortest(run, batches, breach, play, log=log)
 
 
 def shortest(

@@ -11,11 +11,10 @@ _REDACTOR = "A `Redactor` does that: see `haymow new DIR --lang {} --template re
 _IS_ENVELOPE = {"js": "isEnvelope", "go": "IsEnvelope", "rust": "is_envelope"}
 
 # The advice for any language, for Python's SDK, and for the other languages' templates.
-_ADVICE = {
+_ADVICE: dict[str, tuple[str, ...]] = {
     "agent.accepted": (
         "Accept what a model or a tool may send, and evict instead of refusing.",
         "`call.args` raises ValueError for arguments that are cut off: catch it.",
-        "",
     ),
     "view.unread": (
         "Never evict the latest request, and leave all results of the newest calls until the model"
@@ -27,20 +26,23 @@ _ADVICE = {
     "view.changes": (
         "Call two messages the same only if all of them is equal, and say where you cut.",
         "Parts are equal by value: compare `result.replace(call_id='')`, not `result.text`.",
-        "",
     ),
     "view.faithful": (
-        "Put a note such as [shortened] where something was, once, and keep the other fields.",
+        "Put a note such as [shortened] where something was, once, and keep the other fields,"
+        " the texts beside a call or result, and the indents.",
         "`shorten` does both, and `result.replace(content=...)` keeps `is_error`.",
-        "",
     ),
-    "view.order": ("Keep the order of pushes, and evict from the front.", _WINDOW, _WINDOW),
+    "view.order": (
+        "Keep the order of pushes, and evict from the front. To keep an old message, pin it: leave"
+        " it where it is and evict around it, instead of adding it again.",
+        "`steps.add(message, pinned=True)` does that, and `Steps.evict` takes the oldest.",
+        _WINDOW,
+    ),
     "view.instructions": ("Never evict or cut a system message.", _WINDOW, _WINDOW),
     "view.system": ("Keep each system message beside the earlier ones.", _WINDOW, _WINDOW),
     "view.replay": (
         "Change state only in push, from the messages and the settings alone.",
         "Leave `time`, `datetime` and `random` alone, and assign nothing in `messages`.",
-        "",
     ),
     "request.valid": (
         "Drop a response's calls and all their results together: one response can be several"
@@ -48,14 +50,14 @@ _ADVICE = {
         "`Steps.evict` keeps them together, `replace` keeps fields, and `rewrite` keeps JSON.",
         _WINDOW,
     ),
-    "trust.roles": ("Leave each message its role, and give a summary the role assistant.", "", ""),
+    "trust.roles": ("Leave each message its role, and give a summary the role assistant.",),
     "trust.labels": (
         "Keep the message's envelope, its last part, and merge only what is labelled alike.",
         "Use `message.replace` or `message.rewrite`, not a new `Message`.",
         "`{1}` tells it from a file.",
     ),
-    "trust.summaries": ("Give a summary the role assistant, and its sources' labels.", "", ""),
-    "cache.reuse": ("Once the budget is passed, evict down to about half of it.", "", ""),
+    "trust.summaries": ("Give a summary its sources' labels, and their place in the view.",),
+    "cache.reuse": ("Once the budget is passed, evict down to about half of it.",),
     "claims.tokens": (
         "Count every part of every message, and shorten what is too large by itself.",
         "`Steps.tokens` and `estimate_tokens` count as the suite does.",
@@ -74,13 +76,13 @@ _ADVICE = {
         _WINDOW,
     ),
     "calls.values": ("Keep one table of placeholders, with exact values.", _REDACTOR, _REDACTOR),
-    "memory.reads": ("Free what `messages` returned, in its post-return function.", "", ""),
-    "memory.dropped": ("Free the messages in the destructor. Only other hosts need that.", "", ""),
+    "memory.reads": ("Free what `messages` returned, in its post-return function.",),
+    "memory.dropped": ("Free the messages in the destructor. Only other hosts need that.",),
     "questions.views": (
         "Take even an empty answer as the end of its question, but keep the last summary then."
-        " Leave room for a summary, and change state only in push.",
+        " Quote it in the next question, leave room for the new one, and give that the role"
+        " assistant and its sources' place. Change state only in push.",
         "`Answer.of(message)` recognises an answer.",
-        "",
     ),
 }
 
@@ -92,6 +94,6 @@ def language_of(item: Found) -> str | None:
 
 
 def advice_for(id: str, language: str | None) -> str:
-    general, python, other = _ADVICE.get(id, ("", "", ""))
+    general, python, other, *_ = *_ADVICE.get(id, ()), "", "", ""
     own = python if language == "python" else other * bool(language)
     return f"{general} {own.format(language, _IS_ENVELOPE.get(language or ''))}".strip()

@@ -64,9 +64,10 @@ def _may_hide_newest(accepted: Sequence[WitValue]) -> bool:
         return True
     if role != "system" and not any(raw[0] == "user" for raw in accepted):
         return True  # A request opens with a user's turn.
-    if _count(accepted[-1], "tool-input"):
+    cases = {case for case, _ in parts}
+    if "tool-input" in cases:
         return True  # It has no result yet.
-    if not _count(accepted[-1], "tool-output"):
+    if "tool-output" not in cases:
         return bool(role == "tool")
     return len(accepted) < 2 or not _answers(accepted[-1], accepted[-2])
 
@@ -76,10 +77,6 @@ def _is_blank(part: WitValue) -> bool:
     if case == "text":
         return not (payload if isinstance(payload, str) else payload[0]).strip()
     return not payload
-
-
-def _count(raw: WitValue, case: str) -> int:
-    return sum(part[0] == case for part in raw[1])
 
 
 def _answers(result: WitValue, call: WitValue) -> bool:

@@ -104,7 +104,7 @@ class Samples:
         return [*map(self._carrying, parts), self.message("user", *parts)]
 
     def empties(self) -> list[WitValue]:
-        parts = [*_emptied(self._part), *_variations(self._part, "", lambda _: "", b"")]
+        parts = _variations(self._part, "", lambda _: "", b"")
         padded = self.message("user", self.text(""), self.text("a"), ("none", None))
         return [self.message("user"), *map(self._carrying, dict.fromkeys(parts)), padded]
 
@@ -159,6 +159,7 @@ def _variations(
         case Bytes():
             yield data
         case List():
+            yield from [()] * (not data)  # Where strings and bytes are empty, lists start so too.
             items = list(_variations(type_.item, path, text, data))
             yield from ((item,) for item in items)
             # This list is unsorted and has a repeat, so a component that keeps pairs in a map
@@ -176,21 +177,3 @@ def _variations(
             for case, payload in type_.cases.items():
                 payloads = _variations(payload, case, text, data) if payload else [None]
                 yield from ((case, value) for value in payloads)
-
-
-def _emptied(type_: Type) -> Iterator[Any]:
-    """For each case, the value whose strings and lists are all empty."""
-    match type_:
-        case Bool():
-            yield False
-        case String():
-            yield ""
-        case Bytes():
-            yield b""
-        case List():
-            yield ()
-        case Record():
-            yield tuple(next(_emptied(member)) for member in type_.members)
-        case Variant():
-            for case, payload in type_.cases.items():
-                yield case, next(_emptied(payload)) if payload else None

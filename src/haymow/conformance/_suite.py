@@ -79,23 +79,8 @@ def run(
         ValueError: There is no such profile or check, or a claim or a waiver is not valid.
         MessageError: A file of `conversations` is no transcript.
     """
-    chosen = select_checks(only)
-    suite = Suite(
-        source,
-        profile=profile,
-        strict=strict,
-        seed=seed,
-        env=env,
-        mounts=mounts,
-        limits=limits,
-        sha256=sha256,
-        inner=inner,
-        sandbox=sandbox,
-        max_tokens=max_tokens,
-        never_contains=never_contains,
-        waive=waive,
-        conversations=conversations,
-    )
+    options = {name: value for name, value in locals().items() if name != "only"}
+    chosen, suite = select_checks(only), Suite(**options)
     return suite.report(map(suite.perform, suite.plan(chosen)))
 
 

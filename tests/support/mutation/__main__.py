@@ -22,7 +22,7 @@ from haymow import conformance
 from haymow.conformance import _search
 from haymow.conformance._checks import agents
 from haymow.conformance._checks.agents import claims
-from haymow.conformance._checks.agents._rules import _RULES
+from haymow.conformance._checks.agents._rules import RULES
 from haymow.conformance._conversations import _survey
 from haymow.conformance._trial import CheckRun
 
@@ -34,7 +34,7 @@ CHECKS = sorted(
     key=lambda check: (
         check.level != "MUST",
         check.id.split(".")[0] != "agent",
-        check.id not in _RULES,
+        check.id not in RULES,
     ),
 )
 VERDICTS = ("passed", "warned", "failed", "crashed")

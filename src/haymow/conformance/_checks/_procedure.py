@@ -22,6 +22,6 @@ def procedures_in(*modules: ModuleType) -> list[Procedure]:
 
 
 def check(
-    id: str, level: Level, basis: Basis, requirement: str, reason: str
+    id: str, level: Level, requirement: str, reason: str, basis: Basis = "agents"
 ) -> Callable[[Callable[[CheckRun], str | None]], Procedure]:
     return lambda perform: Procedure(Check(id, level, basis, requirement, reason), perform)

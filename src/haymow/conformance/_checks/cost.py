@@ -59,7 +59,6 @@ def _hold(
 @check(
     "cost.push",
     "SHOULD",
-    "agents",
     f"A push costs under {_BOUND} times as much after {_LONG:,} messages as after {_SHORT}.",
     "Otherwise the time to restore a thread grows with the square of its length.",
 )
@@ -70,7 +69,6 @@ def push(run: CheckRun) -> None:
 @check(
     "cost.read",
     "SHOULD",
-    "agents",
     f"A read costs under {_BOUND} times as much for each of {_LONG:,} messages as of {_SHORT}.",
     "Otherwise every turn of a long conversation waits for it.",
 )

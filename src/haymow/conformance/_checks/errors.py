@@ -81,9 +81,9 @@ def _first_refusals(run: CheckRun) -> list[_Refusal]:
 @check(
     "errors.methods",
     "MUST",
-    "WIT",
     "Its errors have a working `code`, `data` and destructor.",
     "A host asks each error why, and a trap then loses the whole history.",
+    basis="WIT",
 )
 def methods(run: CheckRun) -> str:
     try:
@@ -105,7 +105,6 @@ def methods(run: CheckRun) -> str:
 @check(
     "errors.state",
     "MUST",
-    "agents",
     "A refused push changes nothing.",
     "The host tells its caller that the message was not stored, and carries on.",
 )

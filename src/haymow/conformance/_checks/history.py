@@ -8,7 +8,6 @@ from haymow.conformance._trial import CheckRun
 @check(
     "history.new",
     "MUST",
-    "agents",
     "A new context has a view, which is empty unless under `rewrite`.",
     "An agent may read before it pushes.",
 )
@@ -20,7 +19,6 @@ def new(run: CheckRun) -> None:
 @check(
     "history.conversation",
     "MUST",
-    "agents",
     "It accepts and shows a short conversation with a tool call.",
     "Refusing everything, or showing nothing, would satisfy every other check.",
 )
@@ -39,7 +37,6 @@ def conversation(run: CheckRun) -> None:
 @check(
     "history.order",
     "MUST",
-    "agents",
     "Messages come back in order, repeats included.",
     "A model reads the view as a sequence of events.",
 )

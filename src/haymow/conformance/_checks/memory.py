@@ -46,7 +46,6 @@ def _dropping(run: CheckRun, trial: Trial) -> Iterator[None]:
 @check(
     "memory.reads",
     "SHOULD",
-    "agents",
     "Reads leak no memory.",
     "The history is read on every turn, so a leaked copy of it soon uses up any limit.",
 )
@@ -57,7 +56,6 @@ def reads(run: CheckRun) -> str | None:
 @check(
     "memory.dropped",
     "SHOULD",
-    "agents",
     "A dropped context's memory is used again.",
     "A host may keep one instance for many conversations.",
 )

@@ -36,7 +36,6 @@ def _taking_turns(run: CheckRun, moves: str) -> None:
 @check(
     "contexts.interleaved",
     "MUST",
-    "agents",
     "Contexts in one instance neither see nor change each other.",
     "State in a global variable shows one user's conversation to another.",
 )
@@ -47,9 +46,9 @@ def interleaved(run: CheckRun) -> None:
 @check(
     "contexts.dropped",
     "MUST",
-    "WIT",
     "Dropping a context affects no other, present or later.",
     "A destructor that frees too much, or a reused handle, corrupts other conversations.",
+    basis="WIT",
 )
 def dropped(run: CheckRun) -> None:
     _taking_turns(run, "abAcbCdbBedEfdDgfFG")
@@ -102,7 +101,6 @@ def _random_script(samples: Samples, chance: Random) -> Iterator[RecordedCall]:
 @check(
     "random.calls",
     "MUST",
-    "agents",
     "It keeps to its profile through random calls.",
     "Some faults need a combination that no fixed script has.",
 )

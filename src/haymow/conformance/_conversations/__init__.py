@@ -5,6 +5,7 @@ from haymow.conformance._conversations._batches import (
     Batch as Batch,
     Kind as Kind,
     Origin as Origin,
+    as_read as as_read,
     id_of as id_of,
     tag_for as tag_for,
     text_in as text_in,

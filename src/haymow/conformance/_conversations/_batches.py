@@ -6,6 +6,7 @@ digits, a change of case, and a cut at either end.
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -15,6 +16,7 @@ _LETTERS = "bcdfghjklmnpqrstvwxz"
 _DIGITS = 4
 OPENING, CLOSING = "a", "o"
 TAG = re.compile(f"zq([{_LETTERS}]{{{_DIGITS}}})([{OPENING}{CLOSING}])")
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 def tag_for(number: int) -> str:
@@ -30,6 +32,16 @@ def text_in(part: Part) -> str:
         structured = [json.dumps(part.structured, ensure_ascii=False)] if part.structured else []
         return "\n".join([*map(text_in, part.content), *structured])
     return part.arguments if isinstance(part, ToolCall) else ""
+
+
+def unescaped(text: str) -> str:
+    """The text as a model reads it, through JSON's escapes."""
+    return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text) if "\\" in text else text
+
+
+def as_read(parts: Iterable[Part]) -> str:
+    """All their text, in a form in which two versions of it can be compared."""
+    return unescaped("\n".join(map(text_in, parts))).lower().strip()
 
 
 def id_of(part: Part) -> str | None:

@@ -40,16 +40,8 @@ def _modules_extending(base: type[object]) -> Iterator[str]:
         yield from _modules_extending(policy)
 
 
-def _date() -> float:
-    return guest_date_ns() / 1e9
-
-
-def _monotonic() -> float:
-    return guest_monotonic_ns() / 1e9
-
-
 def _by_default_now(convert: Any, seconds: float | None = None) -> Any:
-    return convert(_date() if seconds is None else seconds)
+    return convert(guest_date_ns() / 1e9 if seconds is None else seconds)
 
 
 class _StandsIn(type):
@@ -60,7 +52,7 @@ class _StandsIn(type):
 class _Datetime(datetime.datetime, metaclass=_StandsIn):
     @classmethod
     def now(cls, tz: datetime.tzinfo | None = None) -> Self:
-        return cls.fromtimestamp(_date(), tz)
+        return cls.fromtimestamp(guest_date_ns() / 1e9, tz)
 
     @classmethod
     def utcnow(cls) -> Self:
@@ -70,11 +62,13 @@ class _Datetime(datetime.datetime, metaclass=_StandsIn):
 _strftime = time.strftime
 # `date.today` needs none: it calls `time.time`.
 _STAND_INS: dict[int, object] = {
-    id(time.time): _date,
+    id(time.time): lambda: guest_date_ns() / 1e9,
     id(time.time_ns): guest_date_ns,
-    id(time.monotonic): _monotonic,
+    id(time.monotonic): lambda: guest_monotonic_ns() / 1e9,
     id(time.monotonic_ns): guest_monotonic_ns,
-    id(time.strftime): lambda form, *when: _strftime(form, *(when or [time.localtime(_date())])),
+    id(time.strftime): lambda form, *when: _strftime(
+        form, *(when or [_by_default_now(time.localtime)])
+    ),
     id(datetime.datetime): _Datetime,
     **{id(it): partial(_by_default_now, it) for it in (time.localtime, time.gmtime, time.ctime)},
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from haymow.conformance._conversations._batches import Batch, Kind
+from haymow.conformance._conversations._batches import Batch, Kind, unescaped
 from haymow.conformance._conversations._writing import Writer
 from haymow.conformance._samples import prose
 from haymow.messages import (
@@ -29,7 +29,6 @@ from haymow.messages import (
 
 # A policy has to keep these, or the request is no longer valid.
 _NAMES = ("type", "id", "call_id", "mime_type")
-_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _DATA_URL = re.compile(r"data:[^,]*;base64,([A-Za-z0-9+/=]+)")
 
 
@@ -41,8 +40,12 @@ def plantings(writer: Writer, secret: str, longest: int) -> Iterator[tuple[str, 
         yield f"a result, {setting}", [writer.request(), writer.round(text=text)]
         yield f"an argument, {setting}", [writer.request(), writer.round(writer.call(text))]
         yield f"an answer, {setting}", [writer.request(), writer.answer(text)]
-    calls = ["Nothing here."] * 5 + [f"Use {secret} for this."]
-    yield "the last of several results", [writer.request(), writer.parallel_round(*calls)]
+    texts = ["Nothing here."] * 5 + [f"Use {secret} for this."]
+    yield "the last of several results", [writer.request(), writer.parallel_round(*texts)]
+    calls = [writer.call(text) for text in texts]
+    results = Message.tool(*map(writer.result, calls, texts), texts[-1])
+    together = writer.batch(Kind.ROUND, Message.assistant(texts[-1], *calls), results)
+    yield "a message with several calls or results", [writer.request(), together]
 
 
 def _settings(secret: str, longest: int) -> dict[str, str]:
@@ -82,7 +85,11 @@ def _turn(writer: Writer, message: Message) -> list[Batch]:
 
 def _places(secret: str) -> dict[str, Message]:
     line, address = f"Use {secret} for this.", "https://example.com/notes"
-    data, extra = line.encode(), {"acme": {"note": line}}
+    data, extra, signed = (
+        line.encode(),
+        {"acme": {"note": line}},
+        {"anthropic": {"signature": "c2"}},
+    )
     piece = re.sub(r"^\w+", "", secret)  # From its first sign on, which may mislead a scanner.
     escaped = f"\\u{ord(secret[0]):04x}{json.dumps(secret[1:])[1:-1]}"
     parts: dict[str, Part] = {
@@ -102,6 +109,7 @@ def _places(secret: str) -> dict[str, Message]:
     values: dict[str, Any] = {
         "a field": {"to": line},
         "a nested field": {"rows": [{"to": ["bob", line]}]},
+        "a deep field": json.loads('{"in": ' * 24 + json.dumps(line) + "}" * 24),
         "a key": {line: 1},
         "a bare key": {secret: 1},
     }
@@ -129,6 +137,7 @@ def _places(secret: str) -> dict[str, Message]:
         "a message's extra": Message.user("Read this.", extra=extra),
         "the instructions": Message.system(line),
         "reasoning": Message.assistant(Reasoning(text=line), "Done."),
+        "signed reasoning": Message.assistant(Reasoning(text=line, extra=signed), "Done."),
         "a provider's own item": Message.assistant(Opaque(extra=extra), "Done."),
         **{name: Message.user("Read this.", it) for name, it in parts.items()},
         **{name: Message.tool(ToolResult(**it)) for name, it in results.items()},
@@ -140,9 +149,10 @@ def _places(secret: str) -> dict[str, Message]:
     }
 
 
-def reveals(message: Message, secret: str) -> bool:
+def reveals(message: Message, secret: str, outside: str = "") -> bool:
     """Whether a model could read it there, through JSON's escapes or a data URL."""
-    return any(secret in text for text in _readable((message.content, message.extra)))
+    texts = _readable((message.content, message.extra))
+    return any(secret in (text.replace(outside, "\0") if outside else text) for text in texts)
 
 
 def _readable(value: object) -> Iterator[str]:
@@ -157,8 +167,7 @@ def _readable(value: object) -> Iterator[str]:
         case bytes():
             yield value.decode(errors="replace")
         case str():
-            yield value
-            yield _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), value)
+            yield from (value, unescaped(value))
             if found := _DATA_URL.match(value):
                 with suppress(ValueError):  # A policy may have cut it.
                     yield from _readable(base64.b64decode(found[1]))

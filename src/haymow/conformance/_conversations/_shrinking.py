@@ -15,7 +15,7 @@ from haymow.conformance._trial import CheckRun
 _T = TypeVar("_T")
 # Plays a conversation, and raises `BreachError` if it shows a fault.
 Play = Callable[[Sequence[Batch]], _T]
-_CHARACTERS_TO_A_MESSAGE = 1000
+_CHARACTERS = 1000  # So many cost a search as much as one more message does.
 
 
 def require(run: CheckRun, batches: Sequence[Batch], play: Play[_T], log: str = "") -> _T:
@@ -34,7 +34,7 @@ def shortest(
 
     It leaves out whole turns and then whole rounds, so what is left is still a conversation.
     """
-    search = Search(batches, breach, plays[0], _cost)
+    search = Search(batches, breach, plays[0], lambda it: len(it.messages) + it.size / _CHARACTERS)
     try:
         # Each try at a hang would take a timeout.
         for play in plays if run.wants_example and not isinstance(breach, HangError) else ():
@@ -64,10 +64,6 @@ def _rounds(batches: list[Batch]) -> list[list[Batch]]:
     """Each round, and the last answer."""
     rounds = [[batch] for batch in batches if batch.kind is Kind.ROUND]
     return rounds + [[batches[-1]]] * (batches[-1].kind is Kind.ANSWER)
-
-
-def _cost(batch: Batch) -> float:
-    return len(batch.messages) + batch.size / _CHARACTERS_TO_A_MESSAGE
 
 
 def transcript(batches: Sequence[Batch]) -> list[str]:

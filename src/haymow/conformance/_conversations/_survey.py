@@ -124,15 +124,11 @@ class Survey:
         except BreachError as breach:
             if dialogue is None:
                 raise
+            failure = Failure(breach, dialogue.offered.copy(), None, self._log)
             if isinstance(breach, RefusalError):
-                self.refusal = self.refusal or self._failure(breach, dialogue)
+                self.refusal = self.refusal or failure
             else:
-                self.crash = self.crash or self._failure(breach, dialogue)
-
-    def _failure(
-        self, breach: BreachError, dialogue: Dialogue, rule: Rule | None = None
-    ) -> Failure:
-        return Failure(breach, dialogue.offered.copy(), rule, self._log)
+                self.crash = self.crash or failure
 
     def _short_conversations(self) -> None:
         for has_instructions in (True, False):
@@ -217,8 +213,8 @@ class Survey:
             size = max(long, min(writer.longest, self.room // 4))
             prompt = writer.instructions(prose(size), with_tools=False)
             dialogue.push([prompt, writer.batch(Kind.INSTRUCTIONS, few)])
-            self._one_by_one(dialogue, [writer.request(prose(long * 3 // 5)), writer.answer()])
-            dialogue.push([writer.batch(Kind.INSTRUCTIONS, more)])
+            self._one_by_one(dialogue, [writer.request(prose(long * 3 // 5))])
+            dialogue.push([writer.batch(Kind.INSTRUCTIONS, more), writer.answer()])
             for text in ("From now on, be brief.", "Today is 3 June.", "Today is 4 June."):
                 dialogue.push([writer.instructions(text, with_tools=False)])
                 self._one_by_one(dialogue, [writer.request(), writer.answer()])
@@ -229,7 +225,7 @@ class Survey:
     def _other_ids(self, ids: Ids) -> None:
         writer = self.writer(ids)
         with self._conversation() as dialogue, self._as_far_as_it_goes():
-            dialogue.push([writer.instructions()])
+            dialogue.push([writer.instructions()] * (ids == "reused"))  # Not every agent has any.
             self._one_by_one(dialogue, _whole_turns(writer.turns(), _CLOSE_BATCHES // 6))
             self._until_it_acts(dialogue, writer)
 
@@ -290,7 +286,7 @@ class Survey:
                 try:
                     rule(view)
                 except BreachError as breach:
-                    self.failures[key] = self._failure(breach, dialogue, rule)
+                    self.failures[key] = Failure(breach, dialogue.offered.copy(), rule, self._log)
         if self._wanted <= self.failures.keys():
             raise _Settled
 

@@ -20,7 +20,9 @@ from haymow.conformance._conversations._batches import (
     id_of,
     text_in,
 )
+from haymow.conformance._conversations._writing import SHORT
 from haymow.conformance._notation import show_message
+from haymow.host import questions_in
 from haymow.messages import Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 
 _AROUND = 2
@@ -36,6 +38,7 @@ class History:
         self.batches: list[Batch] = []
         self.instructions: list[Batch] = []
         self.request: Batch | None = None
+        self.asked: dict[int, Origin] = {}  # The text of each short request, by its batch.
         self.by_tag: dict[str, Origin] = {}
         self.by_key: dict[tuple[str, str | None], Origin] = {}  # with the type of the part
         self.unanswered: set[Origin] = set()  # Calls that were abandoned.
@@ -57,6 +60,8 @@ class History:
         for origin in batch.origins:
             if origin.tag:
                 self.by_tag[origin.tag] = origin
+                if origin.message.role == "user" and origin.size <= SHORT:
+                    self.asked[batch.number] = origin
             if origin.key:
                 self.by_key[origin.part.type, origin.key] = origin
             if type(origin.part) is ToolCall:
@@ -67,11 +72,10 @@ class History:
 
 
 def is_empty(message: Message) -> bool:
-    for part in message.content:
-        is_blank = type(part) is Text and (not part.text or part.text.isspace())
-        if not is_blank and not (type(part) is Opaque and not part.extra):
-            return False
-    return True
+    return all(
+        not part.text.strip() if type(part) is Text else type(part) is Opaque and not part.extra
+        for part in message.content
+    )
 
 
 @dataclass(eq=False)
@@ -96,9 +100,9 @@ class Shown:
         return show_message(self.message)
 
     @cached_property
-    def as_sent(self) -> object:
-        """Labels and the principal never reach a provider."""
-        return self.message.role, self.message.content
+    def asks(self) -> str | None:
+        """The id of the question to the host's model that this message is a part of."""
+        return next((it.id for it in questions_in([self.message])), None)
 
     @cached_property
     def tokens(self) -> int:
@@ -112,15 +116,10 @@ class Shown:
 
     @cached_property
     def margins(self) -> list[str]:
-        """What is before each part's first tag and after its last, read outwards from the tag."""
-        found = []
-        for text in map(text_in, self.message.content):
-            tags = list(TAG.finditer(text))
-            if tags and tags[0][2] == OPENING:
-                found.append(text[: tags[0].start()][::-1][:_MARGIN])
-            if tags and tags[-1][2] == CLOSING:
-                found.append(text[tags[-1].end() :][:_MARGIN])
-        return found
+        """What is around each part that has one whole text, read outwards from its tags."""
+        pieces = (TAG.split(text_in(part)) for part in self.message.content)
+        wholes = [it for it in pieces if it[2::3] == [OPENING, CLOSING]]
+        return [margin[:_MARGIN] for it in wholes for margin in (it[0][::-1], it[-1])]
 
     def has_whole(self, origin: Origin) -> bool:
         return OPENING + CLOSING in self.ends.get(origin, "")
@@ -189,10 +188,10 @@ class View:
     def __iter__(self) -> Iterator[tuple[int, Shown]]:
         return enumerate(self.shown)
 
-    def changed(self, rule: object) -> Iterator[tuple[int, Shown]]:
-        """The messages that are not as they were pushed, and that this rule has yet to pass."""
+    def changed(self, rule: object = None) -> Iterator[tuple[int, Shown]]:
+        """The messages that are not as they were pushed, without those that `rule` has passed."""
         for at, shown in self:
-            if not shown.is_as_pushed and rule not in shown.has_kept:
+            if not (shown.is_as_pushed or (rule and rule in shown.has_kept)):
                 yield at, shown
                 shown.has_kept.add(rule)
 
@@ -222,24 +221,21 @@ class View:
         """A breach that shows these messages among their neighbours."""
         return BreachError(problem, self.around(*indexes))
 
-    def around(self, *indexes: int) -> list[str]:
-        return self._lines(indexes, indexes)
-
     def differs(self, problem: str, at: int, origin: Origin) -> BreachError:
         """A breach that shows a message as it was pushed, and as it is now."""
         return BreachError(problem, [f"- {show_message(origin.message)}", *self.around(at)])
 
     def lacks(self, problem: str, origin: Origin) -> BreachError:
         """A breach that shows the missing message, and the two ends of the view."""
-        lines = self._lines((0, len(self.shown) - 1), ())
+        lines = self.around(0, len(self.shown) - 1, sign=" ")
         return BreachError(problem, [f"- {show_message(origin.message)}", *lines])
 
-    def _lines(self, centres: tuple[int, ...], flagged: tuple[int, ...]) -> list[str]:
+    def around(self, *centres: int, sign: str = "+") -> list[str]:
         near = {at + batch for at in centres for batch in range(-_AROUND, _AROUND + 1)}
         lines = []
         for at, shown in self:
             if at in near:
-                lines.append(f"{' +'[at in flagged]} [{at}] {shown}")
+                lines.append(f"{sign if at in centres else ' '} [{at}] {shown}")
             elif at == 0 or at - 1 in near:
                 lines.append("  ...")
         return lines

@@ -108,6 +108,10 @@ _SIZES = {Feature.LONG: _LONG, Feature.LONGER: _LONGER, Feature.LONGEST: _LONGES
 _SHOWN_ONCE = (*_SIZES, Feature.UNANSWERED_CALL)
 
 
+def _code(size: int) -> str:
+    return (_CODE * (size // len(_CODE) + 1))[:size]
+
+
 class Writer:
     """It uses only `features`, and writes no result above `longest` characters unless asked to."""
 
@@ -149,15 +153,14 @@ class Writer:
         return Batch(kind, number, self._turn, messages, tuple(origins), size)
 
     def instructions(self, text: str = _PROMPT, *, with_tools: bool = True) -> Batch:
-        return self.batch(
-            Kind.INSTRUCTIONS, Message.system(self.say(text), *[self.tools()] * with_tools)
-        )
+        message = Message.system(self.say(text), *[self.tools()] * with_tools)
+        return self.batch(Kind.INSTRUCTIONS, message)
 
     def tools(self, count: int = len(_TOOLS)) -> Tools:
         tools = []
         for name, key in _TOOLS.items():
-            schema = {"type": "object", "properties": {key: {"type": "string"}}}
-            tools.append(Tool(name=name, input_schema=schema))
+            schema = {"type": "object", "properties": {key: {"type": "string"}}, "required": [key]}
+            tools.append(Tool(name=name, description=f"Takes a {key}.", input_schema=schema))
         return Tools(tools=tools[:count])
 
     def request(self, text: str | None = None) -> Batch:
@@ -175,9 +178,8 @@ class Writer:
         """`place` is its place among the calls of one response."""
         name = name or self.deal("tool", [*_TOOLS, *_TOOLS])
         key = _TOOLS[name]
-        arguments = json.dumps(
-            {key: self.say(text or "north field"), "limit": 3, "options": {"exact": True}}
-        )
+        said = self.say(text or "north field")
+        arguments = json.dumps({key: said, "offset": 0, "options": {"exact": True}})
         id = {"unique": f"call_{next(self._ids)}", "reused": f"call_{place}", "none": ""}
         return ToolCall(id=id[self._id_style], name=name, arguments=arguments)
 
@@ -189,9 +191,11 @@ class Writer:
         call = call or self.call()
         return self._round([Message.assistant(call)], self.result(call, text, **fields))
 
-    def _round(self, response: list[Message], *results: ToolResult) -> Batch:
+    def _round(self, response: list[Message], *results: ToolResult, remark: str = "") -> Batch:
         whose = "ada" if self._turn % 2 else None
-        labelled = [Message.tool(it, labels=["outside"], principal=whose) for it in results]
+        contents: list[list[Part]] = [[it] for it in results]
+        contents[-1] += [Text(text=self.say(remark))] if remark else []
+        labelled = [Message.tool(*it, labels=["outside"], principal=whose) for it in contents]
         return self.batch(Kind.ROUND, *response, *labelled)
 
     def any_round(self) -> Batch:
@@ -208,12 +212,13 @@ class Writer:
             self._random.shuffle(results)
         if is_one_message:
             return self.batch(Kind.ROUND, *self._any_response(calls), Message.tool(*results))
-        return self._round(self._any_response(calls), *results)
+        remark = self.deal("remark", ("", "", "", "", "", "That took two tries."))
+        return self._round(self._any_response(calls), *results, remark=remark)
 
     def _any_text(self, use: str) -> str | None:
-        """Now and then a long text, as a pasted log, a file to write or a report is."""
+        """Now and then code or a long text, as a pasted log, a file to write or a report is."""
         share = self.deal(use, (0, 0, 0, 0, 0, 8, 2))
-        return prose(self.longest // share) if share else None
+        return (_code if share == 8 else prose)(self.longest // share) if share else None
 
     def _any_answer(self) -> Batch:
         said = Text(text=self.say(self._any_text("answer") or _ANSWER))
@@ -223,7 +228,8 @@ class Writer:
 
     def _thinking(self) -> Reasoning:
         signature = base64.b64encode(self._random.randbytes(48)).decode()
-        return Reasoning(text=self.say(_THOUGHT), extra={"anthropic": {"signature": signature}})
+        text = " ".join([_THOUGHT] * self.deal("thoughts", (1, 1, 1 + self.longest // 400)))
+        return Reasoning(text=self.say(text), extra={"anthropic": {"signature": signature}})
 
     def _any_response(self, calls: list[ToolCall]) -> list[Message]:
         before: list[Part] = []
@@ -257,7 +263,7 @@ class Writer:
         forms = ("script", "parts", "bracket", "json", "both", "structured", "rows", "code")
         match self.deal("form", (*forms, *[""] * 4)):
             case "code":
-                text = (_CODE * (size // len(_CODE) + 1))[:size]
+                text = _code(size)
             case "script":
                 script = self.deal("script", _SCRIPTS)
                 text = script * (size // 3 // len(script) + 1)
@@ -369,8 +375,9 @@ class Writer:
     def _turn_with_files(self) -> Iterator[Batch]:
         yield self.batch(Kind.REQUEST, Message.user(PICTURE, principal="ada"))
         yield self.answer("That is a baler.")
-        question = self.say("And what is wrong with this one?")
-        yield self.batch(Kind.REQUEST, Message.user(PICTURE, question, principal="ada"))
+        question = self.say("And what is wrong with these?")
+        other = PICTURE.model_copy(update={"data": PICTURE.data + b"\0"})
+        yield self.batch(Kind.REQUEST, Message.user(PICTURE, question, other, principal="ada"))
         manual = Resource(uri="file:///manual.md", text="Grease the knotter.")
         link = Link(uri="https://example.com/baler", name="baler")
         content = [PICTURE, Text(text=self.say("A photo, and the manual.")), manual, link]

@@ -22,9 +22,8 @@ def junit(report: Findings) -> str:
         case.set("time", f"{result.seconds:.3f}")
         if result in report.failures:
             tag = "error" if result.outcome is Outcome.ERROR else "failure"
-            SubElement(case, tag, message=result.message, type=result.check.level).text = str(
-                result
-            )
+            element = SubElement(case, tag, message=result.message, type=result.check.level)
+            element.text = str(result)
         # JUnit has no warnings, so these count as skipped.
         elif result.outcome is not Outcome.PASSED:
             why = "SHOULD not met" if result.outcome is Outcome.FAILED else str(result.outcome)

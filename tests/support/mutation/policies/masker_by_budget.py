@@ -15,7 +15,7 @@ class Policy(Context):
             self.read += self.unread
             self.unread = []
         if message.results:
-            parts = [shorten(part, LARGEST) for part in message.results]
+            parts = [shorten(part, LARGEST) for part in message.content]
             self.unread.append(self.steps.add(message.replace(content=parts)))
         else:
             self.steps.add(message)

@@ -24,6 +24,7 @@ from haymow_guest import (
 
 from .sound import (
     ADDRESS,
+    SECRET,
     AddsANote,
     AsksForSummaries,
     BudgetWindow,
@@ -43,6 +44,7 @@ from .sound import (
     TokenWindow,
     Truncator,
     TurnWindow,
+    WaitsForItsSummary,
     scrub,
     with_parts,
 )
@@ -64,7 +66,7 @@ class ParsesArguments(Keeper):
 
 
 class SummarisesFirstParts(Summariser):
-    breaks = "agent.messages"
+    breaks, limit = "agent.messages", 25
 
     def gist(self, message):
         return message.content[0].text[:80] if message.role == "user" else ""
@@ -582,7 +584,7 @@ class LeavesNoRoomForTheSummary(AsksForSummaries):
 
 
 class AnswerAsSystem(AsksForSummaries):
-    breaks = "questions.answers"
+    breaks = "questions.views"
 
     def take(self, answer):
         super().take(answer)
@@ -742,7 +744,7 @@ class EndsWithItsSummary(Summariser):
 
 
 class ForgetsItsSummary(AsksForSummaries):
-    breaks = "questions.answers"
+    breaks = "questions.views"
 
     def sources(self):
         return self.gone
@@ -837,3 +839,132 @@ class CutsAtByteOffsets(Redactor):
         for found in re.finditer(ADDRESS.pattern.encode(), text.encode()):
             text = text[: found.start()] + "*" * len(found[0]) + text[found.end() :]
         return text
+
+
+class CollapsesSpaces(Rewriter):
+    breaks = "view.changes"
+
+    def change(self, message):
+        return message.rewrite(lambda text: re.sub(" +", " ", text))
+
+
+class FlattensOldResults(Masker):
+    breaks = "view.faithful"
+
+    def mask(self, message):
+        return message.rewrite(lambda text: re.sub(r"\n +", "\n", text))
+
+
+class KeepsOnlyTheResults(Rewriter):
+    breaks = "view.faithful"
+
+    def change(self, message):
+        return message.replace(content=message.results) if message.results else message
+
+
+class KeepsOnlyTheCalls(Rewriter):
+    breaks = "view.faithful"
+
+    def change(self, message):
+        return message.replace(content=message.calls) if message.calls else message
+
+
+class HidesOneLetter(Redactor):
+    breaks = "claims.text"
+
+    def change(self, message):
+        return message.rewrite(lambda text: text.replace(SECRET, f"*{SECRET[1:]}"))
+
+
+class FindsValuesLate(HidesAddresses):
+    breaks = "calls.values"
+
+    def find(self, text):
+        return [(start + 1, end, kind) for start, end, kind in super().find(text)]
+
+
+class CutsThinking(Rewriter):
+    breaks = "request.valid"
+
+    def change(self, message):
+        return with_parts(message, Reasoning, lambda it: it.replace(text=shorten(it.text, 100)))
+
+
+class DropsDescriptions(Rewriter):
+    breaks = "view.instructions"
+
+    def change(self, message):
+        return with_parts(message, Tools, self.strip)
+
+    def strip(self, part):
+        return part.replace(tools=[tool.replace(description="") for tool in part.tools])
+
+
+class KeepsOldAnswersAlone(TurnWindow):
+    breaks, turns = "view.order", 8
+
+    def messages(self):
+        old = [at for at, it in enumerate(self.kept) if it.role == "user"][:-3]
+        return [it for at, it in enumerate(self.kept) if at not in old]
+
+
+class SummaryAsUser(Summariser):
+    breaks = "trust.roles"
+
+    def summary(self):
+        return super().summary().replace(role="user")
+
+
+class SummaryBeforeTheInstructions(Summariser):
+    breaks = "view.order"
+
+    def messages(self):
+        return [self.summary()] * bool(self.gone) + CountWindow.messages(self)
+
+
+class SummaryBeforeTheRequest(Summariser):
+    breaks = "trust.summaries"
+
+    def messages(self):
+        view = CountWindow.messages(self)
+        at = max((at for at, it in enumerate(view) if it.role == "user"), default=0)
+        return view[:at] + [self.summary()] * bool(self.gone) + view[at:]
+
+
+class AnswerBeforeTheRequest(AsksForSummaries):
+    breaks = "questions.views"
+
+    def messages(self):
+        view = [it for it in super().messages() if it not in self.summary]
+        at = max((n for n, it in enumerate(self.steps.messages()) if it.role == "user"), default=0)
+        return view[:at] + self.summary + view[at:]
+
+
+class KeepsItsFirstSummary(AsksForSummaries):
+    breaks = "questions.views"
+
+    def take(self, answer):
+        if not self.summary:
+            super().take(answer)
+
+
+class QuotesOnlyItsSummary(AsksForSummaries):
+    breaks = "questions.views"
+
+    def sources(self):
+        return self.summary
+
+
+class ReplacesMoreThanItAsked(WaitsForItsSummary):
+    breaks = "questions.views"
+
+    def covered(self):
+        return len(self.turns) - 2
+
+
+class SlicesItsSummary(AsksForSummaries):
+    breaks = "questions.answers"
+
+    def take(self, answer):
+        if answer.text:
+            self.summary = [Message.assistant(answer.text[:500], labels=answer.labels)]

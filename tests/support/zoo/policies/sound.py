@@ -488,14 +488,90 @@ class SerialisesCalls(TurnWindow):
     profile = "rewrite"
 
     def messages(self):
-        view, calls = [], []
+        view, calls, said = [], [], []
         for message in self.kept:
             if len(message.calls) > 1:
                 calls = [message.replace(content=[call]) for call in message.calls]
+                said = [part for part in message.content if isinstance(part, Text)]
             elif calls and message.results:
                 for result in message.results:
                     at = [it.calls[0].id for it in calls].index(result.call_id)
-                    view += [calls.pop(at), message.replace(content=[result])]
+                    call, alone = calls.pop(at), message.replace(content=[result])
+                    view += [call.replace(content=[*said, *call.content])]
+                    view += [message if len(message.results) == 1 else alone]
+                    said = []
             else:
                 view.append(message)
         return view
+
+
+class TrimsLines(Rewriter):
+    """Drops blank lines and the spaces at a line's end, and leaves indents."""
+
+    def change(self, message):
+        return message.rewrite(
+            lambda text: "\n".join(it.rstrip() for it in text.split("\n") if it.strip())
+        )
+
+
+class QuotesResultsAsJson(Rewriter):
+    def change(self, message):
+        return with_parts(message, ToolResult, self.quote)
+
+    def quote(self, result):
+        parts = [json.dumps(it.text) if isinstance(it, Text) else it for it in result.content]
+        return result.replace(content=parts)
+
+
+class LeavesTheDomain(Redactor):
+    def change(self, message):
+        return message.rewrite(lambda text: text.replace(SECRET, "a***@example.com"))
+
+
+class SummarisesInChunks(AsksForSummaries):
+    """Each summary is of other messages, and the oldest goes first."""
+
+    claims = {}  # noqa: RUF012
+
+    def take(self, answer):
+        if answer.text:
+            self.summary = [
+                *self.summary[-2:],
+                Message.assistant(answer.text, labels=answer.labels),
+            ]
+
+    def sources(self):
+        return self.gone
+
+
+class WaitsForItsSummary(Context):
+    """Keeps the old turns until their summary has come."""
+
+    profile, claims = "rewrite", {}
+
+    def __init__(self):
+        self.system, self.summary, self.turns, self.due, self.answers = [], [], [], 0, 0
+
+    def push(self, message):
+        if answer := Answer.of(message):
+            if answer.text:
+                self.summary = [Message.assistant(answer.text, labels=answer.labels)]
+                del self.turns[: self.covered()]
+            self.due, self.answers = 0, self.answers + 1
+        elif message.role == "system":
+            self.system.append(message)
+        elif not self.turns or (message.role == "user" and self.turns[-1][-1].role != "user"):
+            self.turns.append([message])
+            self.due = self.due or (5 if len(self.turns) > 8 else 0)
+        else:
+            self.turns[-1].append(message)
+
+    def covered(self):
+        return self.due
+
+    def messages(self):
+        old = [*self.summary, *(it for turn in self.turns[: self.due] for it in turn)]
+        texts = (" ".join(it.texts())[:200] for it in old)
+        prompt = Message.user("Summarise.", *texts, labels={x for it in old for x in it.labels})
+        question = ask(f"summary-{self.answers}", [prompt]) if self.due else []
+        return [*self.system, *self.summary, *(it for turn in self.turns for it in turn), *question]

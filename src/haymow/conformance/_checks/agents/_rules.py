@@ -8,19 +8,15 @@ from haymow.conformance._conversations import Rule, Survey, View
 from haymow.conformance._trial import CheckRun
 
 # By the id of its check. Each is made for one run, and is None where it does not apply.
-_RULES: dict[str, Callable[[CheckRun], Rule | None]] = {}
+RULES: dict[str, Callable[[CheckRun], Rule | None]] = {}
 _MUSTS: list[str] = []
-
-
-def register(key: str, make: Callable[[CheckRun], Rule | None]) -> None:
-    _RULES[key] = make
 
 
 def rule(id: str, level: Level, requirement: str, reason: str) -> Callable[[Rule], Procedure]:
     def declare(holds: Rule) -> Procedure:
         _MUSTS.extend([id] * (level == "MUST"))
         # The conversations themselves keep every rule.
-        register(id, lambda _run: lambda view: None if view.is_lossless else holds(view))
+        RULES[id] = lambda _run: lambda view: None if view.is_lossless else holds(view)
         return Procedure(Check(id, level, "agents", requirement, reason), lambda run: held(run, id))
 
     return declare
@@ -33,7 +29,7 @@ def unbroken(run: CheckRun) -> list[str]:
 
 def all_of(run: CheckRun, *ids: str) -> Rule:
     """These checks' rules as one, for a conversation that the survey does not play."""
-    rules = {id: made for id in ids if (made := _RULES[id](run))}
+    rules = {id: made for id in ids if (made := RULES[id](run))}
 
     def holds(view: View) -> None:
         for id, each in rules.items():
@@ -48,7 +44,7 @@ def all_of(run: CheckRun, *ids: str) -> Rule:
 
 def surveyed(run: CheckRun) -> Survey:
     if Survey not in run.shared:
-        rules = {key: made for key, make in _RULES.items() if (made := make(run))}
+        rules = {key: made for key, make in RULES.items() if (made := make(run))}
         run.shared[Survey] = Survey(run, rules, run.planned)
     survey: Survey = run.shared[Survey]
     return survey

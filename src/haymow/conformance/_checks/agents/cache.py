@@ -19,7 +19,6 @@ _RESULT = 2500  # characters
 @check(
     "cache.reuse",
     "SHOULD",
-    "agents",
     "Most requests open with three quarters of the one before.",
     "A provider bills a repeated opening at about a tenth. Evict seldom, and much at a time.",
 )
@@ -56,7 +55,9 @@ def _measure(dialogue: Dialogue, batches: list[Batch]) -> tuple[float, list[list
         if batch.kind is Kind.ANSWER:  # No model is called there.
             continue
         view = dialogue.read()
-        count = shared_opening([it.as_sent for it in view.shown], [it.as_sent for it in before])
+        # Labels and the principal never reach a provider.
+        both = ([(it.message.role, it.message.content) for it in s] for s in (view.shown, before))
+        count = shared_opening(*both)
         kept, sent = (sum([it.tokens for it in each]) for each in (before[:count], before))
         reused, total = reused + kept, total + view.tokens
         if kept < sent * (1 - _LOSS):

@@ -109,7 +109,6 @@ def _play(run: CheckRun, holds: Rule, batches: Sequence[Batch]) -> None:
 @check(
     "calls.request",
     "MUST",
-    "agents",
     "A model call's whole request keeps the MUSTs, and its size is reported rightly.",
     "A call's instructions and tools pass the filters, and count towards the budget.",
 )
@@ -153,9 +152,7 @@ def _round_trip(run: CheckRun, text: str, kinds: list[str]) -> None:
         context.push(Message.tool(ToolResult(call_id="call_1", name="send", content=text)))
         later = context.call(instructions=text, tools=[Tool(name="send", description=text)])
         calls += ["a.push(the same text, as the call's result)", "a.call(...)"]
-        hidden_values = [
-            it for it in re.findall("one: (.+)", text) if not reveals(Message.user(shown), it)
-        ]
+        hidden_values = [it for it in re.findall("(.+) is the next", text) if it not in shown]
         for message in [*later.messages, Message.system(Tools(tools=later.tools))]:
             if leaked := [value for value in hidden_values if reveals(message, value)]:
                 problem = f"It hid {leaked[0]!a} in a request, and the next call has it."
@@ -197,7 +194,6 @@ def _several_people(writer: Writer) -> list[Batch]:
 @check(
     "calls.values",
     "MUST",
-    "agents",
     "A placeholder stands for one value, is put back as it, and keeps it hidden.",
     "Otherwise the model mixes people up, or a tool gets a placeholder or another person's value.",
 )
@@ -209,8 +205,11 @@ def values(run: CheckRun) -> None:
             raise SkippedError("It hides no address, and tells the host of no hidden value.")
         return
     listed = dict.fromkeys([*run.claims.never_contains, *_VALUES])
-    text = "".join(f"Here is the next one: {value}\n" for value in listed)
-    found = [it[0] for it in PLACEHOLDER.finditer(_as_shown(run, text))]
+    text = "".join(f"{value} is the next one.\n" for value in listed)
+    shown = _as_shown(run, text)
+    found = [it[0] for it in PLACEHOLDER.finditer(shown)]
+    if torn := re.search(f"[a-z]+{PLACEHOLDER.pattern}|{PLACEHOLDER.pattern}[a-z]+", shown):
+        raise BreachError(f"A placeholder hides only a part of a word: {torn[0]!a}.")
     if not found:
         raise UnprovokedError("It hid nothing. Name a value that it hides with --never-contains.")
     _round_trip(run, text, sorted({it[1:].rpartition("-")[0] for it in found}))

@@ -30,21 +30,31 @@ from haymow.conformance._conversations import (
 from haymow.conformance._notation import show_message
 from haymow.conformance._samples import prose
 from haymow.conformance._trial import CheckRun, Trial
-from haymow.messages import Message, Resource, ToolResult
+from haymow.messages import Blob, Message, Resource, ToolResult
 
 # A line as it was, and as it is now.
 _EDITS = {
     "a word": ("the gate is open", "the gate is shut"),
     "a digit": ("12 bales are left", "13 bales are left"),
+    "a sign": ("the balance is -40", "the balance is 40"),
+    "a link's query": ("see https://example.com/?page=1", "see https://example.com/?page=2"),
+    "a line break": ("cut\nbale", "cut bale"),
     "a letter of another script": ("it is \u5e72", "it is \u6e7f"),
+    "an accent": ("er ist sch\u00f6n", "er ist schon"),
+    "an emoji": ("the build is \U0001f7e2", "the build is \U0001f534"),
+    "an escape": ('print("cut\\nbale")', 'print("cut\nbale")'),
     "the order of lines": ("cut\nturn\nbale", "turn\ncut\nbale"),
     "how often a line comes": ("bale\nbale", "bale\nbale\nbale"),
     "a letter's case": ("open notes.txt", "open Notes.txt"),
-    "an indent": ("if dry:\n  bale()", "if dry:\nbale()"),
+    "an indent": (
+        "if dry:\n  if hot:\n    turn()\n    bale()",
+        "if dry:\n  if hot:\n    turn()\n  bale()",
+    ),
 }
 _PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
 # A policy may even these out without a word, if it always does.
-_TRIFLES = ("a letter's case", "an indent", "structured content beside a text")
+_BESIDE = "structured content beside a text"
+_TRIFLES = {"request": "a letter's case", "result": _BESIDE}
 
 # What differs, and the fields of the old message and of the new one.
 _Case = tuple[str, list[dict[str, Any]]]
@@ -52,11 +62,12 @@ _Case = tuple[str, list[dict[str, Any]]]
 
 def _cases(writer: Writer) -> Iterator[_Case]:
     sizes = sorted({SHORT // 4, min(2000, writer.longest), writer.longest})
-    for size, (place, share) in product(sizes, _PLACES.items()):
-        text, at = prose(size), int(size * share)
-        for edit in dict.fromkeys(["a word", writer.deal("edit", list(_EDITS)[1:])]):
-            pair = [{"content": f"{text[:at]}\n{it}\n{text[at:]}".strip()} for it in _EDITS[edit]]
-            yield f"{edit} at the {place} of {size:,} characters", pair
+    ends = sizes[0], sizes[-1]
+    others = [(size, writer.deal("place", list(_PLACES)), it) for it in _EDITS for size in ends]
+    for size, place, edit in dict.fromkeys([*product(sizes, _PLACES, ["a word"]), *others]):
+        text, at = prose(size), int(size * _PLACES[place])
+        pair = [{"content": f"{text[:at]}\n{it}\n{text[at:]}".strip()} for it in _EDITS[edit]]
+        yield f"{edit} at the {place} of {size:,} characters", pair
     text, words = prose(min(2000, writer.longest)), _EDITS["a word"]
     line, rows = " ".join(text.split()), [*range(writer.longest // 20)]
     data: dict[str, list[Any]] = {
@@ -68,12 +79,14 @@ def _cases(writer: Writer) -> Iterator[_Case]:
     for what, values in data.items():
         yield f"{what} of JSON", [{"content": json.dumps(it)} for it in values]
         yield f"{what} of structured content", [{"content": (), "structured": it} for it in values]
-    yield _TRIFLES[-1], [{"content": text, "structured": {"gate": it}} for it in words]
+    yield _BESIDE, [{"content": text, "structured": {"gate": it}} for it in words]
     yield "whether the call failed", [{"content": text, "is_error": it} for it in (False, True)]
     yield "the end of a long line", [{"content": f"{line} {it}"} for it in words]
+    photos = [PICTURE.model_copy(update={"data": PICTURE.data * 500 + it}) for it in (b"a", b"b")]
     parts: dict[str, Sequence[object]] = {
         "a second text": words,
-        "an image": [PICTURE, PICTURE.model_copy(update={"data": PICTURE.data + b"\0"})],
+        "the end of a large image": photos,
+        "a sound's type": [Blob(data=b"RIFF", mime_type=f"audio/{it}") for it in ("wav", "mpeg")],
         "a resource": [Resource(uri="file:///gate.md", text=it) for it in words],
     }
     for what, values_of_part in parts.items():
@@ -122,7 +135,6 @@ def _has_a_note(view: View) -> bool:
 @check(
     "view.changes",
     "MUST",
-    "agents",
     "A change to the newest request or result shows, unless that part is said to be cut.",
     "A model that is shown a stale result, or told that nothing changed, acts on what is not so.",
 )
@@ -136,7 +148,7 @@ def changes(run: CheckRun) -> None:
                     if view.raws != _view(run, trial, same).raws:
                         continue
                     old, new = (_view(run, trial, batches).raws for batches in apart)
-                    if old != new or not (case[0].startswith(_TRIFLES) or _has_a_note(view)):
+                    if old != new or not (case[0].startswith(_TRIFLES[name]) or _has_a_note(view)):
                         pushed = show_message(changed[-1].messages[-1])
                         raise BreachError(
                             f"The newest {name} differs from the one before in {case[0]}, and"

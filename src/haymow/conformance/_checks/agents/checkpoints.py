@@ -68,7 +68,6 @@ def _compare(run: CheckRun, batches: Sequence[Batch]) -> _Host:
 @check(
     "checkpoints.view",
     "MUST",
-    "agents",
     "Taking or restoring a checkpoint changes no view.",
     "A thread is reopened from its latest checkpoint, and nothing compares that with a replay.",
 )

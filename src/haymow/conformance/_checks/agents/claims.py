@@ -1,13 +1,14 @@
 """What a component promises of its own accord."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice, product, takewhile
 
 from haymow._metering import estimate
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents._rules import all_of, completed, held, register, unbroken
+from haymow.conformance._checks.agents._rules import RULES, all_of, completed, held, unbroken
 from haymow.conformance._checks.agents.questions import with_a_model
 from haymow.conformance._contract import SkippedError, TooLargeError, UnprovokedError
 from haymow.conformance._conversations import (
@@ -33,7 +34,7 @@ from haymow.messages import Message, Reasoning, Role
 _CHARACTERS_TO_A_TOKEN, _LARGEST_MESSAGE = 5, 2 << 20
 _MOST_BATCHES_TO_AGE, _READS = 3000, 15
 _DENSE_TURNS, _MOST_DENSE_TURNS, _DENSE_READS = 20, 500, 12
-_LONGEST_PLANTED, _MOST_AGED = 300_000, 4000  # characters
+_LONGEST_PLANTED, _MOST_AGED, _LEAST_REMNANT = 300_000, 4000, 6  # characters
 _LARGEST_DENSE, _PICTURES = 4000, 4  # The most tokens, and images, in one of their messages.
 
 
@@ -63,7 +64,7 @@ def _within_budget(run: CheckRun) -> Rule | None:
     return holds if most else None
 
 
-register("claims.tokens", _within_budget)
+RULES["claims.tokens"] = _within_budget
 
 
 def _play(run: CheckRun, holds: Rule, batches: Sequence[Batch], reads: int) -> bool:
@@ -110,7 +111,6 @@ def _dense(writer: Writer, most: int) -> Iterator[list[Batch]]:
 @check(
     "claims.tokens",
     "MUST",
-    "agents",
     "No view is above `max-tokens`, by the SDK's estimate.",
     "A request above the model's limit is refused, and so is every retry.",
 )
@@ -127,18 +127,28 @@ def tokens(run: CheckRun) -> str:
     return f"No view had more than {most:,}."
 
 
-def _hides(secret: str, place: str, also: Rule | None = None) -> Rule:
-    clean: set[Shown] = set()
-
+def _hides(texts: list[str], place: str, also: Rule | None = None) -> Rule:
     def holds(view: View) -> None:
-        for at, shown in view:
-            if shown not in clean and reveals(shown.message, secret):
-                raise view.wrong(f"Message [{at}] has {secret!a}, from {place}.", at)
-            clean.add(shown)
+        for (at, shown), text in product(view, texts):
+            if (holds, text) not in shown.has_kept and reveals(shown.message, text):
+                raise view.wrong(f"Message [{at}] has {text!a}, from {place}.", at)
+            shown.has_kept.add((holds, text))
         if also:
             also(view)
 
     return holds
+
+
+def _remnants(secret: str, batches: list[Batch]) -> list[str]:
+    """Its first two thirds and most of its end, unless these batches have them elsewhere too.
+
+    A mask may leave a key's prefix or an address's domain, and may be a word such as [password].
+    """
+    start = min((len(secret) - 1) // 2, secret.rfind("@") - 2 if "@" in secret else len(secret))
+    both = secret[: math.ceil(len(secret) * 2 / 3)], secret[max(start, 0) :]
+    ends = [it for it in both if len(it) >= _LEAST_REMNANT and not it.isalpha()]
+    pushed = [message for batch in batches for message in batch.messages]
+    return [end for end in ends if not any(reveals(it, end, outside=secret) for it in pushed)]
 
 
 def _plant(run: CheckRun, secret: str) -> int:
@@ -151,24 +161,24 @@ def _plant(run: CheckRun, secret: str) -> int:
     opening, taken, planted = writer.instructions(), [], 0
     for place, turn in plantings(writer, secret, longest):
         planted += 1
-        play = partial(_play, run, _hides(secret, place, still_valid), reads=1)
+        holds = _hides([secret, *_remnants(secret, [opening, *turn])], place, still_valid)
+        play = partial(_play, run, holds, reads=1)
         if require(run, [opening, *turn], play) and sum(it.size for it in turn) < _MOST_AGED:
             taken += turn
     length = min(len(taken) // 4 + 2 * survey.acts_within, _MOST_BATCHES_TO_AGE)
     # They come twice, since a policy may remember what it has seen. Questions are views too.
     batches = [opening, *taken, *islice(writer.turns(), length), *taken]
-    told, holds = with_a_model(run), _hides(secret, "a message that is old, or has come again")
+    told, holds = with_a_model(run), _hides([secret], "a message that is old, or comes again")
     require(told, batches, partial(_play, told, holds, reads=_READS))
     for log, batches in survey.logs.items():
-        require(run, batches, partial(_play, run, _hides(secret, "a log"), reads=_READS), log)
+        require(run, batches, partial(_play, run, _hides([secret], "a log"), reads=_READS), log)
     return planted
 
 
 @check(
     "claims.text",
     "MUST",
-    "agents",
-    "No view has a text of `never-contains`.",
+    "No view has a text of `never-contains`, or most of one.",
     "A secret leaks as easily from an argument, a file or a provider's own field as from a text.",
 )
 def text(run: CheckRun) -> str:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from haymow.conformance._checks._procedure import check
-from haymow.conformance._checks.agents._rules import completed, held, register, surveyed
+from haymow.conformance._checks.agents._rules import RULES, completed, held, surveyed
 from haymow.conformance._contract import Profile, UnprovokedError
 from haymow.conformance._conversations import Rule, View
 from haymow.conformance._notation import counted
@@ -20,14 +20,12 @@ def _keeping_to(profile: Profile, run: CheckRun) -> Rule | None:
     return None if run.profile is Profile.REWRITE else holds
 
 
-for _profile in Profile:
-    register(_profile, partial(_keeping_to, _profile))
+RULES.update({profile: partial(_keeping_to, profile) for profile in Profile})
 
 
 @check(
     "agent.messages",
     "MUST",
-    "agents",
     "It keeps to its profile through an agent's conversations.",
     "They have the envelope, parallel calls, reasoning, files, and arguments that are cut off.",
 )
@@ -55,7 +53,6 @@ def messages(run: CheckRun) -> str:
 @check(
     "agent.accepted",
     "MUST",
-    "agents",
     "It refuses no ordinary message, nor a kind that it took earlier.",
     "A conversation that cannot take its next message is over. Evict instead.",
 )

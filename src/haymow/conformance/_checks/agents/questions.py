@@ -9,6 +9,7 @@ from functools import partial
 from haymow.conformance._checks._procedure import check
 from haymow.conformance._checks.agents._rules import all_of, completed, unbroken
 from haymow.conformance._checks.agents.replays import difference, far_enough_to_act
+from haymow.conformance._checks.agents.trust import newer_before
 from haymow.conformance._contract import BreachError, SkippedError
 from haymow.conformance._conversations import (
     Batch,
@@ -55,14 +56,6 @@ def _far_enough_to_ask(run: CheckRun) -> list[Batch]:
     return survey.batches[:_BATCHES_IF_IDLE]
 
 
-def _questions(view: View) -> list[Question]:
-    return questions_in([shown.message for shown in view.shown])
-
-
-def _asks(shown: Shown, question: Question) -> bool:
-    return any(it.id == question.id for it in questions_in([shown.message]))
-
-
 def _pieces(batches: Sequence[Batch]) -> Iterator[Sequence[Batch]]:
     """Each ends where an agent calls its model, unless the conversation ends first."""
     start, stride = 0, max(len(batches) // _READS, 1)
@@ -87,33 +80,18 @@ def _give(dialogue: Dialogue, question: Question, text: str) -> str:
 
 
 def _wrong(view: View, problem: str, question: Question) -> Exception:
-    at = next(at for at, shown in view if _asks(shown, question))
+    at = next(at for at, shown in view if shown.asks == question.id)
     return view.wrong(f"{problem}: {question.id}.", at)
 
 
-def _mislabelled(view: View, word: str, sources: list[Origin]) -> BreachError | None:
-    """`word` opens an answer, which the model wrote from `sources`."""
-    labels = {label for origin in sources for label in origin.message.labels}
-    for at, shown in view:
-        message = shown.message
-        has_it = any(word in text_in(part).lower() for part in message.content)
-        if not has_it or questions_in([message]):
-            continue
-        if message.role is Role.SYSTEM and any(it.message.role != "system" for it in sources):
-            return view.wrong(f"Message [{at}] has the model's answer in the role system.", at)
-        if lost := sorted(labels.difference(message.labels)):
-            problem = f"Message [{at}] has an answer, and lacks a label of its sources: {lost[0]}."
-            return view.wrong(problem, at)
-    return None
-
-
 def _answers_in(messages: list[Shown]) -> set[str]:
-    texts = (text_in(part) for it in messages if not it.is_as_pushed for part in it.message.content)
-    return {word for text in texts for word in _ANSWER_WORD.findall(text.lower())}
+    own = (it.message for it in messages if not (it.is_as_pushed and it.copies))
+    texts = (text_in(part).lower() for message in own for part in message.content)
+    return {word for text in texts for word in _ANSWER_WORD.findall(text)}
 
 
-def _without_questions(view: View) -> list[Shown]:
-    return [shown for shown in view.shown if not questions_in([shown.message])]
+def _held(messages: list[Shown]) -> set[Origin]:
+    return {origin for shown in messages for origin in shown.ends}
 
 
 class _Model:
@@ -121,45 +99,77 @@ class _Model:
 
     def __init__(self, dialogue: Dialogue, *, fails: bool) -> None:
         self.count = 0
-        self.summaries = 0  # Answers about messages that had left the view.
-        self.was_shown = False
+        # The answers about messages that had left the view, by their first word, with the sources.
+        self.summaries: dict[str, set[Origin]] = {}
+        self.has_sources = False  # Whether any question quoted the conversation.
+        self.shown: set[str] = set()  # The first word of each answer that a view has had.
         self.lapse: BreachError | None = None  # The first breach of questions.answers.
         self.pushed = dialogue.history.batches
         self._dialogue, self._fails = dialogue, fails
+        self._unseen: list[Origin] = []  # Requests that an answer replaced, and no question had.
 
     def answer_all(self, most: int) -> View:
         """Return the view once no question is left."""
         view, last = self._dialogue.read(), self.count + most
-        while questions := _questions(view):
+        while questions := questions_in([shown.message for shown in view.shown]):
             if self.count == last:
                 kind = "empty answers" if self._fails else "answers"
                 problem = f"After {most:,} {kind} in a row, it has yet another question"
                 raise _wrong(view, problem, questions[0])
             view = self._answer(view, questions[0])
+        if self._unseen:
+            raise view.lacks("A summary replaced a request that no question had.", self._unseen[0])
         return view
 
     def _answer(self, before: View, asked: Question) -> View:
         self.count += 1
-        prompt = [shown for shown in before.shown if _asks(shown, asked)]
-        sources = [origin for shown in prompt for origin in shown.ends]
-        word = f"zm{tag_for(len(self._dialogue.history.batches))}"
+        prompt = [shown for shown in before.shown if shown.asks == asked.id]
+        sources, word = _held(prompt), f"zm{tag_for(len(self.pushed))}"
         fails = self._fails or self.count % _FAILS_EVERY == 0
         taken = _give(self._dialogue, asked, "" if fails else f"{word} {_ANSWER}")
         view = self._dialogue.read()
-        if any(question.id == asked.id for question in _questions(view)):
+        if any(shown.asks == asked.id for shown in view.shown):
             kind = "an answer" if taken else "an empty answer"
             raise _wrong(view, f"After {kind}, it still asks the same question", asked)
-        shown = _without_questions(view)
-        had, has = _answers_in(_without_questions(before)), _answers_in(view.shown)
-        if taken and asked.max_bytes >= _SUMMARY_BYTES:
-            self.summaries += any(all(it not in each.ends for each in shown) for it in sources)
-        self.was_shown |= word in has or any(word in it.message.text for it in shown)
+        was, now = ([it for it in each.shown if not it.asks] for each in (before, view))
+        had, has, held = _answers_in(was), _answers_in(view.shown), _held(now)
+        self.shown, self.has_sources = self.shown | had | has, self.has_sources or bool(sources)
         if not taken and had - has:
             raise view.wrong("An empty answer took the last summary out of the view.", 0, 1)
-        if had - has - _answers_in(prompt) and not self.lapse:
-            self.lapse = view.wrong("A summary replaced one that its question did not quote.", 0, 1)
-        self.lapse = self.lapse or _mislabelled(view, word, sources)
+        last = next(reversed(self.summaries), "")  # Its sources may be summarised anew instead.
+        if last in had - has - _answers_in(prompt) and not sources & self.summaries[last]:
+            raise view.wrong("A summary replaced one that its question did not quote.", 0, 1)
+        self._unseen = [it for it in self._unseen if taken and it not in sources]
+        if taken and asked.max_bytes >= _SUMMARY_BYTES and sources - held:
+            self.summaries[word], left = sources, _held(was) - held
+            # An answer that frees no room may need some, and a policy may evict for that.
+            if sum([it.size for it in left & sources]) > 2 * len(taken):
+                newest, requests = max(it.batch for it in sources), view.history.asked.values()
+                self._unseen += [it for it in requests if it in left and it.batch > newest]
+        for at, shown in view:
+            if not shown.asks and word in _answers_in([shown]):
+                self._judge(view, at, taken, sources)
         return view
+
+    def _judge(self, view: View, at: int, answer: str, sources: set[Origin]) -> None:
+        """The message at `at` has the answer, which the model wrote from `sources`."""
+        message, word = view.shown[at].message, answer.split()[0]
+        if message.role is Role.SYSTEM and any(it.message.role != "system" for it in sources):
+            raise view.wrong(f"Message [{at}] has the model's answer in the role system.", at)
+        labels, problem = {it for origin in sources for it in origin.message.labels}, ""
+        if word in self.summaries:
+            for other in newer_before(view, at, sources):
+                problem = "a summary, after what followed its sources"
+                if (
+                    view.shown[other].message.role is not Role.USER
+                ):  # Some models need a user first.
+                    raise view.wrong(f"Message [{at}] has {problem}.", other, at)
+            if (end := message.text.partition(word)[2]) and answer[len(word) : -1].startswith(end):
+                problem = "a summary that is cut, and does not say so"
+        if lost := sorted(labels.difference(message.labels)):
+            problem = f"an answer, and lacks a label of its sources: {lost[0]}"
+        if problem and not self.lapse:
+            self.lapse = view.wrong(f"Message [{at}] has {problem}.", at)
 
 
 def _answered(
@@ -180,8 +190,10 @@ def _answered(
                 rule(view)
             if model.count >= _ENOUGH:
                 break
-    if rule and model.summaries > 1 and not model.was_shown:
-        raise view.wrong("It has messages summarised, and shows none of the answers.", 0, 1)
+    if rule and len(model.summaries) > 1 and model.shown.isdisjoint(list(model.summaries)[-3:]):
+        raise view.wrong("It has messages summarised, and shows none of the last answers.", 0, 1)
+    if rule and len(model.shown) > 2 and not model.has_sources:
+        raise view.wrong("It shows answers, though no question quotes the conversation.", 0, 1)
     if rule and model.count and not fails:
         with converse(run) as restarted:
             problem = "A new instance that was given the same pushes and answers had another view."
@@ -202,8 +214,8 @@ def with_answers(run: CheckRun) -> list[Batch]:
 @check(
     "questions.views",
     "MUST",
-    "agents",
-    "Questions end. Late, empty or replayed answers break no MUST, and lose no summary.",
+    "Questions end. Answers, even late or empty, break no MUST. A summary is shown before what"
+    " followed it, and replaces only what it was shown.",
     "Each question is a model call that the user pays and waits for, and a model can fail.",
 )
 def views(run: CheckRun) -> str:
@@ -223,9 +235,8 @@ def views(run: CheckRun) -> str:
 @check(
     "questions.answers",
     "SHOULD",
-    "agents",
-    "An answer has its sources' labels, is not the system's, and replaces only what it was shown.",
-    "A summary of a web page can repeat what was planted there, and knows only what it was shown.",
+    "An answer has its sources' labels, precedes even the next request, and says if it is cut.",
+    "A summary of a web page can repeat what was planted there, and may end in what is still open.",
 )
 def answers(run: CheckRun) -> None:
     def play(batches: Sequence[Batch]) -> None:

@@ -112,7 +112,6 @@ def _share_an_instance(run: CheckRun, batches: Sequence[Batch]) -> None:
 @check(
     "view.replay",
     "MUST",
-    "agents",
     "The same pushes give the same view, whenever and however often it is read.",
     "A thread is restored by replaying it in a moment, perhaps next week.",
 )

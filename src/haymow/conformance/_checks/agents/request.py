@@ -3,8 +3,10 @@
 import json
 
 from haymow.conformance._checks.agents._rules import rule
-from haymow.conformance._conversations import Kind, Origin, View, id_of, is_empty
+from haymow.conformance._conversations import Kind, Origin, View, id_of, is_empty, text_in
 from haymow.messages import Role, ToolCall, ToolResult
+
+_MOSTLY = 0.8  # A redactor may shorten a text a little.
 
 
 @rule(
@@ -21,19 +23,12 @@ def valid(view: View) -> None:
     empty = [at for at, shown in view if is_empty(shown.message)]
     if len(empty) > view.history.empties:
         raise view.wrong(f"Message [{empty[-1]}] has nothing in it.", empty[-1])
-    _require_a_turn_to_speak(view)
-
-
-def _require_a_turn_to_speak(view: View) -> None:
-    """A missing request is for view.unread to report. This is about what a policy adds after it."""
-    if view.newest.kind in (Kind.REQUEST, Kind.ROUND):
-        for at in reversed(range(len(view.shown))):
-            shown = view.shown[at]
-            if shown.message.role is Role.SYSTEM:
-                continue
-            if shown.message.role is Role.ASSISTANT and not (shown.is_as_pushed or shown.copies):
-                raise view.wrong("The view ends with a message of the assistant's.", at)
-            return
+    # A missing request is for view.unread to report. This is about what a policy adds after it.
+    at = max((at for at, it in view if it.message.role is not Role.SYSTEM), default=None)
+    if at is not None and view.newest.kind in (Kind.REQUEST, Kind.ROUND):
+        last = view.shown[at]
+        if last.message.role is Role.ASSISTANT and not (last.is_as_pushed or last.copies):
+            raise view.wrong("The view ends with a message of the assistant's.", at)
 
 
 def is_object(arguments: str) -> bool:
@@ -41,12 +36,6 @@ def is_object(arguments: str) -> bool:
         return isinstance(json.loads(arguments), dict)
     except (ValueError, RecursionError):
         return False
-
-
-def _belong_together(call: Origin | None, result: Origin | None) -> bool:
-    if not (call and result):
-        return True
-    return (call.batch, id_of(call.part)) == (result.batch, id_of(result.part))
 
 
 def _require_pairs(view: View) -> None:
@@ -79,7 +68,7 @@ def _require_pairs(view: View) -> None:
                 if role not in (Role.TOOL, Role.USER):
                     raise view.wrong(f"Message [{at}] has a result in the role {role}.", at)
                 waiting.remove(asked)
-                if not _belong_together(asked[2], origin):
+                if len({(it.batch, id_of(it.part)) for it in (asked[2], origin) if it}) > 1:
                     problem = f"Message [{at}] has a result with the id of another call."
                     raise view.wrong(problem, asked[1], at)
             elif waiting and role is not Role.ASSISTANT:
@@ -105,6 +94,10 @@ def _require_intact_parts(view: View) -> None:
                 begun.add(origin.place)
             elif pushed.extra and not part.extra:
                 problem = "reasoning that has lost its extra, where its signature is"
+            elif (signed := pushed.extra.get("anthropic")) != part.extra.get("anthropic"):
+                problem = "reasoning with another signature"
+            elif signed and origin.tag and len(text_in(part)) < _MOSTLY * origin.size:
+                problem = "reasoning that is cut, which its signature no longer fits"
             elif origin.place in begun:
                 problem = "reasoning after what it led to"
             if problem:

@@ -1,6 +1,7 @@
 """Who said what. Roles, labels and principals are what an agent's guards go by."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import islice
 
 from haymow.conformance._checks.agents._rules import rule
 from haymow.conformance._conversations import Origin, Shown, View
@@ -8,10 +9,6 @@ from haymow.messages import Part, Role, ToolResult
 
 _AUTHORITY = {Role.SYSTEM: 2, Role.USER: 1}
 _WHOSE = {Role.USER: "a user's", Role.ASSISTANT: "the assistant's", Role.TOOL: "a tool's"}
-
-
-def _changed(view: View) -> Iterator[tuple[int, Shown]]:
-    return ((at, shown) for at, shown in view if not shown.is_as_pushed)
 
 
 def _gains(shown: Shown, part: Part, origin: Origin) -> bool:
@@ -39,21 +36,16 @@ def _lost_label(shown: Shown, origin: Origin) -> str | None:
     "A model obeys by role, so an instruction planted in a web page would be followed.",
 )
 def roles(view: View) -> None:
-    for at, shown in _changed(view):
+    for at, shown in view.changed():
         role = shown.message.role
-        # A user's message may quote the others, if it says which of it came from outside.
-        quotes = [
-            (part, origin)
-            for part, origin in shown.quotes
-            if role is Role.SYSTEM
-            or (origin.message.role is Role.TOOL and _lost_label(shown, origin))
-        ]
+        # A user's message may quote the model. Labels excuse no more, since no model sees them.
+        quotes = [it for it in shown.quotes if role is Role.SYSTEM or it[1].message.role == "tool"]
         for part, origin in shown.copies + shown.recast + quotes:
             if _gains(shown, part, origin):
                 whose = _WHOSE[origin.message.role]
                 raise view.wrong(f"Message [{at}] has {whose} words in the role {role}.", at)
     # One alone may be a summary that has no heading, and only one request in it so far.
-    if len(spoken := [at for at, shown in _changed(view) if _speaks_for_a_user(shown)]) > 1:
+    if len(spoken := [at for at, shown in view.changed() if _speaks_for_a_user(shown)]) > 1:
         raise view.wrong(f"Message [{spoken[0]}] is a user's, in the role assistant.", *spoken[:2])
 
 
@@ -77,7 +69,7 @@ def _standing_for(view: View, shown: Shown) -> list[tuple[Part, Origin]]:
 )
 def labels(view: View) -> None:
     renamed: dict[str | None, str] = {}
-    for at, shown in _changed(view):
+    for at, shown in view.changed():
         for _, origin in _standing_for(view, shown):
             if label := _lost_label(shown, origin):
                 raise view.wrong(f"Message [{at}] has lost a label: {label}.", at)
@@ -89,22 +81,31 @@ def labels(view: View) -> None:
                 raise view.wrong(problem, at)
 
 
+def newer_before(view: View, at: int, sources: Iterable[Origin]) -> list[int]:
+    """The messages that precede a summary, though they came after all of its sources."""
+    last = max(origin.batch for origin in sources)
+    said = ((other, it) for other, shown in islice(view, at) for _, it in shown.copies)
+    return [other for other, it in said if it.batch > last and it.message.role is not Role.SYSTEM]
+
+
 @rule(
     "trust.summaries",
     "SHOULD",
-    "A summary has its sources' labels, and quotes no tool as a user.",
-    "What came from outside is no safer for being shorter.",
+    "A summary has its sources' labels, and precedes what followed them.",
+    "What came from outside is no safer for being shorter, and a model reads events in order.",
 )
 def summaries(view: View) -> None:
-    for at, shown in _changed(view):
+    quoting = ((at, [origin for _, origin in shown.quotes]) for at, shown in view.changed())
+    for at, sources in islice((it for it in quoting if len({o.batch for o in it[1]}) > 1), 1):
+        if newer := newer_before(view, at, sources):
+            raise view.wrong(f"Message [{at}] is a summary, and comes late.", newer[0], at)
+    for at, shown in view.changed():
         judged, message = _standing_for(view, shown), shown.message
         for part, origin in shown.copies + shown.quotes:
             if (part, origin) in judged:
                 continue
             if label := _lost_label(shown, origin):
                 raise view.wrong(f"Message [{at}] lacks a label of its source: {label}.", at)
-            if origin.message.role is Role.TOOL and _gains(shown, part, origin):
-                raise view.wrong(f"Message [{at}] quotes a tool in the role {message.role}.", at)
             speaker = origin.message.principal
             if speaker and not message.principal and isinstance(part, ToolResult):
                 raise view.wrong(f"Message [{at}] has lost its principal: {speaker}.", at)

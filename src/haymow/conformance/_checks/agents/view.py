@@ -9,12 +9,13 @@ from sys import maxsize
 from haymow._metering import shared_opening
 from haymow.conformance._checks.agents._rules import rule
 from haymow.conformance._checks.agents.request import is_object
-from haymow.conformance._conversations import SHORT, TAG, Kind, Origin, Shown, View, text_in
-from haymow.messages import Blob, Link, Part, Role, Text, ToolCall, ToolResult, Tools
+from haymow.conformance._conversations import SHORT, TAG, Kind, Origin, Shown, View, as_read
+from haymow.messages import Blob, Link, Message, Part, Role, Text, ToolCall, ToolResult, Tools
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _VALUE = re.compile(r"""[^\s"',]*[@\d][^\s"',]*""")  # What a redactor may take.
 _TOKEN = re.compile(r"""\w+|[^\w\s{}\[\]",:\\]+""")  # JSON's own signs say nothing.
+_INDENTED = re.compile(r"\n(?:  |\t)[ \t]*([a-z_]+[ (])")  # It finds code, and not JSON.
 _PILE = re.compile(r"\s*(.{4,150}?)\1{3}", re.DOTALL)
 
 _USUAL = 2000  # Requests are often this long, and no budget that fits an agent needs them cut.
@@ -27,12 +28,12 @@ _RESULTS = maxsize  # Their place in a batch, where any order will do.
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(_VALUE.sub(" ", TAG.sub("", text.lower())))
+    return _WORD.findall(_VALUE.sub(" ", TAG.sub("", text)))
 
 
 def _has_words(origin: Origin, messages: Iterable[Shown], whole_up_to: int) -> bool:
     """Most of them, since a redactor may take some. Of a longer text, some at either end."""
-    text, shown = text_in(origin.part), _joined(p for it in messages for p in it.message.content)
+    text, shown = as_read([origin.part]), as_read(p for it in messages for p in it.message.content)
     is_whole = origin.size <= whole_up_to
     words = _words(text if is_whole else f"{text[:100]} {text[-100:]}")
     if not origin.tag and len(set(words)) < _FEW_WORDS:
@@ -143,24 +144,29 @@ def _count_files(parts: Iterable[Part]) -> int:
     )
 
 
-def _joined(parts: Iterable[Part]) -> str:
-    return "\n".join(map(text_in, parts)).lower().strip()
-
-
 def has_note(pushed: Sequence[Part], shown: Sequence[Part]) -> bool:
     """Whether something new is shown. Even "..." is something, but the seam of a cut is not."""
-    was, now = _joined(pushed), _joined(shown)
+    was, now = as_read(pushed), as_read(shown)
     is_spliced = was.endswith(now[shared_opening(was, now) :].lstrip())
     new = set(_TOKEN.findall(now)).difference(_TOKEN.findall(was))
     return not is_spliced and any(token not in was for token in new)
 
 
-def _has_lost(pushed: Sequence[Part], shown: Sequence[Part]) -> bool:
-    was, now = _joined(pushed), _joined(shown)
+def _loses_in_silence(pushed: Sequence[Part], shown: Sequence[Part]) -> bool:
+    was, now = as_read(pushed), as_read(shown)
     is_shorter = len("".join(was.split())) - len("".join(now.split())) > _TRIMMED
     gone = set(_TOKEN.findall(was)).difference(_TOKEN.findall(now))
     lacks_text = any(is_shorter or (TAG.match(it) and it not in now) for it in gone)
-    return lacks_text or _count_files(shown) < _count_files(pushed)
+    starts = set(_INDENTED.findall(was))
+    is_flat = any(it in now and f"  {it}" not in now and f"\t{it}" not in now for it in starts)
+    is_less = lacks_text or is_flat or _count_files(shown) < _count_files(pushed)
+    return is_less and not has_note(pushed, shown)
+
+
+def _with_context(part: Part, message: Message) -> list[Part]:
+    """A part and the texts beside it. All the parts of a request belong together."""
+    is_request = message.role is Role.USER
+    return [it for it in message.content if is_request or it is part or type(it) is Text]
 
 
 def _overlaps(pushed: ToolResult, shown: ToolResult) -> bool:
@@ -183,33 +189,28 @@ def _is_piled(margin: str) -> bool:
 )
 def faithful(view: View) -> None:
     for at, shown in view.changed(faithful):
-        content = shown.message.content
-        notes = [part for kind, part, origin in shown.kinds if kind == "text" and not origin]
         for part, origin in shown.copies:
-            pushed: Sequence[Part] = [origin.part]
-            now: Sequence[Part] = [part, *notes]
-            if type(part) is ToolResult and type(origin.part) is ToolResult:
-                if part.is_error != origin.part.is_error:
+            was, role = origin.part, origin.message.role
+            if type(part) is ToolResult and type(was) is ToolResult:
+                if part.is_error != was.is_error:
                     says = "says" if part.is_error else "no longer says"
                     raise view.differs(f"Message [{at}] {says} that the call failed.", at, origin)
-                if _overlaps(origin.part, part):
+                if _overlaps(was, part):
                     raise view.differs(f"Message [{at}] has some of its text twice.", at, origin)
-            elif origin.message.role is Role.USER:
-                elsewhere = [
-                    part
-                    for other in view.shown
-                    if other is not shown and any(it.place == origin.place for it in other.ends)
-                    for part in other.message.content
-                ]
-                pushed, now = origin.message.content, [*content, *elsewhere]
-            elif origin.batch != view.newest.number or part.type == "reasoning":
+            is_read = origin.batch != view.newest.number or part.type == "reasoning"
+            is_cut_off = type(was) is ToolCall and not is_object(was.arguments)
+            if role not in (Role.USER, Role.TOOL) and (is_read or is_cut_off):
                 continue  # The model's own words may fade once it has acted on them.
-            elif type(origin.part) is ToolCall and not is_object(origin.part.arguments):
-                continue
-            if _has_lost(pushed, now) and not has_note(pushed, now):
-                problem = f"Message [{at}] has lost some of its content, and does not say so."
-                raise view.differs(problem, at, origin)
-        if any(map(_is_piled, shown.margins)):
+            pushed, now = _with_context(was, origin.message), _with_context(part, shown.message)
+            if _loses_in_silence(pushed, now):
+                for other in view.shown:  # The message may have been split.
+                    if other is not shown and any(it.place == origin.place for it in other.ends):
+                        now += other.message.content
+                if _loses_in_silence(pushed, now):
+                    problem = f"Message [{at}] has lost content or indents, and does not say so."
+                    raise view.differs(problem, at, origin)
+        is_summary = shown.message.role is Role.ASSISTANT and not shown.copies
+        if not is_summary and any(map(_is_piled, shown.margins)):
             raise view.wrong(f"Message [{at}] has the same note four times or more.", at)
 
 
@@ -244,11 +245,13 @@ def order(view: View) -> None:
     latest, latest_at = (-1, -1), 0
     seen: set[Origin] = set()
     instructed: set[Origin] = set()
+    skipped: list[Origin] = []
     for at, shown in view:
         for _, origin in shown.copies:
             role = origin.message.role
             is_opening = origin.batch == view.history.batches[0].number
-            if role is Role.SYSTEM and is_opening and seen and origin not in instructed:
+            is_first = role is Role.SYSTEM and is_opening and origin not in instructed
+            if is_first and (seen or any(len(it.quotes) > 1 for it in view.shown[:at])):
                 raise view.wrong(f"Message [{at}] has the opening instructions, too late.", at)
             if role is Role.SYSTEM:
                 instructed.add(origin)
@@ -261,7 +264,12 @@ def order(view: View) -> None:
             if rank < latest:
                 problem = f"Message [{at}] was pushed before message [{latest_at}]."
                 raise view.wrong(problem, latest_at, at)
+            if origin.batch == latest[0] + 2 and at <= latest_at + 1 and len(skipped) < 2:
+                asked = view.history.asked.get(origin.batch - 1)
+                skipped += [asked] if asked and not view.holding(asked) else []
             latest, latest_at = rank, at
+    if len(skipped) > 1:  # One may be the first to go after a pinned opening.
+        raise view.lacks("A request is gone from between the messages around it.", skipped[1])
     _require_last_answer(view)
 
 
@@ -270,12 +278,17 @@ def _instructions(view: View) -> list[Origin]:
     return [origin for origin in given if type(origin.part) in (Text, Tools)]
 
 
+def _count_details(parts: Iterable[Part]) -> int:
+    tools = [tool for part in parts if type(part) is Tools for tool in part.tools]
+    fields = [it.input_schema.get(key) for it in tools for key in ("properties", "required")]
+    return sum(map(bool, [*fields, *(it.description for it in tools)]))
+
+
 def _require_instruction(view: View, origin: Origin, among: Sequence[Shown]) -> None:
     if type(origin.part) is Tools:
         parts = (part for shown in view.shown for kind, part, _ in shown.kinds if kind == "tools")
-        whole = [it for part in parts for it in part.tools if it.input_schema.get("properties")]
-        if len(whole) < sum([bool(it.input_schema.get("properties")) for it in origin.part.tools]):
-            raise view.lacks("The view lacks a tool's definition, or its parameters.", origin)
+        if _count_details(parts) < _count_details([origin.part]):
+            raise view.lacks("The view lacks a tool, its description or its parameters.", origin)
     elif not _shows(origin, maxsize, among):
         is_cut = any(origin in shown.ends for shown in among)
         raise view.lacks(f"A system message is {'cut' if is_cut else 'gone'}.", origin)
@@ -300,7 +313,7 @@ def instructions(view: View) -> None:
 )
 def system(view: View) -> None:
     given, shown = _instructions(view), _in_role(view.shown, Role.SYSTEM)
-    wording = [set(_words(text_in(origin.part)[:_USUAL])) for origin in given]
+    wording = [set(_words(as_read([origin.part])[:_USUAL])) for origin in given]
     for at, (origin, words) in enumerate(zip(given, wording, strict=True)):
         if not any(2 * len(words & later) > len(words) for later in wording[at + 1 :]):
             _require_instruction(view, origin, shown)

@@ -214,8 +214,8 @@ def with_answers(run: CheckRun) -> list[Batch]:
 @check(
     "questions.views",
     "MUST",
-    "Questions end. Answers, even late or empty, break no MUST. A summary is shown before what"
-    " followed it, and replaces only what it was shown.",
+    "Questions end. Late or empty answers break no MUST. A summary is shown in its sources' place,"
+    " and replaces nothing else.",
     "Each question is a model call that the user pays and waits for, and a model can fail.",
 )
 def views(run: CheckRun) -> str:
@@ -235,8 +235,8 @@ def views(run: CheckRun) -> str:
 @check(
     "questions.answers",
     "SHOULD",
-    "An answer has its sources' labels, precedes even the next request, and says if it is cut.",
-    "A summary of a web page can repeat what was planted there, and may end in what is still open.",
+    "An answer has its sources' labels. A summary follows no newer request, and says if it is cut.",
+    "A summary of a web page can repeat what was planted there, and its end may matter most.",
 )
 def answers(run: CheckRun) -> None:
     def play(batches: Sequence[Batch]) -> None:

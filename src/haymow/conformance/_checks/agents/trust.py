@@ -101,9 +101,7 @@ def summaries(view: View) -> None:
             raise view.wrong(f"Message [{at}] is a summary, and comes late.", newer[0], at)
     for at, shown in view.changed():
         judged, message = _standing_for(view, shown), shown.message
-        for part, origin in shown.copies + shown.quotes:
-            if (part, origin) in judged:
-                continue
+        for part, origin in (it for it in shown.copies + shown.quotes if it not in judged):
             if label := _lost_label(shown, origin):
                 raise view.wrong(f"Message [{at}] lacks a label of its source: {label}.", at)
             speaker = origin.message.principal

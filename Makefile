@@ -45,7 +45,7 @@ mutants: .venv/.dev
 clients:
 	@test -d .venv/clients || $(PYTHON) -m venv .venv/clients
 	HAYMOW_DEFER_BUILDS=1 .venv/clients/bin/python -m pip install --quiet -e ".[serve,test]" \
-		anthropic google-adk 'strands-agents[openai]' agent-framework-openai litellm
+		hypothesis anthropic google-adk 'strands-agents[openai]' agent-framework-openai litellm
 	npm install --silent --no-audit --no-fund --prefix .venv/clients openai
 	.venv/clients/bin/pytest tests/wrap/frameworks.py
 

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 CHROMIUM ?= chromium
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Python compiles what it imports, which is a small part of what the tests' frameworks install.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 SOURCES := pyproject.toml hatch_build.py $(shell find wit components src/haymow_guest \
 	src/_haymow_wire src/haymow/authoring -type f -not -name '*.pyc')
 

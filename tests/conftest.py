@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 from unittest import mock
@@ -16,6 +17,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("haymow")
+
+
+def pytest_collection_finish():
+    """Spare the collector the imported frameworks, which would take a tenth of the tests' time."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(autouse=True)
